@@ -1,0 +1,25 @@
+BIN := .venv/bin
+SOURCE := agenttrace coordinator deploy graph workers
+
+.PHONY: demo test lint setup
+
+demo: setup
+	rm -rf build/demo && mkdir -p build && cp -R examples/wordcount build/demo
+	PATH="$(CURDIR)/$(BIN):$$PATH" agenttrace run build/demo/plan.yaml
+
+test: setup
+	$(BIN)/pytest -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Without compiled files every process of the fleet starts several times slower.
+setup: .venv/installed
+	@$(BIN)/python -m compileall -q $(SOURCE)
+
+.venv/installed: pyproject.toml constraints.txt
+	scripts/setup
+	touch $@

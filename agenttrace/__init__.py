@@ -1,0 +1,51 @@
+"""Execution memory and a worker fleet for AI agents.
+
+The names here are the public Python interface. They load on first use, so that the command line
+starts without Celery or FastAPI.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agenttrace.client import Client, Run
+    from agenttrace.graph.errors import (
+        AgentTraceError,
+        Conflict,
+        NotFound,
+        PlanError,
+        Refused,
+        Unavailable,
+        WaitTimeout,
+    )
+    from agenttrace.graph.plan.models import Check, Plan, Probe, Task
+    from agenttrace.workers.context import Context
+    from agenttrace.workers.tools import tool
+
+__all__ = [
+    "AgentTraceError",
+    "Check",
+    "Client",
+    "Conflict",
+    "Context",
+    "NotFound",
+    "Plan",
+    "PlanError",
+    "Probe",
+    "Refused",
+    "Run",
+    "Task",
+    "Unavailable",
+    "WaitTimeout",
+    "tool",
+]
+
+# From the quickest to import to the slowest.
+_MODULES = ("graph.errors", "workers.context", "workers.tools", "graph.plan.models", "client")
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(import_module(f"agenttrace.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'agenttrace' has no attribute {name!r}")

@@ -1,0 +1,101 @@
+"""Puts the API together, and serves it."""
+
+import logging
+import socket
+from importlib.metadata import version
+from types import FrameType
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from agenttrace.api import fleet, problems, runs, tasks
+from agenttrace.api.access import Backend
+from agenttrace.graph.errors import Denied, Refused, Unavailable
+from agenttrace.graph.plan.document import MAX_PLAN_BYTES
+from agenttrace.graph.settings import Settings, announce_ready
+
+PREFIX = "/api/v1"
+MAX_BODY_BYTES = 2 * MAX_PLAN_BYTES  # JSON is wordier than the YAML that it was read from
+
+log = logging.getLogger(__name__)
+
+
+class TokenFirst:
+    """Refuses a stranger before the body is read, so that they cannot make us parse 100 MB."""
+
+    def __init__(self, app: ASGIApp, backend: Backend) -> None:
+        self.app = app
+        self.backend = backend
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app
+        if scope["type"] == "http" and scope["path"].startswith(PREFIX):
+            try:
+                self.backend.caller(Headers(scope=scope).get("authorization", "").partition(" ")[2])
+            except Denied as error:
+                app = problems.problem(401, str(error), {"WWW-Authenticate": "Bearer"})
+        await app(scope, receive, send)
+
+
+def make_app(backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="AgentTrace",
+        version=version("agenttrace-fleet"),
+        docs_url=None,  # these pages load scripts from other hosts
+        redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    for router in (runs.router, tasks.router, fleet.router):
+        app.include_router(router, prefix=PREFIX, responses=problems.DOCUMENTED)
+    app.include_router(fleet.health)
+    app.add_middleware(TokenFirst, backend=backend)
+    problems.install(app)
+    return app
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, backend: Backend) -> None:
+        config = uvicorn.Config(
+            make_app(backend),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self.backend = backend
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        announce_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.backend.is_stopping = True  # ends the streams and long polls
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+def serve(settings: Settings, token: str, host: str, port: int, descriptor: int | None) -> None:
+    backend = Backend(settings, token)
+    try:
+        for warning in backend.store.database.check_settings():
+            log.warning(warning)
+    except Unavailable as error:
+        log.warning("%s Requests will be told so until it is back.", error)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = (
+            socket.create_server((host, port), family=family)
+            if descriptor is None
+            else socket.socket(fileno=descriptor)
+        )
+    except OSError as error:
+        raise Refused(f"The API cannot listen on {host}:{port}: {error.strerror}.") from None
+    # Without it, an answer written in two parts waits for the client's delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    log.info("Listening on %s:%d.", *listener.getsockname()[:2])
+    _Server(backend).run([listener])

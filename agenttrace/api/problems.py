@@ -1,0 +1,68 @@
+"""Every error as an RFC 9457 problem document."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field
+from starlette.exceptions import HTTPException
+
+from agenttrace.graph.errors import AgentTraceError, Denied, PlanError
+from agenttrace.graph.model import Model
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class PlanFault(Model):
+    message: str
+    where: str
+    line: int | None
+
+
+class Problem(Model):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    faults: list[PlanFault] = Field(default_factory=list)
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "Refused", "content": {MEDIA_TYPE: {}}},
+    "503": {"model": Problem, "description": "Try again", "content": {MEDIA_TYPE: {}}},
+}
+
+
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **extra: Any
+) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+    # Escaped to ASCII, because the detail may quote input that is not valid Unicode.
+    content = json.dumps({**body, "detail": detail, **extra})
+    return Response(content, status, headers, media_type=MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(AgentTraceError)
+    async def ours(_: Request, error: AgentTraceError) -> Response:
+        if isinstance(error, PlanError):
+            faults = [fault._asdict() for fault in error.faults]
+            return problem(error.http_status, str(error), faults=faults)
+        headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Denied) else None
+        return problem(error.http_status, str(error), headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        parts = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        return problem(400, "; ".join(parts))
+
+    @app.exception_handler(HTTPException)
+    async def framework(_: Request, error: HTTPException) -> Response:
+        return problem(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(Exception)
+    async def unexpected(*_: object) -> Response:
+        return problem(500, "The API failed. Its log has the cause.")

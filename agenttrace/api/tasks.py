@@ -1,0 +1,140 @@
+"""Routes that read tasks, and carry an operator's rulings on them."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from agenttrace.api.access import Authenticated, Caller
+from agenttrace.api.runs import Body, Limit, Seq
+from agenttrace.graph import commands
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.plan.fields import Id, Text
+from agenttrace.graph.states import TaskState
+from agenttrace.graph.views import Moved, TaskPage, TaskView
+
+LOG_BYTES_A_PIECE = 1 << 20
+
+router = APIRouter(prefix="/runs/{run}", tags=["tasks"])
+
+
+class Repeatable(Body):
+    request: Id = Field(default_factory=new_id)
+    """Sending a request again under the same id has the effect of once."""
+
+
+class Order(Repeatable):
+    attempt: int | None = None
+    """The task's latest attempt as the operator saw it. If there is a later one, it is refused."""
+
+
+class Rejection(Order):
+    reason: Text = Field(default="", max_length=1000)
+
+
+class RetryOptions(Body):
+    again: bool = False
+    """Repeat an external effect that may have happened."""
+    accept_protected: bool = False
+    """Take the protected files as they are now for the new baseline."""
+
+
+class Retry(Order, RetryOptions):
+    pass
+
+
+class RetryFailed(Repeatable, RetryOptions):
+    seq: int | None = None
+    """The run's last event as the operator saw it. Tasks that failed later are left alone."""
+
+
+class Resolution(Order):
+    effect: Literal["done", "absent"]
+
+
+@router.get("/tasks")
+def list_tasks(
+    caller: Authenticated,
+    run: str,
+    state: TaskState | None = None,
+    at: int | None = None,
+    after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
+    limit: Limit = 200,
+) -> TaskPage:
+    return caller.memory.history.tasks(run, state, after, limit, at)
+
+
+@router.get("/tasks/{task}")
+def get_task(caller: Authenticated, run: str, task: str) -> TaskView:
+    return caller.memory.history.task(run, task)
+
+
+@router.get("/tasks/{task}/result")
+def get_result(caller: Authenticated, run: str, task: str) -> Response:
+    return Response(caller.memory.history.result(run, task), media_type="application/json")
+
+
+@router.get("/tasks/{task}/log", response_class=Response)
+def get_log(
+    caller: Authenticated,
+    run: str,
+    task: str,
+    attempt: Annotated[int | None, Query(ge=1)] = None,
+    check: Annotated[int | None, Query(ge=1)] = None,
+    offset: Seq = 0,
+) -> Response:
+    """A piece of an attempt's output, or of one of its checks'. `X-Last` says that none follows."""
+    piece = caller.memory.history.log(run, task, attempt, check, offset, LOG_BYTES_A_PIECE)
+    headers = {
+        "X-Attempt": str(piece.attempt),
+        "X-Last": str(piece.is_last).lower(),
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(piece.content, headers=headers, media_type="application/octet-stream")
+
+
+@router.post("/tasks/{task}/approve")
+def approve_task(caller: Authenticated, run: str, task: str, order: Order | None = None) -> Moved:
+    return _rule(caller, run, task, commands.approve, order or Order())
+
+
+@router.post("/tasks/{task}/reject")
+def reject_task(
+    caller: Authenticated, run: str, task: str, order: Rejection | None = None
+) -> Moved:
+    order = order or Rejection()
+    return _rule(caller, run, task, partial(commands.reject, reason=order.reason), order)
+
+
+@router.post("/tasks/{task}/retry")
+def retry_task(caller: Authenticated, run: str, task: str, order: Retry | None = None) -> Moved:
+    order = order or Retry()
+    return _rule(caller, run, task, _retry(order), order)
+
+
+@router.post("/tasks/{task}/resolve")
+def resolve_task(caller: Authenticated, run: str, task: str, order: Resolution) -> Moved:
+    return _rule(caller, run, task, partial(commands.resolve, done=order.effect == "done"), order)
+
+
+@router.post("/retry")
+def retry_failed(caller: Authenticated, run: str, order: RetryFailed | None = None) -> Moved:
+    order = order or RetryFailed()
+    moved = caller.memory.control.rule_failed(
+        run, _retry(order), seq=order.seq, request=order.request, actor=caller.name
+    )
+    caller.ring()
+    return moved
+
+
+def _retry(options: RetryOptions) -> commands.Command:
+    return partial(commands.retry, again=options.again, accept_protected=options.accept_protected)
+
+
+def _rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:
+    moved = caller.memory.control.rule(
+        run, task, command, attempt=order.attempt, request=order.request, actor=caller.name
+    )
+    caller.ring()
+    return moved

@@ -1,0 +1,102 @@
+"""What `doctor` looks at."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from typing import Literal
+
+from agenttrace.client import Client
+from agenttrace.coordinator.broker import Broker
+from agenttrace.deploy.home import Home
+from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
+from agenttrace.graph.memory import Store
+from agenttrace.graph.model import Model
+from agenttrace.graph.settings import Settings, find_home
+from agenttrace.graph.states import Role
+
+LOW_DISK_BYTES = 500 << 20
+
+
+class Finding(Model):
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    detail: str
+    exit_code: int = 0
+
+
+class _Doubt(Exception):
+    pass
+
+
+def examine() -> list[Finding]:
+    checks: dict[str, Callable[[], str]]
+    if os.environ.get("AGENTTRACE_URL"):
+        checks = {"database": _database_behind_api, "workers": _workers}
+    elif os.environ.get("AGENTTRACE_GRAPH_URL"):
+        checks = {"database": _database, "broker": _broker, "folder": _folder}
+    else:
+        checks = {"folder": _folder, "database": _database_behind_api, "workers": _workers}
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding(name=name, state="ok", detail=check()))
+        except _Doubt as doubt:
+            findings.append(Finding(name=name, state="warning", detail=str(doubt)))
+        except AgentTraceError as error:
+            failed = Finding(
+                name=name, state="failed", detail=str(error), exit_code=error.exit_code
+            )
+            return [*findings, failed]  # the later checks rest on this one
+    return findings
+
+
+def _folder() -> str:
+    home = Home(find_home())
+    home.prepare()
+    try:
+        with tempfile.TemporaryFile(dir=home.path) as file:
+            file.write(b"written")
+    except OSError as error:
+        raise Refused(f"{home.path} cannot be written: {error.strerror}.") from None
+    free = shutil.disk_usage(home.path).free
+    if free < LOW_DISK_BYTES:
+        raise _Doubt(f"{home.path} has only {free >> 20} MB free")
+    return f"{home.path} is private, with {free >> 20:,} MB free"
+
+
+def _judge_settings(warnings: list[str]) -> str:
+    if warnings:
+        raise _Doubt(" ".join(warnings))
+    return "answers, syncs every write, and cuts no result"
+
+
+def _database() -> str:
+    return _judge_settings(Store(Settings.from_environment()).database.check_settings())
+
+
+def _database_behind_api() -> str:
+    return _judge_settings(Client().fleet().warnings)
+
+
+def _broker() -> str:
+    Broker(Settings.from_environment().broker_url).ping()
+    return "answers"
+
+
+def _workers() -> str:
+    fleet = Client().fleet()
+    if not fleet.members and not os.environ.get("AGENTTRACE_URL"):
+        return "none is running; they start when a run needs them"
+    if fleet.broker_trouble:
+        raise Unavailable(fleet.broker_trouble)
+    slots: Counter[tuple[str, str]] = Counter()
+    for member in fleet.members:
+        slots[member.role, member.pool] += member.slots or 1
+    pools = {"default", *(member.pool for member in fleet.members if member.pool)}
+    wanted = [("coordinator", ""), *((role, pool) for pool in sorted(pools) for role in Role)]
+    names = {key: f"{key[0]} ({key[1]})".removesuffix(" ()") for key in wanted}
+    if missing := [names[key] for key in wanted if not slots[key]]:
+        raise _Doubt(f"not running: {', '.join(missing)}")
+    return ", ".join(f"{slots[key]} {names[key]}" for key in wanted)

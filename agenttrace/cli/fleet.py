@@ -1,0 +1,65 @@
+"""Commands that run and inspect the local fleet."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from agenttrace.cli.options import AsJson, Tools, connect, seconds
+from agenttrace.cli.output import emit, say, table
+
+Size = Annotated[int | None, Option(metavar="N", help="Tasks at once.", show_default=False)]
+
+
+def up(
+    executors: Size = None,
+    verifiers: Size = None,
+    recoverers: Size = None,
+    pool: Annotated[list[str] | None, Option(metavar="NAME", help="Also serve this pool.")] = None,
+    tools: Tools = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start or rescale the local fleet, and keep it until `down`."""
+    client = connect(tools)
+    client.up(executors=executors, verifiers=verifiers, recoverers=recoverers, pools=pool or ())
+    ps(as_json)
+
+
+def down(
+    timeout: Annotated[
+        str, Option(metavar="DURATION", help="How long running tools get to finish.")
+    ] = "10s",
+    as_json: AsJson = False,
+) -> None:
+    """Stop the local fleet. Unfinished runs can be resumed."""
+    connect().down(seconds(timeout) or 0)
+    ps(as_json)
+
+
+def ps(as_json: AsJson = False) -> None:
+    """List the local fleet's processes. Starts nothing."""
+    fleet = connect().ps()
+    if as_json:
+        emit(fleet)
+    elif not fleet.processes:
+        say("The fleet is down.")
+    else:
+        rows = (
+            (p.role, p.pid, p.pool or "", p.slots or "", "draining" if p.draining else "")
+            for p in fleet.processes
+        )
+        table(("ROLE", "PID", "POOL", "SLOTS", ""), rows)
+        if fleet.api_url:
+            say(f"API: {fleet.api_url}")
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check this machine and the fleet, and say what to mend."""
+    from agenttrace.cli.doctor import examine
+
+    findings = examine()
+    if as_json:
+        emit({"ok": not any(finding.exit_code for finding in findings), "checks": findings})
+    else:
+        for finding in findings:
+            say(f"{finding.state:<8}{finding.name}: {finding.detail}")
+    raise Exit(max(finding.exit_code for finding in findings))

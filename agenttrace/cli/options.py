@@ -1,0 +1,48 @@
+"""Arguments and options that several commands share."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from agenttrace.graph.errors import Refused
+
+if TYPE_CHECKING:
+    from agenttrace.client import Client
+
+RunId = Annotated[str, Argument(metavar="RUN", show_default=False)]
+TaskId = Annotated[str, Argument(metavar="TASK", show_default=False)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]
+Tools = Annotated[
+    list[str] | None,
+    Option("--tools", metavar="FILE", help="A file or module that workers load tools from."),
+]
+Timeout = Annotated[
+    str | None, Option(metavar="DURATION", help="Stop following after this long, and exit 5.")
+]
+At = Annotated[int | None, Option(metavar="SEQ", help="As it was at this event.")]
+
+
+def sources(tools: list[str] | None) -> list[str]:
+    from agenttrace.workers.tool_sources import split_sources
+
+    return [
+        s for text in tools or () for s in ([text] if os.path.exists(text) else split_sources(text))
+    ]
+
+
+def connect(tools: list[str] | None = None) -> "Client":
+    from agenttrace.client import Client
+
+    return Client(tools=sources(tools))
+
+
+def seconds(duration: str | None) -> float | None:
+    if duration is None:
+        return None
+    from agenttrace.graph.plan.fields import parse_duration
+
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise Refused(f"Bad time limit: {error}.") from None

@@ -1,0 +1,71 @@
+"""Commands that help to write a plan."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from agenttrace.cli.options import AsJson, Tools, connect
+from agenttrace.cli.output import emit, say
+from agenttrace.graph.errors import Refused
+
+STARTER = """\
+name: hello
+goal: Write a greeting, and count its words
+params: {who: world}
+defaults: {effect: idempotent}  # these tasks are safe to repeat after a crash
+tasks:
+  - id: greet
+    run: echo "Hello, $AGENTTRACE_PARAM_WHO" > greeting.txt
+    outputs: [greeting.txt]
+    verify: [{file: greeting.txt, contains: Hello}]
+
+  - id: count
+    needs: [greet]
+    run: wc -w < greeting.txt > "$AGENTTRACE_RESULT"
+    inputs: [greeting.txt]
+    verify: [{result: {type: integer, minimum: 2}}]
+"""
+
+
+def init(
+    plan: Annotated[Path, Argument(help="The file to write.")] = Path("plan.yaml"),
+    as_json: AsJson = False,
+) -> None:
+    """Write a plan to start from. An existing file is left as it is."""
+    plan = plan / "plan.yaml" if plan.is_dir() else plan
+    is_new = not plan.exists()
+    try:
+        if is_new:
+            plan.write_text(STARTER)
+    except OSError as error:
+        raise Refused(f"Cannot write {plan}: {error.strerror}.") from None
+    if as_json:
+        emit({"plan": str(plan), "created": is_new})
+    else:
+        done = f"Wrote {plan}." if is_new else f"{plan} exists, and was left as it is."
+        say(f"{done} To run it:\n  agenttrace run {shlex.quote(str(plan))}")
+
+
+def validate(
+    plan: Annotated[Path, Argument(help="A YAML or JSON file.", show_default=False)],
+    tools: Tools = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report every fault in a plan, without running it."""
+    advice = connect(tools).validate(plan)
+    if as_json:
+        emit({"valid": True, "faults": [], "advice": advice})
+    else:
+        say("\n".join([f"{plan} is valid.", *advice]))
+
+
+def schema(as_json: AsJson = False) -> None:
+    """Print the JSON Schema of plans, for editors."""
+    from agenttrace.graph.plan.models import Plan
+
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    extensions = {"patternProperties": {r"^(x-|\.|\$schema$)": True}}
+    print(json.dumps(dialect | Plan.model_json_schema() | extensions, indent=2))

@@ -1,0 +1,81 @@
+"""Commands by which an operator settles a task."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from agenttrace.cli.options import AsJson, RunId, TaskId, connect
+from agenttrace.cli.output import emit, say, tell
+from agenttrace.graph.errors import Refused
+
+if TYPE_CHECKING:
+    from agenttrace.graph.views import Moved
+
+Attempt = Annotated[
+    int | None, Option(metavar="N", help="Refuse unless this is still the task's latest attempt.")
+]
+
+
+def approve(run: RunId, task: TaskId, attempt: Attempt = None, as_json: AsJson = False) -> None:
+    """Let a held task start, or repeat its effect."""
+    _report(connect().run(run).approve(task, attempt=attempt), as_json)
+
+
+def reject(
+    run: RunId,
+    task: TaskId,
+    reason: Annotated[str, Option(help="Kept with the decision.")] = "",
+    attempt: Attempt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fail a held task instead of starting it."""
+    _report(connect().run(run).reject(task, reason, attempt=attempt), as_json)
+
+
+def retry(
+    run: RunId,
+    task: Annotated[str | None, Argument(metavar="TASK", show_default=False)] = None,
+    failed: Annotated[bool, Option("--failed", help="Every failed task.")] = False,
+    again: Annotated[
+        bool, Option("--again", help="Even if an external effect may happen twice.")
+    ] = False,
+    accept_protected: Annotated[
+        bool, Option("--accept-protected", help="Take the protected files as they are now.")
+    ] = False,
+    attempt: Attempt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a failed task again, with its retries renewed."""
+    if failed == (task is not None):
+        raise Refused("Name one task, or pass --failed.")
+    handle = connect().run(run)
+    moved = handle.retry(task, again=again, accept_protected=accept_protected, attempt=attempt)
+    _report(moved, as_json)
+
+
+def resolve(
+    run: RunId,
+    task: TaskId,
+    done: Annotated[bool, Option("--done", help="It happened: verify the task.")] = False,
+    absent: Annotated[bool, Option("--absent", help="It did not: run the task again.")] = False,
+    attempt: Attempt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether an uncertain task's effect happened."""
+    if done == absent:
+        raise Refused("Pass either --done or --absent.")
+    _report(connect().run(run).resolve(task, done=done, attempt=attempt), as_json)
+
+
+def _report(moved: "Moved", as_json: bool) -> None:
+    if as_json:
+        emit(moved)
+    else:
+        say(
+            "\n".join(f"{task} is {state}." for task, state in moved.tasks.items())
+            or "No task moved."
+        )
+    for reason in moved.skipped.values():
+        tell(reason)
+    if moved.skipped and not moved.tasks:
+        raise Exit(Refused.exit_code)

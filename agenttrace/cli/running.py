@@ -1,0 +1,104 @@
+"""Commands that start, follow and stop runs."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
+from agenttrace.cli.output import emit, say, tell
+from agenttrace.cli.summary import EXIT_CODES, print_status
+from agenttrace.graph.command_lines import command_line
+from agenttrace.graph.errors import Refused, WaitTimeout
+
+if TYPE_CHECKING:
+    from agenttrace.client import Run
+
+CANCEL_WAIT_SECONDS = 15
+
+
+def run(
+    plan: Annotated[Path, Argument(help="A YAML or JSON file.", show_default=False)],
+    id: Annotated[str | None, Option(help="Names the run. The same id and plan attach.")] = None,
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE")] = None,
+    workspace: Annotated[Path | None, Option(help="Where commands run.")] = None,
+    detach: Annotated[bool, Option("--detach", help="Print the run's id and return.")] = False,
+    tools: Tools = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a plan and follow it. Ctrl-C pauses the run."""
+    limit = seconds(timeout)
+    started = connect(tools).start(plan, id=id, params=_params(param or []), workspace=workspace)
+    if not detach:
+        _follow(started, limit, as_json, after=0)
+    elif as_json:
+        emit(started.status())
+    else:
+        say(started.id)
+        tell(f"To follow it: {command_line('wait', [started.id])}")
+
+
+def wait(run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJson = False) -> None:
+    """Follow a run until it ends or needs somebody. Ctrl-C leaves it running."""
+    limit, handle = seconds(timeout), connect(tools).run(run)
+    _follow(handle, limit, as_json, after=handle.status().seq, pause_on_interrupt=False)
+
+
+def resume(
+    run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJson = False
+) -> None:
+    """Carry on with a run after a pause or a crash, and follow it."""
+    limit, handle = seconds(timeout), connect(tools).run(run)
+    after = handle.status().seq
+    handle.resume()
+    _follow(handle, limit, as_json, after)
+
+
+def pause(run: RunId, as_json: AsJson = False) -> None:
+    """Start no further task. Those under way finish."""
+    print_status(connect().run(run).pause(), as_json)
+
+
+def cancel(run: RunId, as_json: AsJson = False) -> None:
+    """Stop a run's tools, and start no others."""
+    handle = connect().run(run)
+    status = handle.cancel()
+    if status.cancelling:
+        with suppress(WaitTimeout):
+            status = handle.wait(CANCEL_WAIT_SECONDS)
+    print_status(status, as_json)
+
+
+def _params(pairs: list[str]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise Refused(f"--param takes NAME=VALUE, not {pair!r}.")
+        if params.setdefault(name, value) != value:
+            raise Refused(f"--param gives {name} two values.")
+    return params
+
+
+def _follow(
+    run: "Run", limit: float | None, as_json: bool, after: int, pause_on_interrupt: bool = True
+) -> None:
+    from agenttrace.cli.progress import showing
+
+    try:
+        tell(f"Following run {run.id}.")
+        with showing(run, after) as show:
+            for status in run.follow(limit):
+                show(status)
+    except WaitTimeout as error:
+        tell(str(error))
+    except KeyboardInterrupt:
+        if not pause_on_interrupt:
+            raise
+        status = run.pause()
+        if as_json:
+            tell(f"To go on: {command_line('resume', [run.id])}")
+    print_status(status, as_json)
+    raise Exit(EXIT_CODES[status.state])

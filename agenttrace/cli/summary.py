@@ -1,0 +1,51 @@
+"""A run's status in words: where it stands, what failed and why, and what to type next."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from agenttrace.cli.output import emit, one_line, say
+from agenttrace.graph.command_lines import command_line
+from agenttrace.graph.states import NEEDS_OPERATOR, RunState, TaskState
+
+if TYPE_CHECKING:
+    from agenttrace.graph.views import Attention, RunStatus
+
+EXCERPT_LINES = 12
+
+EXIT_CODES = {
+    RunState.SUCCEEDED: 0,
+    RunState.FAILED: 1,
+    RunState.CANCELLED: 1,
+    RunState.BLOCKED: 3,
+    RunState.PAUSED: 3,
+    RunState.RUNNING: 5,
+}
+
+
+def tally(counts: Mapping[TaskState, int]) -> str:
+    others = [f"{n} {state}" for state, n in counts.items() if n and state != TaskState.VERIFIED]
+    return ", ".join([f"{counts[TaskState.VERIFIED]} of {sum(counts.values())} verified", *others])
+
+
+def print_status(status: "RunStatus", as_json: bool) -> None:
+    if as_json:
+        emit(status)
+        return
+    state = "being cancelled" if status.cancelling else status.state
+    verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
+    say(f"Run {status.id} {verb}{state}: {tally(status.counts)}.")
+    for item in status.attention:
+        _print_attention(item)
+    shown = sum(item.state in NEEDS_OPERATOR for item in status.attention)
+    if shown and (more := sum(status.counts[state] for state in NEEDS_OPERATOR) - shown):
+        say(f"\n{more} more need you. To list them:\n  {command_line('tasks', [status.id])}")
+    if status.state is RunState.PAUSED:
+        say(f"\nTo go on:\n  {command_line('resume', [status.id])}")
+
+
+def _print_attention(item: "Attention") -> None:
+    say(f"\n{item.task} ({item.state}): {one_line(item.reason, 1000)}")
+    for line in item.excerpt.rstrip().splitlines()[-EXCERPT_LINES:]:
+        say(f"  | {line[:300]}")
+    for command in item.next:
+        say(f"  {command}")

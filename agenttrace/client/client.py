@@ -1,0 +1,207 @@
+"""The way in from Python: starts runs, finds them, and runs the local fleet."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
+
+from agenttrace.client.run import Run
+from agenttrace.client.transport import Transport
+from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
+from agenttrace.graph.errors import Refused
+from agenttrace.graph.keys import new_run_id
+from agenttrace.graph.views import (
+    AuditReport,
+    FleetView,
+    LocalFleetView,
+    ProcessView,
+    RunPage,
+    RunSummary,
+)
+from agenttrace.workers.tool_sources import stop_here_if_loading
+
+if TYPE_CHECKING:
+    from agenttrace.client.plans import PlanSource
+    from agenttrace.graph.plan.document import Document
+    from agenttrace.graph.plan.models import Plan
+    from agenttrace.graph.plan.tools import ToolSpec
+
+LONG_ANSWER_SECONDS = 600.0  # for the largest plan, and for an audit of everything
+RUNS_A_PAGE = 200
+
+
+class Client:
+    """Talks to the API at `url` or `AGENTTRACE_URL`, or else to the local fleet.
+
+    `tools` names files or modules for the local fleet's workers to load.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        tools: Sequence[str | os.PathLike[str]] = (),
+    ) -> None:
+        stop_here_if_loading()
+        self._tools = [os.fspath(source) for source in tools]
+        self._local: LocalFleet | None = None
+        if url := url or os.environ.get("AGENTTRACE_URL"):
+            address = _checked(url, token or os.environ.get("AGENTTRACE_TOKEN", ""))
+            self._transport = Transport(lambda: address)
+        else:
+            self._local = LocalFleet(notify=lambda notice: print(notice, file=sys.stderr))
+            self._transport = Transport(self._local.locate)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Runs go on without their client, and it holds no connection between requests."""
+
+    def start(
+        self,
+        plan: "PlanSource",
+        *,
+        id: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+    ) -> Run:
+        """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run."""
+        from agenttrace.client import plans
+        from agenttrace.graph.plan.fields import as_text
+        from agenttrace.graph.plan.spec import check_run_id, settle_params
+
+        document, folder = plans.read_plan(plan)
+        checked = self._validate(document)[0]
+        values = {name: as_text(value) for name, value in (params or {}).items()}
+        settle_params(checked, values)
+        run_id = new_run_id(checked.name) if id is None else check_run_id(id)
+        place = plans.workspace_of(checked, workspace, folder)
+        if self._local:
+            plans.make_workspace(place)
+        body = {
+            "plan": checked.as_written(),
+            "id": run_id,
+            "params": values,
+            "workspace": str(place),
+        }
+        with self._workers():
+            self._transport.request("POST", "/runs", body=body, timeout=LONG_ANSWER_SECONDS)
+        return self.run(run_id)
+
+    def validate(self, plan: "PlanSource") -> list[str]:
+        """Raise PlanError with every fault, or return advice. Only tools need a fleet."""
+        from agenttrace.client import plans
+        from agenttrace.graph.plan.spec import advice
+
+        return advice(*self._validate(plans.read_plan(plan)[0]))
+
+    def run(self, id: str) -> Run:
+        """A handle on an existing run."""
+        return Run(id, self._transport, self._workers, self._wake)
+
+    def runs(self, state: str | None = None) -> Iterator[RunSummary]:
+        """The newest first."""
+        query: dict[str, Any] = {"state": state, "limit": RUNS_A_PAGE}
+        while True:
+            page = RunPage.model_validate_json(self._get("/runs", query))
+            yield from page.runs
+            if page.next is None:
+                return
+            query["after"] = page.next
+
+    def audit(self, run: str | None = None) -> AuditReport:
+        reply = self._transport.request("GET", "/audit", {"run": run}, timeout=LONG_ANSWER_SECONDS)
+        return AuditReport.model_validate_json(reply.content)
+
+    def fleet(self) -> FleetView:
+        """The live workers and coordinators."""
+        return FleetView.model_validate_json(self._get("/fleet"))
+
+    def tools(self) -> "dict[str, ToolSpec]":
+        from pydantic import TypeAdapter
+
+        from agenttrace.graph.plan.tools import ToolSpec
+
+        return TypeAdapter(dict[str, ToolSpec]).validate_json(self._get("/tools"))
+
+    def up(
+        self,
+        *,
+        executors: int | None = None,
+        verifiers: int | None = None,
+        recoverers: int | None = None,
+        pools: Sequence[str] = (),
+    ) -> None:
+        """Start or rescale the local fleet, and keep it until `down`. Sizes count tasks at once."""
+        from agenttrace.deploy.services import check_shape
+
+        given = {"executor": executors, "verifier": verifiers, "recovery": recoverers}
+        sizes = {role: size for role, size in given.items() if size is not None}
+        check_shape(sizes, pools)
+        self._local_fleet().up(sizes, pools, self._tools)
+
+    def down(self, timeout: float = DRAIN_SECONDS) -> None:
+        """Stop the local fleet. Tools get `timeout` seconds to finish, and are then interrupted."""
+        self._local_fleet().down(timeout)
+
+    def ps(self) -> LocalFleetView:
+        """The local fleet's processes. This starts nothing."""
+        from agenttrace.deploy.children import recorded
+
+        home = self._local_fleet().home
+        processes = [
+            ProcessView(
+                **vars(child.service),
+                pid=child.process.pid,
+                draining=child.draining_since is not None,
+            )
+            for child in recorded(home)
+        ]
+        has_api = any(process.role in ("supervisor", "api") for process in processes)
+        return LocalFleetView(
+            api_url=home.api_url.read_text() if has_api else None, processes=processes
+        )
+
+    def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
+        from agenttrace.client.plans import files_defining
+        from agenttrace.graph.plan.validation import tools_named, validate_plan
+
+        catalog = {}
+        if named := tools_named(document):
+            self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))
+            with self._workers():
+                catalog = self.tools()
+        return validate_plan(document, catalog), catalog
+
+    def _workers(self) -> AbstractContextManager[None]:
+        return self._local.working(self._tools) if self._local else nullcontext()
+
+    def _wake(self) -> None:
+        if self._local:
+            self._local.wake()
+
+    def _local_fleet(self) -> LocalFleet:
+        if self._local is None:
+            raise Refused("This acts on the local fleet only. Unset AGENTTRACE_URL.")
+        return self._local
+
+    def _get(self, path: str, query: Mapping[str, Any] | None = None) -> bytes:
+        return self._transport.request("GET", path, query).content
+
+
+def _checked(url: str, token: str) -> tuple[str, str]:
+    url, token = url.strip(), token.strip()
+    try:
+        address = urlsplit(url)
+        is_usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise Refused(f"{url!r} is no address of an API. It looks like http://HOST:PORT.")
+    if not (token.isascii() and token.isprintable()):
+        raise Refused("The token holds characters that no token has.")
+    return url, token

@@ -1,0 +1,62 @@
+"""Reads a plan from wherever the caller has it."""
+
+import json
+import os
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from agenttrace.graph.errors import Fault, PlanError, Refused
+from agenttrace.graph.plan.document import Document
+from agenttrace.graph.plan.models import Plan
+from agenttrace.workers.tools import REGISTRY
+
+type PlanSource = Plan | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def read_plan(source: PlanSource) -> tuple[Document, Path]:
+    """The plan, and the folder that its `workspace` is relative to."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        document = Document.from_file(path)
+        if isinstance(document.data, dict):
+            document.data.setdefault("name", path.stem[:200])
+        return document, path.absolute().parent
+    try:
+        return Document(json.loads(json.dumps(source, default=_as_data))), Path.cwd()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise PlanError([Fault(f"it is not JSON data: {error}")]) from None
+
+
+def _as_data(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", exclude_unset=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"{value!r} is a {type(value).__name__}")
+
+
+def files_defining(tools: set[str]) -> list[str]:
+    """Where this process got those tools from, so that the local fleet can load them too."""
+    files = (REGISTRY[name].file for name in sorted(tools) if name in REGISTRY)
+    return [str(file) for file in files if file]
+
+
+def workspace_of(plan: Plan, given: str | os.PathLike[str] | None, folder: Path) -> Path:
+    if given is not None:
+        return Path(os.path.abspath(Path(given).expanduser()))
+    return Path(os.path.abspath(folder / Path(plan.workspace or "").expanduser()))
+
+
+def make_workspace(workspace: Path) -> None:
+    try:
+        workspace.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"The workspace {workspace} cannot be made: {error.strerror}.") from None

@@ -1,0 +1,190 @@
+"""A handle on one run."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+from agenttrace.client.transport import Transport, path_of
+from agenttrace.graph.errors import WaitTimeout
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.views import Event, EventPage, Moved, RunStatus, TaskPage, TaskView
+
+LONG_POLL_SECONDS = 5.0
+OUTAGE_SECONDS = 60.0  # how long following a run rides out an outage
+LOG_POLL_SECONDS = 0.2
+PAGE = 2000
+
+_WILL_PRINT = (TaskState.WAITING, TaskState.HELD, TaskState.READY, TaskState.RECOVERING)
+
+
+class Run:
+    def __init__(
+        self,
+        id: str,
+        transport: Transport,
+        workers: Callable[[], AbstractContextManager[None]],
+        wake: Callable[[], None],
+    ) -> None:
+        self.id = id
+        self._transport = transport
+        self._workers = workers
+        self._wake = wake
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    def status(self, at: int | None = None) -> RunStatus:
+        """With `at`, the run as it was at that event."""
+        return RunStatus.model_validate_json(self._get(query={"at": at}))
+
+    def wait(self, timeout: float | None = None) -> RunStatus:
+        """Until the run is no longer `running`. Raises WaitTimeout, and the run goes on."""
+        for status in self.follow(timeout, every=LONG_POLL_SECONDS):  # noqa: B007
+            pass
+        return status
+
+    def follow(self, timeout: float | None = None, every: float = 0.25) -> Iterator[RunStatus]:
+        """The run's status every so often, up to the first that is not `running`."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        status = self.status()
+        if status.state is RunState.RUNNING:
+            with self._workers():
+                status = self._next_status(0, deadline)
+        yield status
+        while status.state is RunState.RUNNING:
+            if time.monotonic() >= deadline:
+                raise WaitTimeout(f"Run {self.id} is still running after {timeout:g}s.")
+            yield (status := self._next_status(every, deadline))
+
+    def tasks(self, state: str | None = None, at: int | None = None) -> list[TaskView]:
+        query: dict[str, Any] = {"state": state, "at": at, "limit": PAGE}
+        tasks: list[TaskView] = []
+        while True:
+            page = TaskPage.model_validate_json(self._get("tasks", query=query))
+            tasks += page.tasks
+            if page.next is None:
+                return tasks
+            query["after"] = page.next
+
+    def task(self, task: str) -> TaskView:
+        return TaskView.model_validate_json(self._get("tasks", task))
+
+    def result(self, task: str) -> Any:
+        """The result of a verified task, or None if it gave none."""
+        return json.loads(self._get("tasks", task, "result"))
+
+    def history(self, after: int = 0) -> Iterator[Event]:
+        cursor: int | None = after
+        while cursor is not None:
+            query = {"after": cursor, "limit": PAGE}
+            page = EventPage.model_validate_json(self._get("history", query=query))
+            yield from page.events
+            cursor = page.next
+
+    def logs(
+        self,
+        task: str,
+        *,
+        attempt: int | None = None,
+        check: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[bytes]:
+        """The output of an attempt, by default the latest, or of one of its checks.
+
+        With `follow` it waits for the task to start, and goes on through any retries.
+        """
+        path = path_of("runs", self.id, "tasks", task, "log")
+        number, offset = attempt, 0
+        while True:
+            query = {"attempt": number or None, "check": check, "offset": offset}
+            reply = self._transport.request("GET", path, query)
+            number, offset = int(reply.headers["X-Attempt"]), offset + len(reply.content)
+            is_last = reply.headers["X-Last"] == "true"
+            if reply.content:
+                yield reply.content
+                if not is_last:
+                    continue
+            if not follow or (is_last and (attempt or check)):
+                return
+            if is_last:
+                is_moving = self.status().state is RunState.RUNNING
+                view = self.task(task)
+                if len(view.attempts) > number:
+                    number, offset = number + 1, 0
+                    continue
+                if not (is_moving and view.state in _WILL_PRINT):
+                    return
+            time.sleep(LOG_POLL_SECONDS)
+
+    def pause(self) -> RunStatus:
+        return RunStatus.model_validate_json(self._post("pause"))
+
+    def resume(self) -> RunStatus:
+        """Let a paused run go on, and start the workers that it needs. `wait` follows it."""
+        status = RunStatus.model_validate_json(self._post("resume"))
+        if status.state is RunState.RUNNING:
+            with self._workers():
+                return self.status()
+        return status
+
+    def cancel(self) -> RunStatus:
+        """The run is `cancelled` once its tools have stopped. `wait` waits for that."""
+        status = RunStatus.model_validate_json(self._post("cancel"))
+        if status.cancelling:
+            self._wake()
+        return status
+
+    def approve(self, task: str, *, attempt: int | None = None) -> Moved:
+        return self._rule(task, "approve", attempt)
+
+    def reject(self, task: str, reason: str = "", *, attempt: int | None = None) -> Moved:
+        return self._rule(task, "reject", attempt, reason=reason)
+
+    def resolve(self, task: str, *, done: bool, attempt: int | None = None) -> Moved:
+        """Say whether the effect of an `uncertain` task happened."""
+        return self._rule(task, "resolve", attempt, effect="done" if done else "absent")
+
+    def retry(
+        self,
+        task: str | None = None,
+        *,
+        again: bool = False,
+        accept_protected: bool = False,
+        attempt: int | None = None,
+    ) -> Moved:
+        """Retry one task, or every failed one. An external effect is repeated only with `again`."""
+        options = {"again": again, "accept_protected": accept_protected}
+        if task is not None:
+            return self._rule(task, "retry", attempt, **options)
+        return self._move("retry", seq=self.status().seq, **options)
+
+    def _rule(self, task: str, verb: str, attempt: int | None, **order: Any) -> Moved:
+        # The number pins the order to one attempt, however late or often it arrives.
+        seen = len(self.task(task).attempts) if attempt is None else attempt
+        return self._move("tasks", task, verb, attempt=seen, **order)
+
+    def _move(self, *parts: str, **order: Any) -> Moved:
+        moved = Moved.model_validate_json(self._post(*parts, body={**order, "request": new_id()}))
+        if set(moved.tasks.values()) - {TaskState.FAILED, TaskState.HELD}:
+            self._wake()
+        return moved
+
+    def _next_status(self, seconds: float, deadline: float) -> RunStatus:
+        left = max(0.0, deadline - time.monotonic())
+        reply = self._transport.request(
+            "GET",
+            path_of("runs", self.id, "wait"),
+            {"timeout": round(min(seconds, left), 3)},
+            patience=min(OUTAGE_SECONDS, left),
+        )
+        return RunStatus.model_validate_json(reply.content)
+
+    def _get(self, *parts: str, query: dict[str, Any] | None = None) -> bytes:
+        return self._transport.request("GET", path_of("runs", self.id, *parts), query).content
+
+    def _post(self, *parts: str, body: dict[str, Any] | None = None) -> bytes:
+        return self._transport.request("POST", path_of("runs", self.id, *parts), body=body).content

@@ -1,0 +1,97 @@
+"""Requests to the API. Each may be sent twice, so one that fails on the way is sent again.
+
+This uses the standard library: importing httpx takes longer than the whole of `status` may.
+"""
+
+import http.client
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode, urlsplit
+
+from agenttrace.graph.errors import (
+    AgentTraceError,
+    Conflict,
+    Denied,
+    Fault,
+    NotFound,
+    PlanError,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
+
+PATIENCE_SECONDS = 3.0  # rides out a restart of the API or the database
+CONNECT_SECONDS = 5.0
+ANSWER_SECONDS = 60.0
+
+_ERRORS = {error.http_status: error for error in (Denied, NotFound, Conflict, TooLarge)}
+
+
+class Reply(NamedTuple):
+    content: bytes
+    headers: http.client.HTTPMessage
+
+
+def path_of(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
+
+
+class Transport:
+    def __init__(self, locate: Callable[[], tuple[str, str]]) -> None:
+        self.locate = locate
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | None = None,
+        *,
+        patience: float = PATIENCE_SECONDS,
+        timeout: float = ANSWER_SECONDS,
+    ) -> Reply:
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        target = f"/api/v1{path}?{urlencode(given, errors='replace')}".removesuffix("?")
+        content = None if body is None else json.dumps(body).encode()
+        deadline = time.monotonic() + patience
+        while True:
+            url, token = self.locate()
+            try:
+                return _send(url, token, method, target, content, timeout)
+            except Unavailable:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.1)
+
+
+def _send(
+    url: str, token: str, method: str, target: str, content: bytes | None, timeout: float
+) -> Reply:
+    address = urlsplit(url)
+    kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    try:
+        with closing(kind(address.netloc, timeout=CONNECT_SECONDS)) as connection:
+            connection.connect()
+            connection.sock.settimeout(timeout)
+            connection.request(method, address.path.rstrip("/") + target, content, headers)
+            response = connection.getresponse()
+            reply = Reply(response.read(), response.headers)
+    except (OSError, http.client.HTTPException) as error:
+        raise Unavailable(f"The API at {url} is unavailable: {error}.") from None
+    if response.status >= 300:
+        raise _error(url, response.status, reply)
+    return reply
+
+
+def _error(url: str, status: int, reply: Reply) -> AgentTraceError:
+    if reply.headers.get_content_type() != "application/problem+json":
+        kind = Unavailable if status >= 500 else _ERRORS.get(status, Refused)
+        return kind(f"The API at {url} answered with status {status}.")
+    problem = json.loads(reply.content)
+    if problem.get("faults"):
+        return PlanError(Fault(**fault) for fault in problem["faults"])
+    return (Unavailable if status >= 500 else _ERRORS.get(status, Refused))(problem["detail"])

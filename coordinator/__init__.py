@@ -1,0 +1,1 @@
+"""What should happen next: dispatch, sweeps and the Celery app."""

@@ -1,0 +1,94 @@
+"""Redis beside Celery: the doorbell, and the notes of what was offered. All of it may be lost."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from agenttrace.graph.crashpoints import crash_points
+from agenttrace.graph.database import without_password
+from agenttrace.graph.errors import Unavailable
+
+DOORBELL = "agenttrace.doorbell"
+FLEET_CHANGED = ""
+MAX_RINGS = 64
+TIMEOUT_SECONDS = 2
+
+# A worker claims within milliseconds of taking a message. After this long, it was lost.
+CLAIM_WITHIN_SECONDS = 1.0
+
+
+class QueueLoad(NamedTuple):
+    depth: int
+    offered: set[str]
+    """The offers that are still in the queue, or were sent a moment ago."""
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.redis: Any = redis.Redis.from_url(
+            url,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            decode_responses=True,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            address = without_password(self.url)
+            raise Unavailable(
+                f"The broker (Redis at {address}) is unavailable: {str(error).rstrip('.')}."
+            ) from error
+
+    def ping(self) -> None:
+        with self.reaching():
+            self.redis.ping()
+
+    def ring(self, tenant: str) -> None:
+        """Wake a coordinator. Its poll covers a ring that is lost."""
+        with suppress(Unavailable), self.reaching(), crash_points("ring"):
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.lpush(DOORBELL, tenant).ltrim(DOORBELL, 0, MAX_RINGS - 1).execute()
+
+    def wait_for_rings(self, seconds: float) -> set[str]:
+        with self.reaching():
+            timeout = max(seconds, 0.001)  # 0 would wait for ever
+            popped = self.redis.blmpop(timeout, 1, DOORBELL, direction="LEFT", count=MAX_RINGS)
+        return set(popped[1]) if popped else set()
+
+    def loads(self, queues: Collection[str], now: float) -> dict[str, QueueLoad]:
+        pipeline = self.redis.pipeline(transaction=False)
+        for queue in queues:
+            pipeline.llen(queue).lrange(_notes(queue), 0, -1)
+        with self.reaching():
+            replies = pipeline.execute()
+        loads = {}
+        for queue, depth, notes in zip(queues, replies[::2], replies[1::2], strict=True):
+            # Both lists have the newest first, so the first `depth` notes are of waiting messages.
+            offered = {
+                offer
+                for place, (sent, offers) in enumerate(map(json.loads, notes))
+                if place < depth or abs(now - sent) < CLAIM_WITHIN_SECONDS
+                for offer in offers
+            }
+            loads[queue] = QueueLoad(depth, offered)
+        return loads
+
+    def note_offers(self, queue: str, messages: list[list[str]], now: float, keep: int) -> None:
+        notes = [json.dumps([now, offers]) for offers in messages]
+        with self.reaching(), crash_points("offer"):
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.lpush(_notes(queue), *notes).ltrim(_notes(queue), 0, keep - 1).execute()
+
+
+def _notes(queue: str) -> str:
+    return f"agenttrace.offers.{queue}"

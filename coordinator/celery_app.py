@@ -1,0 +1,42 @@
+"""The Celery app. Its messages are hints: the graph's leases decide who does what."""
+
+import os
+from typing import Any
+
+from celery import Celery
+
+from agenttrace.graph.states import Role
+
+TASK_NAMES = {
+    Role.EXECUTOR: "agenttrace.execute",
+    Role.VERIFIER: "agenttrace.verify",
+    Role.RECOVERY: "agenttrace.recover",
+}
+
+
+def make_app(broker_url: str) -> Any:
+    # Celery prefers these variables to any setting, and they may be set for the user's own app.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
+    app = Celery("agenttrace", fixups=[], set_as_current=True)
+    app.conf.update(
+        broker_url=broker_url.replace("unix://", "redis+socket://", 1),
+        task_acks_late=False,  # leases redeliver; the visibility timeout would take an hour
+        task_ignore_result=True,
+        task_publish_retry=False,  # the next pass offers it again
+        worker_disable_prefetch=True,  # else a short task waits behind a long one
+        worker_prefetch_multiplier=1,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_proc_alive_timeout=60,  # a busy machine is slow to start a slot
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            "ack_emulation": False,  # with it, a worker crashes when the broker dies under load
+            "max_retries": 0,
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+        },
+    )
+    return app

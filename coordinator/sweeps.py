@@ -1,0 +1,44 @@
+"""Acts on time: ends lapsed leases and backoffs, and finishes what a dead process began."""
+
+from collections import defaultdict
+
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
+from agenttrace.graph.records import Alarm, Lease
+
+ALARMS_A_SWEEP = 1000
+
+
+def sweep_alarms(memory: Memory, actor: str, steady_ms: int, horizon_ms: int) -> int:
+    """Returns the milliseconds until the next alarm, or `horizon_ms`.
+
+    `steady_ms` is how long the database has been reachable without a break.
+    """
+    alarms = memory.schedule.alarms(horizon_ms, ALARMS_A_SWEEP)
+    ringing = [alarm for alarm in alarms if alarm.in_ms <= 0]
+    if backoffs := [alarm.task for alarm in ringing if alarm.lease is None]:
+        memory.schedule.wake(backoffs)
+    lapsed: dict[str, list[Alarm]] = defaultdict(list)
+    for alarm in ringing:
+        # After an outage, workers that survived it get one lease's time to report first.
+        if alarm.lease and steady_ms >= alarm.lease_ms:
+            lapsed[alarm.lease].append(alarm)
+    for lease_id, held in lapsed.items():
+        first = held[0]
+        tasks = [alarm.task for alarm in held]
+        renewed_ms_ago = first.lease_ms - first.in_ms
+        memory.leases.interrupt(
+            Lease(id=lease_id, tenant=memory.graph.tenant, run=first.run, tasks=tasks, actor=actor),
+            "its worker went silent, and the lease ran out",
+            charged=renewed_ms_ago <= steady_ms,
+            lapsed_only=True,
+        )
+    return min((alarm.in_ms for alarm in alarms if alarm.in_ms > 0), default=horizon_ms)
+
+
+def sweep_chores(memory: Memory, actor: str) -> None:
+    for chore in memory.schedule.chores():
+        if chore.state == "running":
+            memory.control.cancel_tasks(chore.run, actor)
+        elif chore.state == "abandoned" or chore.silent_ms > ABANDONED_AFTER_MS:
+            memory.plans.discard_abandoned()

@@ -1,0 +1,1 @@
+"""Running it: the local fleet and its supervisor."""

@@ -1,0 +1,99 @@
+"""The local fleet's folder, and the private folder of its sockets."""
+
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from agenttrace.graph.errors import Refused
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.data = path / "graph"
+        self.logs = path / "logs"
+        self.run = path / "run"
+        self.token = path / "token"
+        self.tools = path / "tools.json"
+        self.api_url = self.run / "api-url"
+        self.activity = self.run / "activity"
+        # A socket's path has room for about 100 bytes, which a deep home would use up.
+        name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+        self.sockets = Path(f"/tmp/agenttrace-{os.getuid()}-{name}")
+
+    def socket(self, name: str) -> str:
+        return str(self.sockets / name)
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """The variables that lead a fleet process to this fleet."""
+        return {
+            "AGENTTRACE_HOME": str(self.path),
+            "AGENTTRACE_BLOBS": str(self.path / "blobs"),
+            "AGENTTRACE_GRAPH_URL": f"unix://{self.socket('database')}",
+            "AGENTTRACE_BROKER_URL": f"unix://{self.socket('broker')}",
+        }
+
+    def prepare(self) -> None:
+        try:
+            is_new = not self.path.exists()
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            for folder in (self.path, self.sockets):
+                folder.mkdir(mode=0o700, exist_ok=True)
+                _make_private(folder)
+            for folder in (self.data, self.logs, self.run):
+                folder.mkdir(exist_ok=True)
+            if is_new:
+                (self.path / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise Refused(
+                f"The fleet's folder cannot be made: {error}. Set AGENTTRACE_HOME to another."
+            ) from None
+
+    def operator_token(self) -> str:
+        if not self.token.exists():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_privately(self.token, os.urandom(32).hex())
+        return self.token.read_text()
+
+    def has_own_sockets(self) -> bool:
+        """False if the folder is missing, or if another user could have put sockets in it."""
+        try:
+            status = self.sockets.lstat()
+        except FileNotFoundError:
+            return False
+        return status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
+
+    @contextmanager
+    def lock_file(self, name: str) -> Iterator[BinaryIO]:
+        with (self.run / f"{name}.lock").open("ab") as file:
+            yield file
+
+
+def try_lock(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def write_privately(path: Path, text: str) -> None:
+    """Readers see the old text or the new, never a part."""
+    new = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(new, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+    new.replace(path)
+
+
+def _make_private(folder: Path) -> None:
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
+        raise Refused(f"{folder} is not a folder of yours, so the fleet will not use it.")
+    if stat.S_IMODE(status.st_mode) != 0o700:
+        folder.chmod(0o700)

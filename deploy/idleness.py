@@ -1,0 +1,51 @@
+"""Decides when a fleet that was started on demand may leave."""
+
+import os
+import time
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agenttrace.deploy.home import Home
+from agenttrace.graph.errors import AgentTraceError
+from agenttrace.graph.settings import Settings
+from agenttrace.workers.guard.salvage import guard_folders
+
+if TYPE_CHECKING:
+    from agenttrace.graph.memory import Store
+
+DEFAULT_IDLE_SECONDS = 30.0
+LOOKS_A_PERIOD = 6
+
+
+class Idleness:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.period = float(os.environ.get("AGENTTRACE_IDLE_SECONDS") or DEFAULT_IDLE_SECONDS)
+        self.last_active = self.last_look = time.time()
+
+    def note_client(self) -> None:
+        self.last_active = time.time()
+
+    def is_over(self, has_workers: bool) -> bool:
+        now = time.time()
+        if now - max(self.last_look, self.last_active) < self.period / LOOKS_A_PERIOD:
+            return False
+        self.last_look = now
+        with suppress(FileNotFoundError):
+            self.last_active = max(self.last_active, self.home.activity.stat().st_mtime)
+        if has_workers and self.is_busy():
+            self.last_active = now
+        return now - self.last_active >= self.period
+
+    def is_busy(self) -> bool:
+        try:
+            return self._store.is_busy()
+        except AgentTraceError:
+            return any(folder.lease.exists() for folder in guard_folders(self.home.path))
+
+    @cached_property
+    def _store(self) -> "Store":
+        from agenttrace.graph.memory import Store  # late, to leave the cores to a starting fleet
+
+        return Store(Settings.from_environment(self.home.addresses))

@@ -1,0 +1,123 @@
+"""How commands and clients reach the local fleet, and start what they need of it."""
+
+import fcntl
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from agenttrace.deploy.control import Answer, Wish, ask
+from agenttrace.deploy.home import Home, try_lock, write_privately
+from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.settings import find_home
+from agenttrace.workers.tool_sources import resolve_sources, split_sources
+
+START_SECONDS = 120
+POLL_SECONDS = 0.03
+DRAIN_SECONDS = 10.0
+
+
+class LocalFleet:
+    def __init__(self, home: Home | None = None, notify: Callable[[str], None] = print) -> None:
+        self.home = home or Home(find_home())
+        self.notify = notify
+
+    def locate(self) -> tuple[str, str]:
+        """The API's address and the operator's token. Starts only the database and the API."""
+        answer = self._until_ready(Wish(), needed=("database", "api"))
+        return answer.api_url, self.home.token.read_text()
+
+    def wake(self) -> None:
+        """Start the workers, without waiting for them."""
+        self._ask(self._work_wish(()))
+
+    @contextmanager
+    def working(self, tools: Sequence[str]) -> Iterator[None]:
+        """Have workers with the caller's environment, and keep others from replacing them."""
+        self.home.prepare()
+        wish = self._work_wish(tools)
+        with self.home.lock_file("submit") as lock:
+            with self.home.lock_file("wish") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                answer = self._ask(replace(wish, may_restart=try_lock(lock)))
+                fcntl.flock(lock, fcntl.LOCK_SH)
+            if answer.notice:
+                self.notify(answer.notice)
+            self._until_ready(wish)
+            yield
+
+    def up(self, sizes: dict[str, int], pools: Sequence[str], tools: Sequence[str]) -> None:
+        self.home.prepare()
+        self.home.tools.unlink(missing_ok=True)
+        wish = self._work_wish(tools)
+        self._ask(replace(wish, standing=True, sizes=sizes, pools=list(pools)))
+        self._until_ready(wish)
+
+    def down(self, drain_seconds: float = DRAIN_SECONDS) -> None:
+        """Returns once every process is gone, also those of a supervisor that was killed."""
+        if not self.home.run.is_dir():
+            return
+        self._ask(Wish(down_within=drain_seconds))
+        with self.home.lock_file("supervisor") as lock:
+            # Another command may start a new fleet at once, and that one is not ours to wait for.
+            while not try_lock(lock) and not os.path.exists(self.home.socket("supervisor")):
+                time.sleep(POLL_SECONDS)
+
+    def _work_wish(self, tools: Sequence[str]) -> Wish:
+        """Tools that were named once are remembered, so that `resume` needs no flags."""
+        named = resolve_sources(tools)
+        from_environment = resolve_sources(split_sources(os.environ.get("AGENTTRACE_TOOLS", "")))
+        if named:
+            write_privately(self.home.tools, json.dumps(named))
+        elif not from_environment and self.home.tools.exists():
+            remembered = json.loads(self.home.tools.read_text())
+            named = [
+                source for source in remembered if os.sep not in source or os.path.exists(source)
+            ]
+        sources = list(dict.fromkeys([*from_environment, *named]))
+        return Wish(work=True, environment=dict(os.environ), tools=sources)
+
+    def _until_ready(self, wish: Wish, needed: Sequence[str] = ()) -> Answer:
+        deadline = time.monotonic() + START_SECONDS
+        while True:
+            answer = self._ask(wish)
+            starting = [role for role in answer.starting if role in needed or not needed]
+            if not starting:
+                return answer
+            if answer.failure:
+                raise (Refused if answer.is_refusal else Unavailable)(answer.failure)
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"The fleet's {', '.join(starting)} did not start. See {self.home.logs}."
+                )
+            time.sleep(POLL_SECONDS)
+
+    def _ask(self, wish: Wish) -> Answer:
+        try:
+            while (answer := ask(self.home, wish)) is None:
+                self._start_supervisor()
+        except TimeoutError:
+            raise Unavailable("The fleet's supervisor does not answer. Is it stopped?") from None
+        return answer
+
+    def _start_supervisor(self) -> None:
+        import subprocess
+
+        self.home.prepare()
+        log_path = self.home.logs / "supervisor.log"
+        with log_path.open("ab") as log:
+            started = subprocess.run(
+                [sys.executable, "-P", "-m", "agenttrace.deploy.supervisor", str(self.home.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.home.path,
+                start_new_session=True,
+                check=False,
+            )
+        if started.returncode:
+            last_line = log_path.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise Unavailable(f"The fleet's supervisor did not start: {last_line}")

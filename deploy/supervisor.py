@@ -1,0 +1,228 @@
+"""The local fleet's supervisor: starts what is wished for, and restarts what dies."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from agenttrace.deploy import children, control, shutdown
+from agenttrace.deploy.children import Child
+from agenttrace.deploy.control import Answer, Wish
+from agenttrace.deploy.home import Home, try_lock, write_privately
+from agenttrace.deploy.idleness import Idleness
+from agenttrace.deploy.launcher import DRAIN_SECONDS
+from agenttrace.deploy.services import Service, Shape, services
+from agenttrace.deploy.wishes import grant
+
+TICK_SECONDS = 0.1
+MAX_RESTART_SECONDS = 5.0
+FAILED_STARTS_TO_REPORT = 3
+DRAIN_NOTICED_SECONDS = 3.0
+EXIT_REFUSED = 2
+
+
+@dataclass
+class Trouble:
+    """A service that keeps ending before it is ready."""
+
+    starts: int
+    retry_at: float
+    message: str
+    is_refusal: bool
+
+
+class Supervisor:
+    def __init__(self, home: Home, listener: socket.socket) -> None:
+        self.home = home
+        self.listener = listener
+        self.environment = dict(os.environ)
+        self.troubles: dict[str, Trouble] = {}
+        self.down_within: float | None = None
+        self.is_wanted = False
+        self.idleness = Idleness(home)
+        self.children = self._adopt()
+        self.shape = self._inherited_shape()
+        self.api_socket = self._bind_api()
+        self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
+        self.wanted = services(home, self.shape, self.api_socket.fileno())
+        write_privately(home.api_url, self.api_url)
+        home.operator_token()
+        self.folder = home.run / "process-0"
+        self.folder.mkdir(exist_ok=True)
+        children.record(self.folder, Service("supervisor", "supervisor", []), os.getpid())
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: setattr(self, "down_within", DRAIN_SECONDS))
+        while self.down_within is None:
+            with suppress(OSError):  # a full disk must not end the supervisor
+                self._tend()
+            if select.select([self.listener], [], [], TICK_SECONDS)[0]:
+                self._serve()
+            if not self.folder.exists():
+                self.down_within = 0  # the home was deleted
+            elif not self.shape.standing and self.idleness.is_over(self.shape.work):
+                self.down_within = DRAIN_SECONDS
+        self._stop_listening()
+        shutdown.stop_all(self.home, self.children, self.down_within)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            self.home.sockets.rmdir()
+
+    def _stop_listening(self) -> None:
+        Path(self.home.socket("supervisor")).unlink(missing_ok=True)
+        self.listener.close()
+
+    def _adopt(self) -> list[Child]:
+        found = children.recorded(self.home)
+        for child in found:
+            if child.service.role == "api":  # it keeps no state, and holds the port
+                child.signal(signal.SIGKILL)
+                shutdown.wait_until_gone([child], DRAIN_SECONDS)
+        alive = [child for child in found if child.is_alive]
+        for folder in set(self.home.run.glob("process-*")) - {child.folder for child in alive}:
+            shutil.rmtree(folder)
+        return alive
+
+    def _inherited_shape(self) -> Shape:
+        """A fleet that is still working goes on as it was. One that died whole stays still."""
+        if any(child.service.role not in ("database", "broker") for child in self.children):
+            with suppress(FileNotFoundError):
+                return Shape(**json.loads((self.home.run / "shape").read_text()))
+        return Shape()
+
+    def _bind_api(self) -> socket.socket:
+        """The supervisor holds the port, so that it stays ours while the API restarts."""
+        with suppress(OSError, ValueError):
+            earlier_port = int(self.home.api_url.read_text().rpartition(":")[2])
+            return socket.create_server(("127.0.0.1", earlier_port), backlog=512)
+        return socket.create_server(("127.0.0.1", 0), backlog=512)
+
+    def _serve(self) -> None:
+        with suppress(OSError, ValueError), self.listener.accept()[0] as connection:
+            connection.settimeout(2)
+            wish = Wish(**control.receive(connection))
+            self.idleness.note_client()
+            if wish.down_within is None:
+                control.send(connection, self._grant(wish))
+            else:
+                self.down_within = wish.down_within
+                self._stop_listening()
+                control.send(connection, Answer(self.api_url, starting=[]))
+
+    def _grant(self, wish: Wish) -> Answer:
+        self.is_wanted = True
+        shape, notice = grant(wish, self.shape, self.idleness.is_busy)
+        if shape != self.shape:
+            if shape.environment_stamp != self.shape.environment_stamp:
+                self.environment = wish.environment
+            self.shape = shape
+            self.wanted = services(self.home, shape, self.api_socket.fileno())
+            write_privately(self.home.run / "shape", json.dumps(asdict(shape)))
+        self._tend()
+        ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
+        missing = [service for service in self.wanted if service.name not in ready]
+        answer = Answer(self.api_url, [service.role for service in missing], notice=notice)
+        answer.starting += [
+            child.service.role
+            for child in self.children
+            if child.draining_since
+            and time.monotonic() - child.draining_since < DRAIN_NOTICED_SECONDS
+        ]
+        for service in missing:
+            trouble = self.troubles.get(service.name)
+            concerns_caller = wish.work or service.role in ("database", "api")
+            if trouble and trouble.starts >= FAILED_STARTS_TO_REPORT and concerns_caller:
+                answer.failure, answer.is_refusal = trouble.message, trouble.is_refusal
+                del self.troubles[service.name]  # the caller may mend it, so judge afresh
+                break
+        return answer
+
+    def _active(self) -> list[Child]:
+        return [child for child in self.children if child.draining_since is None]
+
+    def _tend(self) -> None:
+        for child in [child for child in self.children if not child.is_alive]:
+            self.children.remove(child)
+            child.bury()
+            self._note_end(child)
+        if not self.is_wanted:
+            return
+        names = {service.name for service in self.wanted}
+        for child in self._active():
+            if child.service.name not in names:
+                child.drain()
+            elif child.is_ready(self.home):
+                self.troubles.pop(child.service.name, None)
+        running = {child.service.name for child in self._active()}
+        for service in self.wanted:
+            trouble = self.troubles.get(service.name)
+            if service.name not in running and not (
+                trouble and time.monotonic() < trouble.retry_at
+            ):
+                self._start(service)
+
+    def _note_end(self, child: Child) -> None:
+        code = child.popen.returncode if child.popen else None
+        if child.draining_since is None:
+            print(f"{time.ctime()}: the {child.service.role} ended with status {code}", flush=True)
+        if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:
+            return
+        earlier = self.troubles.get(child.service.name)
+        is_refusal = code == EXIT_REFUSED
+        starts = FAILED_STARTS_TO_REPORT if is_refusal else earlier.starts + 1 if earlier else 1
+        words = child.last_words(self.home)
+        if not is_refusal:
+            log = children.log_path(self.home, child.service)
+            words = f"The {child.service.role} does not start (see {log}): {words}"
+        delay = MAX_RESTART_SECONDS if is_refusal else min(0.1 * 2**starts, MAX_RESTART_SECONDS)
+        self.troubles[child.service.name] = Trouble(
+            min(starts, 10), time.monotonic() + delay, words, is_refusal
+        )
+
+    def _start(self, service: Service) -> None:
+        env = {**self.environment, **self.home.addresses}
+        for name in ("AGENTTRACE_URL", "AGENTTRACE_TOKEN", "AGENTTRACE_TOOLS"):
+            env.pop(name, None)
+        keep = []
+        with ExitStack() as stack:
+            if service.role == "api":
+                keep.append(self.api_socket.fileno())
+            elif service.role == "database":
+                # The server inherits the lock, so no second one can ever open the same data.
+                lock = stack.enter_context((self.home.data / "lock").open("ab"))
+                if not try_lock(lock):
+                    return
+                keep.append(lock.fileno())
+            self.children.append(children.start(self.home, service, env, keep))
+
+
+def main(path: str) -> None:
+    """Returns once a supervisor listens: this one, gone into the background, or another."""
+    home = Home(Path(path))
+    with home.lock_file("supervisor") as lock:
+        while not try_lock(lock):
+            if control.is_listening(home):
+                return
+            time.sleep(0.02)
+        home.prepare()
+        Path(home.socket("supervisor")).unlink(missing_ok=True)
+        listener = socket.create_server(home.socket("supervisor"), family=socket.AF_UNIX)
+        reading, writing = os.pipe()
+        if os.fork():
+            os.close(writing)
+            os._exit(0 if os.read(reading, 1) else 1)
+        supervisor = Supervisor(home, listener)
+        os.write(writing, b"!")
+        supervisor.run()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,1 @@
+"""The execution memory: plans, states, the store and its audit. Imports no other room."""

@@ -1,0 +1,61 @@
+"""Says why a task will not move by itself, and what to type. No I/O."""
+
+import shlex
+from collections.abc import Sequence
+
+from agenttrace.graph.command_lines import command_line
+from agenttrace.graph.commands import needs_permit
+from agenttrace.graph.plan.models import DEFAULT_POOL, Step
+from agenttrace.graph.records import Member, Route, Standing
+from agenttrace.graph.states import Role, TaskState
+from agenttrace.graph.views import Attention
+
+MAX_REASON_CHARACTERS = 1000
+
+
+def describe(step: Step) -> str:
+    if isinstance(step.run, list):
+        return shlex.join(step.run)
+    return step.run.strip() if step.run else f"tool {step.tool}"
+
+
+def asks_operator(run_id: str, task: Standing) -> Attention:
+    names = [run_id, task.id]
+    reason = task.reason
+    if task.state is TaskState.HELD:
+        question = f"waits for approval to {task.asks}: {describe(task.spec)}"
+        reason = f"{reason}; {question}" if task.asks == "repeat" else question
+        commands = [command_line("approve", names), command_line("reject", names)]
+    elif task.state is TaskState.UNCERTAIN:
+        commands = [command_line("resolve", names, flag) for flag in ("--done", "--absent")]
+    else:
+        commands = [command_line("logs", names)] if task.attempts else []
+        commands.append(command_line("retry", names, *(["--again"] if needs_permit(task) else [])))
+    return _attention(task, reason, commands)
+
+
+def lacks_worker(
+    run_id: str, task: Standing, role: Role, route: Route, members: Sequence[Member]
+) -> Attention:
+    in_pool = [member for member in members if (member.role, member.pool) == (role, route.pool)]
+    if in_pool:
+        missing = min(
+            ([t for t in route.tools[role] if t not in m.tools] for m in in_pool), key=len
+        )
+        reason = f"no {role} worker in the pool {route.pool} has the tool {', '.join(missing)}"
+        return _attention(task, reason, [command_line("resume", [run_id], "--tools", "FILE")])
+    if route.pool != DEFAULT_POOL:
+        command = f"agenttrace up --pool={route.pool}"
+    else:
+        command = "agenttrace up" if members else command_line("resume", [run_id])
+    return _attention(task, f"no {role} worker is running in the pool {route.pool}", [command])
+
+
+def _attention(task: Standing, reason: str, commands: list[str]) -> Attention:
+    return Attention(
+        task=task.id,
+        state=task.state,
+        attempt=task.attempts,
+        reason=reason[:MAX_REASON_CHARACTERS],
+        next=commands,
+    )

@@ -1,0 +1,230 @@
+"""Checks a tenant's graph against the invariants, as far as the graph can show them.
+
+It holds two accounts against each other: the stored nodes and edges, and the events. A task that
+moves while it is being read is judged by its events alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from agenttrace.graph.database import Row
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.tenant import RunRecord
+from agenttrace.graph.replay import Replay
+from agenttrace.graph.states import (
+    CLAIMED_FROM,
+    IN_FLIGHT,
+    NEEDS_OPERATOR,
+    TRANSITIONS,
+    Category,
+    Effect,
+    Outcome,
+    Permit,
+    TaskState,
+    run_state,
+)
+from agenttrace.graph.views import AuditReport, Event, Violation
+
+TASKS_A_READ = 1000
+RUNS_A_READ = 200
+
+# The decision that can give each kind of permit.
+PERMIT_DECISIONS = {
+    Permit.PROBE: "retry",
+    Permit.RETRIES: "retry",
+    Permit.AGAIN: "retry",
+    Permit.RESOLVE: "resolve",
+    Permit.APPROVAL: "approve",
+}
+
+type Finding = tuple[int, str]
+
+
+def audit(memory: Memory, run_id: str | None = None) -> AuditReport:
+    report = AuditReport(runs=0, tasks=0, violations=[])
+    for name in [run_id] if run_id else _run_ids(memory):
+        inspection = _RunAudit(memory, name)
+        report.runs += 1
+        report.tasks += len(inspection.stored)
+        report.violations += inspection.violations()
+    for resource in memory.graph.read("audit_resources"):
+        if resource["held"] > resource["capacity"]:
+            message = "the resource {name} has {held} holders, and room for {capacity}"
+            report.violations.append(Violation(invariant=12, message=message.format(**resource)))
+    return report
+
+
+def _run_ids(memory: Memory) -> Iterator[str]:
+    cursor = None
+    while True:
+        page = memory.history.runs(None, cursor, RUNS_A_READ)
+        yield from (run.id for run in page.runs)
+        if (cursor := page.next) is None:
+            return
+
+
+class _RunAudit:
+    def __init__(self, memory: Memory, run_id: str) -> None:
+        self.blobs = memory.blobs
+        before = memory.graph.run(run_id)
+        self.stored: dict[str, Row] = {
+            row["task"]["id"]: row
+            for start in range(0, sum(before.counts), TASKS_A_READ)
+            for row in memory.graph.read(
+                "audit_tasks", run=before.key, start=start, stop=start + TASKS_A_READ
+            )
+        }
+        self.run: RunRecord = memory.graph.run(run_id)
+        self.events = list(memory.history.events_between(self.run, 0, self.run.seq))
+        self.moved_meanwhile = {
+            event.task for event in self.events if event.seq > before.seq and event.task
+        }
+        self.by_task: dict[str | None, list[Event]] = defaultdict(list)
+        for event in self.events:
+            self.by_task[event.task].append(event)
+
+    def violations(self) -> list[Violation]:
+        found: list[tuple[str | None, Finding]] = []
+        try:
+            found += self._replay()
+        except (LookupError, ValueError) as error:
+            found.append((None, (8, f"the events cannot be folded: {error!r}")))
+        found += [(None, finding) for finding in self._acyclic()]
+        for task, row in self.stored.items():
+            if task not in self.moved_meanwhile:
+                checks = (self._lease, self._attempts, self._evidence, self._decisions)
+                found += [(task, finding) for check in checks for finding in check(row)]
+        return [
+            Violation(invariant=number, message=message, run=self.run.id, task=task)
+            for task, (number, message) in found
+        ]
+
+    def _replay(self) -> Iterator[tuple[str | None, Finding]]:
+        if [event.seq for event in self.events] != list(range(1, self.run.seq + 1)):
+            yield None, (8, f"the events are not numbered 1 to {self.run.seq}")
+        replay = Replay()
+        for event in self.events:
+            if event.task and event.to and event.kind != "added":
+                yield from ((event.task, finding) for finding in _move(replay, event))
+            replay.apply(event)
+        counts = self.run.count_by_state
+        implied = run_state(counts, paused=self.run.pause, cancelled=self.run.cancel)
+        if replay.counts != counts or replay.tasks.keys() != self.stored.keys():
+            yield None, (8, "the run's tasks or counts differ from what its events give")
+        if not self.run.state == replay.state == implied:
+            message = f"the run is {self.run.state}; by events {replay.state}, by counts {implied}"
+            yield None, (8, message)
+        for name in (replay.tasks.keys() & self.stored.keys()) - self.moved_meanwhile:
+            task, row = replay.tasks[name], self.stored[name]
+            outcomes = [a["outcome"] for a in sorted(row["attempts"], key=lambda a: a["number"])]
+            if task.state != row["task"]["state"]:
+                yield name, (8, f"it is {row['task']['state']}, but its events give {task.state}")
+            if outcomes != [attempt.outcome for attempt in task.attempts]:
+                yield name, (8, "its attempts differ from what its events give")
+            if sorted(task.needs) != sorted(row["needs"]):
+                yield name, (9, "its prerequisites differ from what its events give")
+
+    def _acyclic(self) -> Iterator[Finding]:
+        try:
+            TopologicalSorter({name: row["needs"] for name, row in self.stored.items()}).prepare()
+        except CycleError as error:
+            yield 9, f"dependency cycle: {' -> '.join(error.args[1])}"
+
+    def _lease(self, row: Row) -> Iterator[Finding]:
+        task = row["task"]
+        state = TaskState(task["state"])
+        if (
+            (task["lease"] is None)
+            if state is TaskState.RUNNING
+            else (task["lease"] and state not in IN_FLIGHT)
+        ):
+            yield 2, f"it is {state} {'with' if task['lease'] else 'without'} a lease"
+        awaits_pool = state in CLAIMED_FROM.values() or state is TaskState.RUNNING
+        if awaits_pool and task["alarm"] is None and task["queue"] != f"{task['lane']}:{state}":
+            yield 11, f"it is {state}, but no queue, lease or timer would bring it back"
+        if state in NEEDS_OPERATOR and task["queue"] != f"{self.run.uid}:{state}":
+            yield 11, f"it is {state}, but status would not show it"
+        if row["holds"] and state not in IN_FLIGHT:
+            yield 12, f"it is {state}, and still holds {', '.join(row['holds'])}"
+        if state is TaskState.RUNNING and sorted(row["holds"]) != sorted(row["uses"]):
+            yield 12, "it runs without holding its resources"
+        if self.moved_meanwhile.isdisjoint(row["needs"]):
+            unmet = sum(self.stored[need]["task"]["state"] != "verified" for need in row["needs"])
+            if unmet != task["unmet"] or (state is TaskState.WAITING and not unmet):
+                yield 1, f"it is {state} and counts {task['unmet']} unmet prerequisites of {unmet}"
+
+    def _attempts(self, row: Row) -> Iterator[Finding]:
+        task, attempts = row["task"], sorted(row["attempts"], key=lambda a: a["number"])
+        if [attempt["number"] for attempt in attempts] != list(range(1, task["attempts"] + 1)):
+            yield 2, "its attempts are not numbered from 1 without gaps"
+        fences = [attempt["fence"] for attempt in attempts]
+        if fences != sorted(set(fences)):
+            yield 2, "its attempts' fences do not rise"
+        open_attempts = [attempt["number"] for attempt in attempts if attempt["outcome"] is None]
+        if open_attempts != ([task["attempts"]] if task["state"] == TaskState.RUNNING else []):
+            yield 2, f"it is {task['state']}, and its open attempts are {open_attempts}"
+        events = self.by_task[task["id"]]
+        for attempt in attempts[1:] if task["effect"] == Effect.EXTERNAL else ():
+            decided = {event.kind for event in events if event.attempt == attempt["number"] - 1}
+            if PERMIT_DECISIONS.get(attempt["permit"]) not in decided:
+                yield 5, f"attempt {attempt['number']} repeated an external effect with no permit"
+        interrupted = {a["number"] for a in attempts if a["outcome"] == Outcome.INTERRUPTED}
+        for failure in row["failures"]:
+            if failure["attempt"] in interrupted and failure["category"] != Category.POISON:
+                yield 6, f"the interruption of attempt {failure['attempt']} made a Failure"
+        if (task["failures"] or 0) > len(attempts) - len(interrupted):
+            yield 6, "an interruption spent one of its retries"
+        references = [
+            task["checkpoint"],
+            *(a[kind] for a in attempts for kind in ("result", "log")),
+        ]
+        for reference in filter(None, references):
+            if not self.blobs.exists(reference):
+                yield 10, f"the blob {reference} is missing"
+
+    def _evidence(self, row: Row) -> Iterator[Finding]:
+        task = row["task"]
+        if task["state"] != TaskState.VERIFIED:
+            return
+        current = [v for v in row["verifications"] if v["id"] == task["verification"]]
+        if not any(v["passed"] and v["attempt"] == task["attempts"] for v in current):
+            yield 3, "it is verified without a passed Verification of its last attempt"
+
+    def _decisions(self, row: Row) -> Iterator[Finding]:
+        events = self.by_task[row["task"]["id"]]
+        decided = [
+            "start" if event.kind == "started" else event.kind
+            for event in events
+            if event.kind == "started"
+            or (event.was in (*NEEDS_OPERATOR, TaskState.RECOVERING) and event.kind != "cancelled")
+        ]
+        stored = [decision["kind"] for decision in row["decisions"]]
+        if sorted(stored) != sorted(kind for kind in decided if kind != "lease_lost"):
+            yield 7, f"its events call for the Decisions {decided}, and it has {stored}"
+        bound = defaultdict(set)
+        for decision, verification in row["evidence"]:
+            bound[decision].add(verification)
+        for decision in row["decisions"]:
+            for need in row["needs"] if decision["kind"] == "start" else ():
+                passed = {v["id"] for v in self.stored[need]["verifications"] if v["passed"]}
+                if passed.isdisjoint(bound[decision["id"]]):
+                    yield 7, f"start {decision['attempt']} is bound to no Verification of {need}"
+
+
+def _move(before: Replay, event: Event) -> Iterator[Finding]:
+    assert event.task
+    assert event.to
+    task, to = before.tasks[event.task], TaskState(event.to)
+    if event.was != task.state:
+        yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
+    stays = to is task.state and to in (TaskState.VERIFYING, TaskState.RECOVERING)
+    if not stays and to not in TRANSITIONS[task.state]:
+        number = 4 if task.state is TaskState.VERIFIED else 8
+        yield number, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
+    if to is TaskState.RUNNING:
+        for need in task.needs:
+            if before.tasks[need].state is not TaskState.VERIFIED:
+                yield 1, f"it started at event {event.seq}, before {need} was verified"
+    if to is TaskState.VERIFIED and task.checked and task.state is not TaskState.VERIFYING:
+        yield 3, f"event {event.seq} made it verified without the verifier"

@@ -1,0 +1,75 @@
+"""What each of an operator's commands means for a task. No I/O."""
+
+from collections.abc import Callable
+
+from agenttrace.graph.errors import Conflict
+from agenttrace.graph.records import Ruling, Standing
+from agenttrace.graph.states import Effect, Permit, TaskState
+
+type Command = Callable[[Standing], Ruling]
+
+
+def needs_permit(task: Standing) -> bool:
+    external = task.spec.effect is Effect.EXTERNAL
+    return external and task.attempts > 0 and task.permit != task.attempts
+
+
+def approve(task: Standing) -> Ruling:
+    _require(task, "approved", TaskState.HELD)
+    return Ruling(
+        task=task.key,
+        kind="approve",
+        to=TaskState.READY,
+        reason=f"approved to {task.asks}",
+        permit=Permit.APPROVAL if task.asks == "repeat" else None,
+    )
+
+
+def reject(task: Standing, reason: str = "") -> Ruling:
+    _require(task, "rejected", TaskState.HELD)
+    return Ruling(
+        task=task.key,
+        kind="reject",
+        to=TaskState.FAILED,
+        reason="rejected by an operator" + (f": {reason}" if reason else ""),
+        asks=task.asks,
+    )
+
+
+def retry(task: Standing, again: bool = False, accept_protected: bool = False) -> Ruling:
+    _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
+    asks = None if again and task.asks == "repeat" else task.asks
+    if needs_permit(task) and not again and asks != "repeat":
+        raise Conflict(
+            f"Task {task.id} has an external effect, which attempt {task.attempts} may have had. "
+            "Add --again to run it all the same."
+        )
+    budgets = ["failures", "interruptions", "input_changes"]
+    return Ruling(
+        task=task.key,
+        kind="retry",
+        to=TaskState.READY,
+        reason="retried by an operator",
+        permit=Permit.AGAIN if again and needs_permit(task) else None,
+        asks=asks,
+        changes=dict.fromkeys([*budgets, "baseline"] if accept_protected else budgets),
+    )
+
+
+def resolve(task: Standing, done: bool) -> Ruling:
+    _require(task, "resolved", TaskState.UNCERTAIN)
+    return Ruling(
+        task=task.key,
+        kind="resolve",
+        to=TaskState.VERIFYING if done else TaskState.READY,
+        reason=f"an operator found the effect {'done' if done else 'absent'}",
+        permit=None if done else Permit.RESOLVE,
+    )
+
+
+def _require(task: Standing, action: str, *states: TaskState) -> None:
+    if task.state not in states:
+        raise Conflict(
+            f"Task {task.id} is {task.state}, and only a task that is {' or '.join(states)} "
+            f"can be {action}."
+        )

@@ -1,0 +1,71 @@
+"""The errors that reach users. Each knows its exit code and its HTTP status."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MAX_FAULTS_SHOWN = 200
+
+
+class AgentTraceError(Exception):
+    exit_code = 2
+    http_status = 400
+
+
+class Refused(AgentTraceError):
+    """The request is understood, and will not be carried out."""
+
+
+class Denied(Refused):
+    """The token is missing or unknown."""
+
+    http_status = 401
+
+
+class NotFound(Refused):
+    http_status = 404
+
+
+class Conflict(Refused):
+    """The request does not fit the present state of the run or task."""
+
+    http_status = 409
+
+
+class TooLarge(Refused):
+    http_status = 413
+
+
+class Fault(NamedTuple):
+    """One thing that is wrong with a plan."""
+
+    message: str
+    where: str = ""
+    line: int | None = None
+
+    def __str__(self) -> str:
+        line = f"line {self.line}" if self.line else ""
+        return ": ".join(filter(None, (line, self.where, self.message)))
+
+
+class PlanError(Refused):
+    http_status = 422
+
+    def __init__(self, faults: Iterable[Fault], source: str = "The plan") -> None:
+        self.faults = sorted(faults, key=lambda fault: fault.line or 0)
+        count = len(self.faults)
+        lines = [f"{source} has {count} {'fault' if count == 1 else 'faults'}:"]
+        lines += [f"  {fault}" for fault in self.faults[:MAX_FAULTS_SHOWN]]
+        if count > MAX_FAULTS_SHOWN:
+            lines.append(f"  and {count - MAX_FAULTS_SHOWN} more")
+        super().__init__("\n".join(lines))
+
+
+class Unavailable(AgentTraceError):
+    """A service did not answer. A write that raised this may or may not have happened."""
+
+    exit_code = 4
+    http_status = 503
+
+
+class WaitTimeout(AgentTraceError, TimeoutError):
+    exit_code = 5

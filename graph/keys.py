@@ -1,0 +1,26 @@
+"""Keys for the indexes. Users' text is hashed, because an index on free text gives wrong rows."""
+
+import hashlib
+import json
+import os
+import re
+from typing import Any
+
+
+def key_of(*parts: str) -> str:
+    joined = "\0".join(parts).encode(errors="surrogatepass")
+    return hashlib.blake2b(joined, digest_size=12).hexdigest()
+
+
+def new_id() -> str:
+    """Callers make the ids, so that a write whose reply was lost can be recognised."""
+    return os.urandom(12).hex()
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def new_run_id(plan_name: str) -> str:
+    words = re.findall(r"[^\W_]+", plan_name.lower())
+    return f"{'-'.join(words)[:40].rstrip('-') or 'run'}-{new_id()[:10]}"

@@ -1,0 +1,58 @@
+"""The memory manager that all roles share: one tenant's graph and blobs, split by subject."""
+
+import logging
+from collections.abc import Callable
+
+from agenttrace.graph.blobs import Blobs
+from agenttrace.graph.database import Database, persist
+from agenttrace.graph.memory.control import Control
+from agenttrace.graph.memory.history import History
+from agenttrace.graph.memory.leases import Leases
+from agenttrace.graph.memory.plans import Plans
+from agenttrace.graph.memory.schedule import Schedule
+from agenttrace.graph.memory.tenant import GRAPH_PREFIX, TenantGraph
+from agenttrace.graph.roster import Roster
+from agenttrace.graph.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Memory:
+    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
+        self.graph = graph
+        self.blobs = blobs
+        self.plans = Plans(graph)
+        self.leases = Leases(graph)
+        self.schedule = Schedule(graph)
+        self.control = Control(graph)
+        self.history = History(graph, blobs)
+
+
+class Store:
+    """Every tenant's memory, and the roster of the fleet."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.graph_url)
+        self.roster = Roster(self.database)
+        self._memories: dict[str, Memory] = {}
+
+    def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
+        """At start-up: wait for the database, and refuse one that would give wrong answers."""
+        for warning in persist(lambda: [] if give_up() else self.database.check_settings()):
+            log.warning(warning)
+
+    def memory(self, tenant: str) -> Memory:
+        if tenant not in self._memories:
+            blobs = Blobs(self.settings.blob_folder / tenant)
+            self._memories[tenant] = Memory(TenantGraph(self.database, tenant), blobs)
+        return self._memories[tenant]
+
+    def tenants(self) -> list[str]:
+        names = self.database.graph_names()
+        return [name.removeprefix(GRAPH_PREFIX) for name in names if name.startswith(GRAPH_PREFIX)]
+
+    def is_busy(self) -> bool:
+        """Whether any lease or timer is running, or any task is due that a live worker can take."""
+        members = self.roster.alive()
+        return any(self.memory(tenant).schedule.is_busy(members) for tenant in self.tenants())

@@ -1,0 +1,224 @@
+"""Reads what is and what was: runs, tasks, events, results and logs."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from agenttrace.graph.attention import asks_operator, lacks_worker
+from agenttrace.graph.blobs import INLINE, Blobs
+from agenttrace.graph.database import Row
+from agenttrace.graph.errors import Conflict, NotFound, Refused
+from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
+from agenttrace.graph.records import Member, Route, Standing, present
+from agenttrace.graph.replay import Replay
+from agenttrace.graph.states import CLAIMED_FROM, RunState, TaskState
+from agenttrace.graph.views import (
+    AttemptView,
+    Attention,
+    Event,
+    EventPage,
+    RunPage,
+    RunStatus,
+    RunSummary,
+    TaskPage,
+    TaskView,
+)
+
+MAX_ATTENTION = 20
+EVENTS_A_READ = 2000
+FAR_FUTURE_MS = 2**53
+
+
+class LogPiece(NamedTuple):
+    content: bytes
+    attempt: int
+    is_last: bool
+    """The attempt has ended, and nothing follows this piece."""
+
+
+class History:
+    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
+        self.graph = graph
+        self.blobs = blobs
+
+    def runs(self, state: RunState | None, after: str | None, limit: int) -> RunPage:
+        created, _, key = (after or str(FAR_FUTURE_MS)).partition("-")
+        rows = self.graph.read(
+            "runs",
+            wanted=[state] if state else list(RunState),
+            before=int(created),
+            before_key=key,
+            limit=limit,
+        )
+        runs = [RunRecord.model_validate(row["run"]) for row in rows]
+        cursor = f"{runs[-1].created}-{runs[-1].key}" if len(runs) == limit else None
+        return RunPage(runs=[RunSummary(**_summary(run)) for run in runs], next=cursor)
+
+    def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
+        run = self.graph.run(run_id)
+        attention = [] if run.cancel else self._asking_operator(run)
+        if run.state == RunState.RUNNING and not run.cancel:
+            attention = self._lacking_workers(run, members()) + attention
+        return RunStatus(**_summary(run), attention=attention[:MAX_ATTENTION])
+
+    def status_at(self, run_id: str, seq: int) -> RunStatus:
+        run = self.graph.run(run_id)
+        past = self._replay(run, seq)
+        assert past.last
+        then = {
+            "state": past.state,
+            "seq": seq,
+            "counts": past.counts,
+            "cancelling": past.cancel_requested and past.state is not RunState.CANCELLED,
+            "updated": past.last.at,
+        }
+        attention = [
+            Attention(
+                task=task.id,
+                state=task.state,
+                attempt=len(task.attempts),
+                reason=task.reason or "waits for approval",
+                next=[],
+            )
+            for task in past.tasks.values()
+            if task.state in (TaskState.HELD, TaskState.UNCERTAIN, TaskState.FAILED)
+        ]
+        return RunStatus(**_summary(run) | then, attention=attention[:MAX_ATTENTION])
+
+    def tasks(
+        self, run_id: str, state: TaskState | None, after: int, limit: int, at: int | None = None
+    ) -> TaskPage:
+        run = self.graph.run(run_id)
+        wanted = [state] if state else list(TaskState)
+        if at is None:
+            rows = self.graph.read("tasks", run=run.key, wanted=wanted, after=after, limit=limit)
+            found = {row["task"]["position"]: _task_view(row) for row in rows}
+        else:
+            past = self._replay(run, at)
+            found = {past.positions[t.id]: t for t in past.tasks.values() if t.state in wanted}
+        page = sorted(position for position in found if position > after)[:limit]
+        return TaskPage(
+            tasks=[found[position] for position in page],
+            next=page[-1] if len(page) == limit else None,
+        )
+
+    def task(self, run_id: str, task_id: str) -> TaskView:
+        return _task_view(self._task_row(run_id, task_id))
+
+    def result(self, run_id: str, task_id: str) -> bytes:
+        """A verified task's result, as JSON."""
+        row = self._task_row(run_id, task_id)
+        if (state := row["task"]["state"]) != TaskState.VERIFIED:
+            raise Conflict(f"Task {task_id} is {state}, so it has no verified result.")
+        return self._json(max(row["attempts"], key=lambda a: a["number"]).get("result"))
+
+    def results_for(self, task_key: str) -> dict[str, str | None]:
+        """References to the results of a task's prerequisites."""
+        return {row["task"]: row["result"] for row in self.graph.read("results", task=task_key)}
+
+    def log(
+        self,
+        run_id: str,
+        task_id: str,
+        number: int | None,
+        check: int | None,
+        offset: int,
+        limit: int,
+    ) -> LogPiece:
+        row = self._task_row(run_id, task_id)
+        attempts = {attempt["number"]: attempt for attempt in row["attempts"]}
+        if number is None and not attempts:
+            return LogPiece(b"", 0, is_last=True)
+        if (number := number or len(attempts)) not in attempts:
+            raise NotFound(f"Task {task_id} has no attempt {number}; it has had {len(attempts)}.")
+        stored = attempts[number].get("log")
+        if check:
+            checks = _task_view(row).attempts[number - 1].checks
+            if check > len(checks):
+                raise NotFound(f"Attempt {number} of task {task_id} has no check {check}.")
+            stored = checks[check - 1].log or INLINE
+        live = row["task"]["key"], number
+        with self.blobs.open(stored) if stored else self.blobs.open_live(*live) as log:
+            log.seek(offset)
+            content = log.read(limit)
+        return LogPiece(content, number, "outcome" in attempts[number] and len(content) < limit)
+
+    def events(self, run_id: str, after: int, limit: int) -> EventPage:
+        run = self.graph.run(run_id)
+        until = min(run.seq, after + limit)
+        events = list(self.events_between(run, after, until))
+        return EventPage(events=events, next=until if until < run.seq else None)
+
+    def events_between(self, run: RunRecord, after: int, until: int) -> Iterator[Event]:
+        for start in range(after, until, EVENTS_A_READ):
+            stop = min(start + EVENTS_A_READ, until)
+            for row in self.graph.read("events", uid=run.uid, after=start, until=stop):
+                yield Event.model_validate(row | {"detail": json.loads(row["detail"] or "null")})
+
+    def _replay(self, run: RunRecord, seq: int) -> Replay:
+        if not 1 <= seq <= run.seq:
+            raise Refused(f"Run {run.id} has events 1 to {run.seq}, so there is no event {seq}.")
+        return Replay.of(self.events_between(run, 0, seq))
+
+    def _json(self, reference: str | None) -> bytes:
+        return self.blobs.get(reference) if reference else b"null"
+
+    def _task_row(self, run_id: str, task_id: str) -> Row:
+        run = self.graph.run(run_id)
+        for row in self.graph.read("task", task=run.task_key(task_id)):
+            return row
+        raise run.no_such_task(task_id)
+
+    def _asking_operator(self, run: RunRecord) -> list[Attention]:
+        states = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED)
+        queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
+        found = self._queued(queues, MAX_ATTENTION)
+        attention = [asks_operator(run.id, task) for _, task in found[:MAX_ATTENTION]]
+        for item in attention:
+            if item.attempt:
+                [row] = self.graph.read("task", task=run.task_key(item.task))
+                item.excerpt = _task_view(row).attempts[-1].excerpt or ""
+        return attention
+
+    def _lacking_workers(self, run: RunRecord, members: Sequence[Member]) -> list[Attention]:
+        unserved = {}
+        for lane in self.graph.read("lanes", run=run.key):
+            route = Route.model_validate_json(lane["route"])
+            for role, state in CLAIMED_FROM.items():
+                if run.count_by_state[state] and not any(m.serves(role, route) for m in members):
+                    unserved[f"{lane['key']}:{state}"] = role, route
+        return [
+            lacks_worker(run.id, task, *unserved[queue], members)
+            for queue, task in self._queued(list(unserved), limit=1)
+        ]
+
+    def _queued(self, queues: list[str], limit: int) -> list[tuple[str, Standing]]:
+        rows = self.graph.read("queued", queues=queues, limit=limit) if queues else []
+        return [
+            (row["queue"], Standing.model_validate(present(task)))
+            for row in rows
+            for task in row["tasks"]
+        ]
+
+
+def _summary(run: RunRecord) -> dict[str, Any]:
+    cancelling = run.cancel and run.state != RunState.CANCELLED
+    return dict(run) | {"counts": run.count_by_state, "cancelling": cancelling}
+
+
+def _task_view(row: Row) -> TaskView:
+    spec = json.loads(row["task"]["spec"])
+    checks = {
+        verification["attempt"]: json.loads(verification["checks"] or "[]")
+        for verification in sorted(row["verifications"], key=lambda v: v["at"])
+    }
+    return TaskView(
+        **present(row["task"]),
+        title=spec.get("title") or spec["id"],
+        needs=spec.get("needs", []),
+        effect=spec["effect"],
+        attempts=[
+            AttemptView(**attempt, checks=checks.get(attempt["number"], []))
+            for attempt in sorted(row["attempts"], key=lambda attempt: attempt["number"])
+        ],
+    )

@@ -1,0 +1,73 @@
+"""A tenant's graph, and how its runs and tasks are found."""
+
+from typing import Any
+
+from pydantic import Json
+
+from agenttrace.graph.database import Database, Graph, Row
+from agenttrace.graph.errors import NotFound
+from agenttrace.graph.keys import key_of
+from agenttrace.graph.model import Model
+from agenttrace.graph.states import RunState, TaskState
+
+GRAPH_PREFIX = "agenttrace."
+
+# A Run stores its counts as one list, in this order. That is part of the stored format.
+COUNTED_STATES = list(TaskState)
+
+
+class RunRecord(Model):
+    key: str
+    uid: str
+    id: str
+    name: str
+    goal: str
+    workspace: str
+    params: Json[dict[str, str]]
+    fingerprint: str
+    state: str
+    seq: int
+    loaded: int
+    counts: list[int]
+    pause: bool
+    cancel: bool
+    created: int
+    updated: int
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in RunState
+
+    @property
+    def count_by_state(self) -> dict[TaskState, int]:
+        return dict(zip(COUNTED_STATES, self.counts, strict=True))
+
+    def task_key(self, task_id: str) -> str:
+        return key_of(self.uid, task_id)
+
+    def no_such_task(self, task_id: str) -> NotFound:
+        return NotFound(
+            f"Run {self.id} has no task {task_id!r}. `agenttrace tasks {self.id}` lists them."
+        )
+
+
+class TenantGraph(Graph):
+    def __init__(self, database: Database, tenant: str) -> None:
+        super().__init__(database, GRAPH_PREFIX + tenant)
+        self.tenant = tenant
+
+    def record(self, query: str, /, *, run: str, actor: str, **params: Any) -> list[Row]:
+        """A write that makes events in one run."""
+        return self.write(
+            query, run=run, actor=actor, actor_key=key_of(actor), states=COUNTED_STATES, **params
+        )
+
+    def find_run(self, run_id: str) -> RunRecord | None:
+        rows = self.read("run", run=key_of(run_id))
+        return RunRecord.model_validate(rows[0]["run"]) if rows else None
+
+    def run(self, run_id: str) -> RunRecord:
+        run = self.find_run(run_id)
+        if run is None or not run.is_active:
+            raise NotFound(f"There is no run {run_id!r}. `agenttrace runs` lists them.")
+        return run

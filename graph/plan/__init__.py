@@ -1,0 +1,1 @@
+"""Plans: their models, how they are read, and what makes one valid."""

@@ -1,0 +1,221 @@
+"""A plan as its author wrote it. `validation` holds the rules that span tasks."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from agenttrace.graph.model import Model
+from agenttrace.graph.plan.fields import (
+    Command,
+    Duration,
+    FilledText,
+    Id,
+    JsonObject,
+    Names,
+    Paths,
+    Pool,
+    Text,
+    VariableName,
+    as_list,
+    is_null,
+)
+from agenttrace.graph.states import Effect
+
+DEFAULT_POOL = "default"
+DEFAULT_CHECK_TIMEOUT = 600.0
+MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
+
+
+class PlanModel(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        # `id: null` is the text that it looks like.
+        return {k: v for k, v in data.items() if not is_null(v) or (k == "id" and v)}
+
+
+class Step(PlanModel):
+    """Something that a worker can run: a command, or a tool with its arguments."""
+
+    run: Command | None = None
+    """A string for `sh -c`, or a list of arguments."""
+    tool: FilledText | None = None
+    """The name of a registered Python tool."""
+    args: JsonObject = Field(default_factory=dict)
+    """The tool's arguments."""
+
+    def _needs_one_of(self, *kinds: str) -> None:
+        if sum(getattr(self, kind) is not None for kind in kinds) != 1:
+            raise ValueError(f"needs exactly one of {', '.join(kinds)}")
+
+    def _only_beside(self, **owners: str) -> None:
+        for field, owner in owners.items():
+            if field in self.model_fields_set and getattr(self, owner) is None:
+                raise ValueError(f"`{field}` only has a meaning beside `{owner}`")
+
+
+class Check(Step):
+    """Something that the verifier observes for itself."""
+
+    junit: FilledText | None = None
+    """A JUnit report that `run` must write afresh, with no failure."""
+    min_tests: int = Field(default=1, ge=0)
+    """How many tests in that report must have run."""
+    file: FilledText | None = None
+    """A file that must exist."""
+    contains: Text | None = None
+    sha256: Text | None = None
+    result: JsonObject | None = None
+    """A JSON Schema that the task's result must fit."""
+    timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_a_digest(cls, digest: str) -> str:
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
+            raise ValueError("must be 64 hexadecimal digits")
+        return digest.lower()
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        self._needs_one_of("run", "file", "result", "tool")
+        self._only_beside(
+            args="tool", junit="run", min_tests="junit", contains="file", sha256="file"
+        )
+        return self
+
+
+class Probe(Step):
+    """Asks the outside world whether an effect happened. It answers `done` or `absent`."""
+
+    after: Duration = 0.0
+    """How long after the attempt ended to ask."""
+    timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        self._needs_one_of("run", "tool")
+        self._only_beside(args="tool")
+        return self
+
+
+def _text_means_run(value: Any) -> Any:
+    return {"run": value} if isinstance(value, str) else value
+
+
+def _checks(value: Any) -> Any:
+    return [_text_means_run(check) for check in as_list(value)]
+
+
+def _blank_means_empty(value: Any) -> Any:
+    return "" if value is None else value
+
+
+def _blank_means_required(value: Any) -> Any:
+    return None if is_null(value) else value
+
+
+class TaskOptions(PlanModel):
+    """The task fields that a plan's `defaults` may set."""
+
+    title: Text | None = None
+    effect: Effect | None = None
+    """`none` only reads, `idempotent` is safe to repeat, and `external` is not."""
+    reconcile: Annotated[
+        Probe | None, BeforeValidator(_text_means_run, json_schema_input_type=Probe | str | None)
+    ] = None
+    verify: Annotated[
+        list[Check],
+        BeforeValidator(_checks, json_schema_input_type=list[Check | str] | Check | str),
+    ] = Field(default_factory=list)
+    """Checks, in order. All must pass."""
+    inputs: Paths = Field(default_factory=list)
+    """Files that the task reads, hashed as evidence."""
+    outputs: Paths = Field(default_factory=list)
+    """Files that the task must leave, hashed as evidence."""
+    protect: Paths = Field(default_factory=list)
+    """Files that the task must leave unchanged."""
+    retries: int = Field(default=0, ge=0, le=1_000_000)
+    """Further tries after a failure."""
+    backoff: Duration = 1.0
+    """The delay before the first retry. It doubles, up to five minutes."""
+    timeout: Annotated[Duration, Field(gt=0)] | None = None
+    """The limit for one attempt."""
+    lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
+    """How long a silent worker keeps the task."""
+    priority: int = Field(default=0, ge=-(10**9), le=10**9)
+    """Higher goes first."""
+    pool: Pool = DEFAULT_POOL
+    uses: Names = Field(default_factory=list)
+    """Resources that the task holds."""
+    approval: bool = False
+    """Wait for an operator before starting."""
+    env: dict[VariableName, Annotated[Text, BeforeValidator(_blank_means_empty)]] = Field(
+        default_factory=dict
+    )
+    cwd: FilledText | None = None
+    """A folder inside the workspace."""
+
+
+class Task(TaskOptions, Step):
+    id: Id
+    needs: Names = Field(default_factory=list)
+    """The tasks that must be verified first."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        self._needs_one_of("run", "tool")
+        self._only_beside(args="tool")
+        return self
+
+
+class Resource(PlanModel):
+    capacity: int = Field(ge=1, le=1_000_000)
+    """How many tasks may hold it at once."""
+
+
+def _number_means_capacity(value: Any) -> Any:
+    return value if isinstance(value, dict | Resource) else {"capacity": value}
+
+
+class Plan(PlanModel):
+    name: FilledText = Field(default="plan", max_length=200)
+    goal: Text = Field(default="", max_length=10_000)
+    workspace: FilledText | None = None
+    """Where commands run, relative to the plan's file."""
+    params: dict[Text, Annotated[Text | None, BeforeValidator(_blank_means_required)]] = Field(
+        default_factory=dict
+    )
+    """Each parameter's default. Null means that it is required."""
+    resources: dict[
+        Id,
+        Annotated[
+            Resource, BeforeValidator(_number_means_capacity, json_schema_input_type=Resource | int)
+        ],
+    ] = Field(default_factory=dict)
+    defaults: TaskOptions = Field(default_factory=TaskOptions)
+    tasks: list[Task] = Field(min_length=1)
+
+    @field_validator("params")
+    @classmethod
+    def _names_fit_variables(cls, params: dict[str, str | None]) -> dict[str, str | None]:
+        seen: dict[str, str] = {}
+        for name in params:
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+                raise ValueError(f"{name!r} is no parameter name; use A-Z, a-z, 0-9, '_' and '-'")
+            if (twin := seen.setdefault(param_variable(name), name)) != name:
+                raise ValueError(f"{twin!r} and {name!r} would both be {param_variable(name)}")
+        return params
+
+    def as_written(self) -> dict[str, Any]:
+        """JSON data that leaves out what the author left out, so `defaults` still apply."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def param_variable(name: str) -> str:
+    return "AGENTTRACE_PARAM_" + name.upper().replace("-", "_")

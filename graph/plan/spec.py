@@ -1,0 +1,113 @@
+"""What is stored of a plan: each task with its defaults, effect and parameters settled."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from wcmatch import glob
+
+from agenttrace.graph.errors import Fault, PlanError, Refused
+from agenttrace.graph.plan.fields import check_id
+from agenttrace.graph.plan.models import Plan, Task
+from agenttrace.graph.plan.tools import Catalog
+from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
+from agenttrace.graph.states import Effect
+
+DEFAULT_LEASE_SECONDS = 10.0
+EXTERNAL_LEASE_SECONDS = 60.0  # interrupting an effect is costly, so it rides out longer outages
+
+
+def check_run_id(run_id: str) -> str:
+    try:
+        return check_id(run_id)
+    except ValueError as error:
+        raise Refused(f"Bad run id: {error}.") from None
+
+
+def advice(plan: Plan, catalog: Catalog) -> list[str]:
+    """What the author of a valid plan should know."""
+    unsaid = [task.id for task in plan.tasks if effect_of(task, plan, catalog) is None]
+    if not unsaid:
+        return []
+    names = ", ".join(unsaid[:10]) + (f" and {len(unsaid) - 10} more" if len(unsaid) > 10 else "")
+    return [
+        f"These tasks are `external` only by default: {names}. If one is interrupted by a crash, "
+        "it is not repeated: unless a `reconcile` probe can tell, it is `uncertain` until you say "
+        "whether its effect happened. Set `effect: idempotent` on those that are safe to repeat."
+    ]
+
+
+def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
+    declared = ", ".join(plan.params) or "none"
+    faults = [
+        Fault(f"unknown parameter {name!r}; the plan declares {declared}")
+        for name in given
+        if name not in plan.params
+    ]
+    values = {**plan.params, **given}
+    faults += [
+        Fault(f"the parameter {name!r} is required; pass --param {name}=VALUE")
+        for name, value in values.items()
+        if value is None
+    ]
+    if faults:
+        raise PlanError(faults)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def effect_of(task: Task, plan: Plan, catalog: Catalog) -> Effect | None:
+    """None if nobody says, which counts as `external`."""
+    tools_own = catalog[task.tool].effect if task.tool else None
+    return task.effect or tools_own or plan.defaults.effect
+
+
+def settle_task(task: Task, plan: Plan, params: Mapping[str, str], catalog: Catalog) -> Task:
+    defaults = plan.defaults
+    changes: dict[str, Any] = {
+        name: getattr(defaults, name) for name in defaults.model_fields_set - task.model_fields_set
+    }
+    changes["effect"] = effect_of(task, plan, catalog) or Effect.EXTERNAL
+    if defaults.env:
+        changes["env"] = {**defaults.env, **task.env}
+    if defaults.protect:
+        changes["protect"] = [*defaults.protect, *task.protect]
+    settled = task.model_copy(update=changes)
+    if params:
+        _fill_paths(settled, params)
+    return settled
+
+
+def lease_seconds(task: Task) -> float:
+    external = task.effect is Effect.EXTERNAL
+    return task.lease or (EXTERNAL_LEASE_SECONDS if external else DEFAULT_LEASE_SECONDS)
+
+
+def is_checked(task: Task) -> bool:
+    return bool(task.verify or task.inputs or task.outputs or task.protect)
+
+
+def _fill_paths(task: Task, params: Mapping[str, str]) -> None:
+    def fill(path: str, quote: Callable[[str], str] = str) -> str:
+        return PARAM_REFERENCE.sub(lambda reference: quote(params[reference[1]]), path)
+
+    def fill_pattern(pattern: str) -> str:
+        return fill(pattern, glob.escape) or "."
+
+    for field in ("inputs", "outputs", "protect"):
+        if patterns := getattr(task, field):
+            setattr(task, field, [fill_pattern(pattern) for pattern in patterns])
+    if task.verify:
+        task.verify = [
+            check.model_copy(
+                update={
+                    field: fill(path) or "."
+                    for field in ("file", "junit")
+                    if (path := getattr(check, field))
+                }
+            )
+            for check in task.verify
+        ]
+    if task.cwd:
+        task.cwd = fill(task.cwd) or "."
+        if leaves_workspace(task.cwd):
+            message = f"{task.cwd!r} is not a folder inside the workspace"
+            raise PlanError([Fault(message, f"task {task.id!r}, cwd")])

@@ -1,0 +1,263 @@
+"""Finds every fault of a plan at once.
+
+The rules that span tasks work on the data as written, so that one bad field hides no other fault.
+"""
+
+import difflib
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from agenttrace.graph.errors import Fault, PlanError
+from agenttrace.graph.model import Model
+from agenttrace.graph.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location
+from agenttrace.graph.plan.fields import as_list, as_names, as_text, is_null, typed
+from agenttrace.graph.plan.models import Check, Plan, Probe, Resource, Task, TaskOptions
+from agenttrace.graph.plan.tools import Catalog
+
+MAX_TASKS = 200_000
+MAX_CYCLES_SHOWN = 10
+MAX_NAME_COMPARISONS = 300_000  # keeps "did you mean" quick when a huge plan has many faults
+PARAM_REFERENCE = re.compile(r"\$\{([^}]*)\}")
+
+# What other tools call the same thing.
+SYNONYMS = {
+    "depends_on": "needs",
+    "dependencies": "needs",
+    "deps": "needs",
+    "after": "needs",
+    "command": "run",
+    "cmd": "run",
+    "script": "run",
+    "steps": "tasks",
+    "jobs": "tasks",
+    "name": "title",
+    "checks": "verify",
+}
+
+
+def validate_plan(document: Document, catalog: Catalog) -> Plan:
+    _check_limits(document)
+    inspection = _Inspection(document, catalog)
+    plan = inspection.run()
+    if plan is None or inspection.faults:
+        raise PlanError(dict.fromkeys(inspection.faults), document.name)
+    return plan
+
+
+def tools_named(document: Document) -> set[str]:
+    named = (step.get("tool") for _, step in _steps(document.data))
+    return {str(name) for name in named if isinstance(name, str) and not is_null(name)}
+
+
+def leaves_workspace(folder: str) -> bool:
+    return posixpath.normpath(folder).split("/")[0] in ("", "..")
+
+
+def _check_limits(document: Document) -> None:
+    def refuse(message: str) -> PlanError:
+        return PlanError([Fault(message, line=document.line_of(()))], document.name)
+
+    if not isinstance(document.data, dict):
+        raise refuse("a plan is a mapping with a `tasks` list; `agenttrace init` writes one")
+    if isinstance(tasks := document.data.get("tasks"), list) and len(tasks) > MAX_TASKS:
+        raise refuse(f"it has {len(tasks):,} tasks, and the limit is {MAX_TASKS:,}")
+    level: list[Any] = [document.data]
+    size = 0
+    for _ in range(MAX_DEPTH + 1):
+        values = [v for node in level for v in (node.values() if isinstance(node, dict) else node)]
+        size += sum(len(value) if isinstance(value, str) else 1 for value in values)
+        if size > MAX_PLAN_BYTES:
+            raise refuse(f"it expands to more than {MAX_PLAN_BYTES >> 20} MB")
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return
+    raise refuse(f"it is nested deeper than {MAX_DEPTH} levels")
+
+
+def _tasks(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
+    tasks = data.get("tasks") if isinstance(data, dict) else None
+    for index, task in enumerate(tasks if isinstance(tasks, list) else ()):
+        if isinstance(task, dict):
+            yield ("tasks", index), task
+
+
+def _steps(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
+    """The defaults and each task, with their checks and probes."""
+    owners = list(_tasks(data))
+    if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
+        owners.append((("defaults",), data["defaults"]))
+    for location, owner in owners:
+        yield location, owner
+        if isinstance(probe := owner.get("reconcile"), dict):
+            yield (*location, "reconcile"), probe
+        for index, check in enumerate(as_list(owner.get("verify", ()))):
+            if isinstance(check, dict):
+                yield (*location, "verify", index), check
+
+
+def _names(value: Any) -> list[str]:
+    return [] if is_null(value) else [name for name in as_names(value) if isinstance(name, str)]
+
+
+class _Inspection:
+    def __init__(self, document: Document, catalog: Catalog) -> None:
+        self.document = document
+        self.catalog = catalog
+        self.faults = list(document.faults)
+        self.comparisons = 0
+        self.validators: dict[str, Any] = {}
+        self.data = {
+            key: value
+            for key, value in document.data.items()
+            if not str(key).startswith(("x-", ".", "$schema"))
+        }
+
+    def run(self) -> Plan | None:
+        self._check_dependencies()
+        for location, step in _steps(self.data):
+            self._check_references(location, step)
+            if isinstance(step.get("tool"), str) and not is_null(step["tool"]):
+                self._check_tool(location, step)
+            if isinstance(step.get("result"), dict):
+                self._check_schema((*location, "result"), step["result"])
+        try:
+            return Plan.model_validate(self.data)
+        except ValidationError as error:
+            for details in error.errors(include_url=False):
+                self._add(details["loc"], self._explain(details))
+        return None
+
+    def _check_dependencies(self) -> None:
+        first: dict[str, Location] = {}
+        graph: dict[str, list[str]] = {}
+        for location, task in _tasks(self.data):
+            if not isinstance(name := as_text(task.get("id")), str):
+                continue
+            if first.setdefault(name, location) != location:
+                line = self.document.line_of((*first[name], "id"))
+                earlier = f"on line {line}" if line else f"as task {int(first[name][1]) + 1}"
+                self._add((*location, "id"), f"repeated id {name!r} (first {earlier})")
+            graph.setdefault(name, []).extend(_names(task.get("needs")))
+        for location, task in _tasks(self.data):
+            for index, name in enumerate(_names(task.get("needs"))):
+                if name not in first:
+                    self._unknown((*location, "needs", index), "dependency", name, first)
+        for cycle in _cycles(graph):
+            shown = cycle if len(cycle) <= 50 else [*cycle[:25], "...", *cycle[-25:]]
+            self._add((*first[cycle[0]], "needs"), f"dependency cycle: {' -> '.join(shown)}")
+
+    def _check_references(self, location: Location, step: dict[str, Any]) -> None:
+        for name in _names(step.get("uses")):
+            if name not in (declared := self._declared("resources")):
+                self._unknown((*location, "uses"), "resource", name, declared)
+        for field in step.keys() & {"inputs", "outputs", "protect", "cwd", "file", "junit"}:
+            for path in as_list(step[field]):
+                for name in PARAM_REFERENCE.findall(path) if isinstance(path, str) else ():
+                    if name not in (declared := self._declared("params")):
+                        self._unknown((*location, field), "parameter", name, declared)
+        if isinstance(cwd := step.get("cwd"), str) and cwd and leaves_workspace(cwd):
+            self._add((*location, "cwd"), f"{str(cwd)!r} is not a folder inside the workspace")
+
+    def _declared(self, section: str) -> Collection[str]:
+        declared = self.data.get(section)
+        return [str(name) for name in declared] if isinstance(declared, dict) else ()
+
+    def _check_tool(self, location: Location, step: dict[str, Any]) -> None:
+        from agenttrace.graph.plan import schemas  # slow to import, and most plans need none
+
+        name = str(step["tool"])
+        if name not in self.catalog:
+            advice = "" if self.catalog else "; name the file that defines it with --tools"
+            self._unknown((*location, "tool"), "tool", name, self.catalog, advice)
+            return
+        written = {} if is_null(step.get("args")) else step["args"]
+        if not isinstance(written, dict):
+            return
+        if name not in self.validators:
+            self.validators[name] = schemas.validator(self.catalog[name].parameters)
+        arguments, faults = schemas.read_arguments(written, self.validators[name])
+        if written:
+            step["args"] = arguments
+        for path, message in faults:
+            self._add((*location, "args", *path), f"wrong arguments for {name}: {message}")
+
+    def _check_schema(self, location: Location, schema: dict[str, Any]) -> None:
+        from agenttrace.graph.plan import schemas
+
+        if fault := schemas.schema_fault(typed(schema)):
+            self._add(location, fault)
+
+    def _explain(self, error: ErrorDetails) -> str:
+        match error["type"]:
+            case "extra_forbidden":
+                name, known = str(error["loc"][-1]), _fields_at(error["loc"][:-1])
+                if SYNONYMS.get(name) in known:
+                    return f"unknown field {name!r}; did you mean {SYNONYMS[name]!r}?"
+                return f"unknown field {name!r}{self._nearest(name, known)}"
+            case "missing":
+                return "is required"
+            case "too_short":
+                return "is empty"
+            case "model_type" | "dict_type":
+                return "must be a mapping of `name: value` lines"
+            case "string_type":
+                return "must be text; quote it if it holds ': ' or starts with '[' or '{'"
+            case "value_error":
+                return str(error["ctx"]["error"])
+        message = error["msg"].replace("Input should", "must").replace("String should", "must")
+        shown = f", not {str(error['input'])[:60]!r}" if isinstance(error["input"], str) else ""
+        return message.partition(", unable")[0] + shown
+
+    def _unknown(
+        self, location: Location, kind: str, name: str, known: Collection[str], advice: str = ""
+    ) -> None:
+        self._add(location, f"unknown {kind} {name!r}{self._nearest(name, known) or advice}")
+
+    def _nearest(self, name: str, known: Collection[str]) -> str:
+        self.comparisons += len(known)
+        if self.comparisons > MAX_NAME_COMPARISONS:
+            return ""
+        folded = {other.casefold(): other for other in known}
+        near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
+        return f"; did you mean {folded[near[0]]!r}?" if near else ""
+
+    def _add(self, location: Location, message: str) -> None:
+        owner, inner = "", location
+        if len(location) > 1 and location[0] == "tasks" and isinstance(location[1], int):
+            task = as_list(self.data["tasks"])[location[1]]
+            name = as_text(task.get("id")) if isinstance(task, dict) else None
+            named = name and isinstance(name, str)
+            owner = f"task {str(name)[:200]!r}" if named else f"task {location[1] + 1}"
+            inner = location[2:]
+        field = ".".join(step for step in inner if isinstance(step, str) and step != "[key]")
+        where = ", ".join(filter(None, (owner, field)))
+        self.faults.append(Fault(message, where, self.document.line_of(location)))
+
+
+def _fields_at(location: Location) -> Collection[str]:
+    models: dict[str, type[Model]] = {
+        "verify": Check,
+        "reconcile": Probe,
+        "resources": Resource,
+        "defaults": TaskOptions,
+        "tasks": Task,
+    }
+    inside = [models[step] for step in location if isinstance(step, str) and step in models]
+    return (inside[-1] if inside else Plan).model_fields
+
+
+def _cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:
+    """Each cycle as a path in which every task needs the next."""
+    for _ in range(MAX_CYCLES_SHOWN):
+        try:
+            TopologicalSorter(graph).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        yield cycle
+        graph[cycle[0]] = [name for name in graph[cycle[0]] if name != cycle[1]]

@@ -1,0 +1,51 @@
+// Starts an attempt at each named task that may start. One write is atomic, so of any number of
+// racers exactly one finds the task ready.
+//> named
+WHERE r.state = 'running' AND NOT r.cancel
+  // Ready, and not waiting out a backoff.
+  AND t.queue = t.lane + ':ready'
+  AND t.unmet = 0
+  // An effect is never tried again without a permit that names the last attempt. Raising
+  // t.attempts below uses the permit up.
+  AND (t.effect <> 'external' OR t.attempts = 0 OR t.permit = t.attempts)
+WITH r, now, collect({task: t, resources: [(t)-[:USES]->(resource) | resource]}) AS candidates
+// Each winner counts against the capacity that is left for the candidates after it.
+WITH r, now, reduce(won = [], c IN [c IN candidates WHERE size(c.resources) > 0] |
+  CASE WHEN all(resource IN c.resources WHERE outdegree(resource, 'HELD_BY')
+    + size([w IN won WHERE resource IN w.resources]) < resource.capacity)
+  THEN won + [c] ELSE won END) + [c IN candidates WHERE size(c.resources) = 0] AS winners
+WHERE size(winners) > 0
+MERGE (g:Agent {key: $actor_key}) ON CREATE SET g.name = $actor
+WITH r, now, g, winners
+UNWIND winners AS winner
+WITH r, now, g, winner.task AS t, winner.resources AS resources
+SET t.attempts = t.attempts + 1, t.fence = t.fence + 1, t.reason = null
+WITH r, now, g, t, resources
+CREATE (t)-[:HAS_ATTEMPT]->(:Attempt {
+    id: r.id + '/' + t.id + '#' + toString(t.attempts), number: t.attempts, fence: t.fence,
+    lease: $lease, agent: $actor, started: now,
+    permit: CASE WHEN t.permit = t.attempts - 1 THEN t.permit_from END
+  })-[:BY]->(g),
+  (d:Decision {
+    id: r.id + '/' + t.id + '!' + toString(t.seq), kind: 'start', choice: 'running',
+    attempt: t.attempts, actor: $actor, at: now
+  })-[:ABOUT]->(t)
+FOREACH (resource IN resources | CREATE (resource)-[:HELD_BY]->(t))
+WITH r, now, collect({task: t, decision: d}) AS starts
+// The Decision is bound to the very Verifications that let the task start.
+CALL {
+  WITH starts
+  UNWIND starts AS begun
+  WITH begun.task AS t, begun.decision AS d
+  MATCH (t)-[:DEPENDS_ON]->(p)
+  WITH d, p
+  MATCH (p)-[:HAS_ATTEMPT]->()<-[:CHECKED]-(v) WHERE v.id = p.verification
+  CREATE (d)-[:BASED_ON]->(v)
+  RETURN count(v) AS bound
+}
+WITH r, now,
+  [begun IN starts | {task: begun.task, to: 'running', kind: 'started', lease: $lease}] AS moves
+//> record
+UNWIND moves AS move
+WITH r, now, move.task AS t
+//> claimed

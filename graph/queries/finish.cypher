@@ -1,0 +1,23 @@
+// Ends attempts with what the executor saw. Only a task with nothing to check is verified here.
+//> fenced
+  AND t.state = 'running'
+WITH r, now, t, item
+//> attempt
+WITH r, now, t, item, a
+MATCH (a)-[:BY]->(g)
+SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,
+  a.exit_code = item.exit_code
+//> failure
+//> verification
+WITH r, now, collect({
+  task: t, kind: 'finished', outcome: item.outcome, note: item.failure.message,
+  to: CASE
+    WHEN item.outcome <> 'succeeded' THEN 'recovering'
+    WHEN t.checked THEN 'verifying'
+    ELSE 'verified'
+  END
+}) AS moves
+//> unblock
+//> record
+//> release
+RETURN [move IN moves WHERE move.task.key IN $keys | move.task.key] AS tasks

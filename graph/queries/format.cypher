@@ -1,0 +1,3 @@
+// The version of the format that this graph is stored in.
+MATCH (f:Format)
+RETURN f.version AS version

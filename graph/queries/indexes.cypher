@@ -1,0 +1,7 @@
+// Indexes hold only keys that we made, and numbers. Constraints can crash the server, so there
+// are none.
+CREATE INDEX FOR (r:Run) ON (r.key, r.state);
+CREATE INDEX FOR (t:Task) ON (t.key, t.queue, t.alarm);
+CREATE INDEX FOR (e:Event) ON (e.run, e.seq);
+CREATE INDEX FOR (resource:Resource) ON (resource.key);
+CREATE INDEX FOR (g:Agent) ON (g.key)

@@ -1,0 +1,31 @@
+// Carries out item, a ruling on the task t: the Decision, its evidence and the move, in one write.
+// Takes r, now, t and item.
+CREATE (d:Decision {
+  id: r.id + '/' + t.id + '!' + toString(t.seq), kind: item.kind, choice: item.to,
+  reason: item.reason, observed: item.observed, actor: $actor, at: now
+})-[:ABOUT]->(t)
+SET t.reason = item.reason, t.asks = item.asks, t.decided_by = $request,
+  t.permit = CASE WHEN item.permit IS NULL THEN t.permit ELSE t.attempts END,
+  t.permit_from = coalesce(item.permit, t.permit_from)
+SET t += item.changes
+WITH r, now, collect({task: t, decision: d, item: item}) AS rulings
+CALL {
+  WITH r, now, rulings
+  UNWIND rulings AS ruling
+  WITH r, now, ruling.task AS t, ruling.decision AS d, ruling.item AS item
+  //> attempt
+  SET a.reconciled = CASE WHEN item.to = 'verifying' THEN true ELSE a.reconciled END
+  //> failure
+  CREATE (d)-[:BASED_ON]->(a)
+  WITH d, a
+  MATCH (a)-[:CAUSED|CHECKED]-(evidence)
+  CREATE (d)-[:BASED_ON]->(evidence)
+  RETURN count(d) AS bound
+}
+WITH r, now, [ruling IN rulings | {
+  task: ruling.task, to: ruling.item.to, kind: ruling.item.kind, delay: ruling.item.delay_ms,
+  note: ruling.item.reason
+}] AS moves
+//> record
+//> release
+RETURN [move IN moves | move.task.key] AS tasks

@@ -1,0 +1,37 @@
+// Moves tasks, writes one numbered Event for each move, and settles the run's counts and state.
+// Takes and leaves r, now and moves: maps of {task, to, kind}, and optionally lease, delay,
+// outcome, note and detail. With no moves, the query ends here without rows.
+WITH r, now, moves WHERE size(moves) > 0
+UNWIND range(0, size(moves) - 1) AS i
+WITH r, now, r.seq + i + 1 AS seq, moves[i] AS move
+WITH r, now, seq, move, move.task AS t
+WITH r, now, seq, move, t, t.state AS was,
+  CASE
+    WHEN r.cancel AND move.to <> 'verified' THEN 'cancelled'
+    WHEN move.to <> 'ready' THEN move.to
+    WHEN t.unmet > 0 THEN 'waiting'
+    WHEN t.asks IS NOT NULL THEN 'held'
+    ELSE 'ready'
+  END AS to
+WITH r, now, seq, move, t, was, to, to IN ['ready', 'verifying', 'recovering'] AS due
+SET t.state = to, t.seq = seq, t.lease = move.lease,
+  t.lapses = CASE WHEN to = was THEN t.lapses END,
+  t.alarm = CASE
+    WHEN move.lease IS NOT NULL THEN now + t.lease_ms
+    WHEN due AND move.delay > 0 THEN now + move.delay
+  END,
+  t.queue = CASE
+    WHEN to IN ['held', 'uncertain', 'failed'] THEN r.uid + ':' + to
+    WHEN due AND coalesce(move.delay, 0) = 0 THEN t.lane + ':' + to
+  END
+CREATE (:Event {
+  run: r.uid, seq: seq, kind: move.kind, task: t.id, was: was, to: to, attempt: t.attempts,
+  outcome: move.outcome, note: move.note, detail: move.detail, actor: $actor, at: now
+})-[:ABOUT]->(t)
+WITH r, now, collect({task: t, to: to}) AS moves, collect(was) AS left, collect(to) AS entered
+SET r.seq = r.seq + size(moves), r.updated = now,
+  r.counts = [i IN range(0, size($states) - 1) | r.counts[i]
+    + size([state IN entered WHERE state = $states[i]])
+    - size([state IN left WHERE state = $states[i]])]
+WITH r, now, moves
+//> run_state

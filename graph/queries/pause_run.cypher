@@ -1,0 +1,6 @@
+// Pauses or resumes an unfinished run. Attempts that are under way go on to their verdicts.
+MATCH (r:Run {key: $run}) WHERE r.state IN ['running', 'paused', 'blocked'] AND NOT r.cancel
+SET r.pause = $pause
+WITH r, timestamp() AS now, [] AS moves
+//> run_state
+RETURN r.state AS state

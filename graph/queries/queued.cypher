@@ -1,0 +1,10 @@
+// The first tasks in each of some queues.
+UNWIND $queues AS queue
+CALL {
+  WITH queue
+  MATCH (t:Task {queue: queue})
+  WITH t ORDER BY t.position LIMIT $limit
+  RETURN collect(t {.key, .id, .state, .seq, .spec, .effect, .attempts, .asks, .reason, .permit,
+    .decided_by}) AS tasks
+}
+RETURN queue, tasks

@@ -1,0 +1,4 @@
+// Carries out the recovery pool's rulings.
+//> fenced
+  AND t.state = 'recovering'
+//> decide

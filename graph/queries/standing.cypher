@@ -1,0 +1,5 @@
+// What an operator's command needs to know of each named task.
+UNWIND $keys AS key
+MATCH (t:Task {key: key})
+RETURN t {.key, .id, .state, .seq, .spec, .effect, .attempts, .asks, .reason, .permit,
+  .decided_by} AS task

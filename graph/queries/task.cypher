@@ -1,0 +1,4 @@
+// One task.
+MATCH (t:Task {key: $task})
+WITH t
+//> task_view

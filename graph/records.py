@@ -1,0 +1,195 @@
+"""What workers and coordinators exchange with the store."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, Json
+
+from agenttrace.graph.keys import digest_of, key_of
+from agenttrace.graph.model import Model
+from agenttrace.graph.plan.models import Task
+from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.graph.states import Category, Outcome, Permit, Role, TaskState
+from agenttrace.graph.views import CheckView
+
+type Question = Literal["start", "repeat"]
+
+
+class Lease(Model):
+    """One worker's hold on some tasks of a run. Its id is made before the claim is sent."""
+
+    id: str
+    tenant: str
+    run: str
+    tasks: list[str]
+    actor: str
+
+
+class RunContext(Model):
+    id: str
+    uid: str
+    workspace: str
+    params: Json[dict[str, str]]
+
+
+class AttemptRecord(Model):
+    number: int
+    outcome: Outcome | None = None
+    result: str | None = None
+    inputs: str | None = None
+    category: Category | None = None
+    error: str = ""
+    reconciled: bool = False
+    """Somebody has already said that its effect is done, and it went on to verification."""
+    ended_ms_ago: int = 0
+
+
+class Claim(Model):
+    """A task that a worker holds, with its latest attempt."""
+
+    run: RunContext
+    attempt: AttemptRecord
+    key: str
+    id: str
+    spec: Json[Task]
+    fence: int
+    generation: int
+    lease_ms: int
+    checked: bool
+    own_retries: bool = False
+    failures: int = 0
+    interruptions: int = 0
+    lapses: int = 0
+    """How many workers were lost in the present phase."""
+    input_changes: int = 0
+    baseline: str | None = None
+    checkpoint: str | None = None
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest_of([self.run.uid, self.id, self.generation])[:32]
+
+
+class Failure(Model):
+    category: Category
+    message: str
+    excerpt: str = ""
+
+
+class Snapshot(Model):
+    """References to the digests of a task's files, taken before its tool starts."""
+
+    task: str
+    inputs: str | None = None
+    baseline: str | None = None
+
+
+class Report(Model):
+    """How an attempt ended, as the executor saw it."""
+
+    task: str
+    outcome: Outcome
+    result: str | None = None
+    log: str | None = None
+    exit_code: int | None = None
+    failure: Failure | None = None
+
+
+class Verdict(Model):
+    task: str
+    checks: list[CheckView] = Field(default_factory=list)
+    inputs: str | None = None
+    outputs: str | None = None
+    failure: Failure | None = None
+
+
+class Ruling(Model):
+    """What should happen to a task next, and why. It is stored as a Decision."""
+
+    task: str
+    kind: str
+    to: TaskState
+    reason: str
+    observed: str | None = None
+    delay_ms: int = 0
+    permit: Permit | None = None
+    asks: Question | None = None
+    failure: Failure | None = None
+    changes: dict[str, int | None] = Field(default_factory=dict)
+    """New values for the task's counters."""
+    seen: int | None = None
+    """For an operator's ruling: the task's last event when it was read."""
+
+
+class Standing(Model):
+    """Where a task stands, as far as an operator's command cares."""
+
+    key: str
+    id: str
+    state: TaskState
+    seq: int
+    spec: Json[Task]
+    attempts: int
+    asks: Question | None = None
+    reason: str = ""
+    permit: int | None = None
+    decided_by: str | None = None
+
+
+class Route(Model):
+    """What the tasks of one lane need of a worker. Within a lane, any task can go to any."""
+
+    pool: str
+    tools: dict[Role, list[str]]
+    uses: list[str]
+
+
+class DueTask(NamedTuple):
+    key: str
+    id: str
+    fence: int
+    priority: int
+
+
+class DueLane(Model):
+    run: str
+    run_id: str
+    in_flight: int
+    updated: int
+    role: Role
+    route: Json[Route]
+    tasks: list[DueTask]
+
+
+class Alarm(Model):
+    run: str
+    task: str
+    lease: str | None
+    lease_ms: int
+    in_ms: int
+
+
+class Member(Model):
+    """A worker or a coordinator."""
+
+    name: str
+    role: Role | Literal["coordinator"]
+    host: str
+    pid: int
+    pool: str = ""
+    slots: int = 0
+    tools: dict[str, ToolSpec] = Field(default_factory=dict)
+
+    @property
+    def queue(self) -> str:
+        """Workers with other tools get another queue, so no message reaches one that lacks its."""
+        toolset = f".{key_of(*sorted(self.tools))[:8]}" if self.tools else ""
+        return f"{self.role}.{self.pool}{toolset}"
+
+    def serves(self, role: Role, route: Route) -> bool:
+        in_pool = self.role == role and self.pool == route.pool
+        return in_pool and all(name in self.tools for name in route.tools[role])
+
+
+def present(properties: dict[str, Any]) -> dict[str, Any]:
+    """The graph stores no nulls, so a missing property takes the model's default."""
+    return {name: value for name, value in properties.items() if value is not None}

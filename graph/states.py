@@ -1,0 +1,118 @@
+"""The states of runs, tasks and attempts, and every legal move between them."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+
+class TaskState(StrEnum):
+    WAITING = "waiting"
+    HELD = "held"
+    READY = "ready"
+    RUNNING = "running"
+    VERIFYING = "verifying"
+    VERIFIED = "verified"
+    RECOVERING = "recovering"
+    UNCERTAIN = "uncertain"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    BLOCKED = "blocked"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    TIMED_OUT = "timed_out"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+class Effect(StrEnum):
+    NONE = "none"
+    IDEMPOTENT = "idempotent"
+    EXTERNAL = "external"
+
+
+class Role(StrEnum):
+    EXECUTOR = "executor"
+    VERIFIER = "verifier"
+    RECOVERY = "recovery"
+
+
+class Category(StrEnum):
+    """What kind of thing a Failure is."""
+
+    EXIT = "exit"
+    EXCEPTION = "exception"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    NOT_STARTED = "not_started"
+    BAD_RESULT = "bad_result"
+    CHECK = "check"
+    MISSING_OUTPUT = "missing_output"
+    PROTECTED = "protected"
+    INPUTS_CHANGED = "inputs_changed"
+    UNSTABLE = "unstable"
+    POISON = "poison"
+
+
+class Permit(StrEnum):
+    """Who allowed an external task to run once more."""
+
+    PROBE = "probe"
+    RESOLVE = "resolve"
+    AGAIN = "again"
+    APPROVAL = "approval"
+    RETRIES = "retries"
+
+
+def _to(*states: str) -> frozenset[TaskState]:
+    return frozenset(map(TaskState, states))
+
+
+TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
+    TaskState.WAITING: _to("held", "ready", "cancelled"),
+    TaskState.HELD: _to("ready", "failed", "cancelled"),
+    TaskState.READY: _to("running", "cancelled"),
+    TaskState.RUNNING: _to("verifying", "verified", "recovering", "cancelled"),
+    TaskState.VERIFYING: _to("verified", "recovering", "cancelled"),
+    TaskState.VERIFIED: _to(),
+    TaskState.RECOVERING: _to("ready", "held", "verifying", "uncertain", "failed", "cancelled"),
+    TaskState.UNCERTAIN: _to("ready", "verifying", "cancelled"),
+    TaskState.FAILED: _to("ready", "held"),
+    TaskState.CANCELLED: _to(),
+}
+
+# The state in which a task waits for each pool.
+CLAIMED_FROM: Mapping[Role, TaskState] = {
+    Role.EXECUTOR: TaskState.READY,
+    Role.VERIFIER: TaskState.VERIFYING,
+    Role.RECOVERY: TaskState.RECOVERING,
+}
+
+# Started, and without a verdict or a recovery decision yet. Resources are held throughout.
+IN_FLIGHT = _to("running", "verifying", "recovering")
+NEEDS_OPERATOR = _to("held", "uncertain", "failed")
+
+
+def run_state(counts: Mapping[TaskState, int], *, paused: bool, cancelled: bool) -> RunState:
+    """What the counts imply. The store computes the same in each write; the audit compares them."""
+    present = {state for state, count in counts.items() if count}
+    moving = present & (IN_FLIGHT | {TaskState.READY})
+    asking = present & {TaskState.HELD, TaskState.UNCERTAIN}
+    if cancelled:
+        unfinished = moving or asking or TaskState.WAITING in present
+        return RunState.RUNNING if unfinished else RunState.CANCELLED
+    if not moving and not asking:
+        return RunState.FAILED if TaskState.FAILED in present else RunState.SUCCEEDED
+    if paused:
+        return RunState.PAUSED
+    return RunState.RUNNING if moving else RunState.BLOCKED

@@ -1,0 +1,159 @@
+"""What the API answers, and so what the client and `--json` give."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from agenttrace.graph.model import Model
+from agenttrace.graph.states import Category, Effect, Outcome, RunState, TaskState
+
+
+class Attention(Model):
+    """A task that will not move by itself."""
+
+    task: str
+    state: TaskState
+    attempt: int
+    reason: str
+    excerpt: str = ""
+    """The end of the output that shows a failure."""
+    next: list[str]
+    """Commands that would move it."""
+
+
+class RunSummary(Model):
+    id: str
+    name: str
+    goal: str
+    state: RunState
+    seq: int
+    """The number of the run's last event."""
+    counts: dict[TaskState, int]
+    cancelling: bool
+    """A cancel was asked for, and some tool has not stopped yet."""
+    workspace: str
+    params: dict[str, str]
+    created: datetime
+    updated: datetime
+
+
+class RunStatus(RunSummary):
+    attention: list[Attention]
+    """The first few tasks that need somebody. `counts` says how many there are."""
+
+
+class CheckView(Model):
+    check: str
+    passed: bool
+    saw: str
+    log: str | None = None
+
+
+class AttemptView(Model):
+    number: int
+    outcome: Outcome | None = None
+    agent: str
+    started: datetime
+    ended: datetime | None = None
+    exit_code: int | None = None
+    category: Category | None = None
+    error: str | None = None
+    excerpt: str | None = None
+    checks: list[CheckView] = Field(default_factory=list)
+    late_outcome: Outcome | None = None
+    """What its worker reported after the attempt had been given up."""
+
+
+class TaskView(Model):
+    id: str
+    title: str
+    state: TaskState
+    needs: list[str]
+    effect: Effect
+    checked: bool
+    """False if it has no check and no declared file, so that its own word was taken."""
+    stale: bool = False
+    reason: str | None = None
+    attempts: list[AttemptView] = Field(default_factory=list)
+
+
+class Event(Model):
+    seq: int
+    kind: str
+    task: str | None
+    at: datetime
+    actor: str
+    was: TaskState | None = None
+    to: str | None = None
+    """The task's new state, or the run's if the event has no task."""
+    attempt: int | None = None
+    outcome: Outcome | None = None
+    note: str | None = None
+    detail: dict[str, Any] | None = None
+
+
+class RunPage(Model):
+    runs: list[RunSummary]
+    next: str | None = None
+    """Pass this as `after` for the next page."""
+
+
+class TaskPage(Model):
+    tasks: list[TaskView]
+    next: int | None = None
+
+
+class EventPage(Model):
+    events: list[Event]
+    next: int | None = None
+
+
+class Moved(Model):
+    """What an operator's command did."""
+
+    tasks: dict[str, TaskState]
+    skipped: dict[str, str] = Field(default_factory=dict)
+    """Why each of the others was left as it is."""
+
+
+class Violation(Model):
+    invariant: int
+    message: str
+    run: str | None = None
+    task: str | None = None
+
+
+class AuditReport(Model):
+    runs: int
+    tasks: int
+    violations: list[Violation]
+
+
+class MemberView(Model):
+    name: str
+    role: str
+    pool: str
+    slots: int
+    tools: list[str]
+
+
+class FleetView(Model):
+    members: list[MemberView]
+    warnings: list[str]
+    """Settings of the database under which it could lose writes."""
+    broker_trouble: str | None = None
+
+
+class ProcessView(Model):
+    role: str
+    pid: int
+    pool: str | None
+    slots: int | None
+    draining: bool
+
+
+class LocalFleetView(Model):
+    api_url: str | None
+    flower_url: str | None = None
+    processes: list[ProcessView]

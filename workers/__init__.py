@@ -1,0 +1,1 @@
+"""Doing the work: the executor, verifier and recovery pools, the guard, tools and checks."""

@@ -1,0 +1,105 @@
+"""What a Python tool knows of its task."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+
+class Call(NamedTuple):
+    """A slot's request to its tool host."""
+
+    tool: str
+    args: dict[str, Any]
+    run: str
+    task: str
+    attempt: int
+    fence: int
+    idempotency_key: str
+    params: dict[str, str]
+    workspace: str
+    cwd: str
+    env: dict[str, str]
+    log: str
+
+
+class Request(NamedTuple):
+    """A running tool's request to its slot. The answer is JSON text, or an exception to raise."""
+
+    what: Literal["prerequisites", "result_of", "result", "checkpoint", "save"]
+    argument: str = ""
+
+
+class Returned(NamedTuple):
+    json: str
+
+
+class Raised(NamedTuple):
+    error: str
+    is_about_result: bool
+    left_threads: bool
+
+
+class LeaseLost(BaseException):
+    """Somebody else has the task now. Not an Exception, so that `except Exception` lets it by."""
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=to_jsonable_python, allow_nan=False)
+
+
+class Context:
+    """Passed to a tool that has a parameter of this type."""
+
+    def __init__(self, call: Call, ask: Callable[[Request], Any]) -> None:
+        self._ask = ask
+        self.run = call.run
+        self.task = call.task
+        self.attempt = call.attempt
+        self.workspace = Path(call.workspace)
+        self.params: Mapping[str, str] = call.params
+        self.idempotency_key = call.idempotency_key
+        """The same for every attempt. Give it to a service that drops repeated requests."""
+        self.fence = call.fence
+        """Higher for every later holder. Give it to a service that refuses late writers."""
+        self.results: Mapping[str, Any] = _Results(ask)
+        """The results of the task's prerequisites, each loaded when it is asked for."""
+
+    @cached_property
+    def result(self) -> Any:
+        """In a check: the result that is being checked."""
+        return self._ask(Request("result"))
+
+    @cached_property
+    def checkpoint(self) -> Any:
+        """What this or an earlier attempt last saved, or None."""
+        return self._ask(Request("checkpoint"))
+
+    def save(self, state: Any) -> None:
+        """Store progress for the next attempt. It is on disk when this returns."""
+        saved = to_json(state)
+        self._ask(Request("save", saved))
+        self.checkpoint = json.loads(saved)
+
+
+class _Results(Mapping[str, Any]):
+    def __init__(self, ask: Callable[[Request], Any]) -> None:
+        self._ask = ask
+
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(self._ask(Request("prerequisites")))
+
+    def __getitem__(self, task: str) -> Any:
+        if task not in self._names:
+            raise KeyError(f"{task!r} is not among this task's needs")
+        return self._ask(Request("result_of", task))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

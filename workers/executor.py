@@ -1,0 +1,97 @@
+"""The executor pool: runs a task's tool, and reports what it saw."""
+
+import json
+from collections.abc import Sequence
+
+from agenttrace.graph.database import persist
+from agenttrace.graph.records import Failure, Report, Snapshot
+from agenttrace.graph.states import Category, Outcome
+from agenttrace.workers.guard.handle import Interrupted
+from agenttrace.workers.job import Job
+from agenttrace.workers.runner import Ending
+from agenttrace.workers.trail import (
+    MAX_VALUE_BYTES,
+    Trail,
+    excerpt_of,
+    size_of,
+    store_checkpoints,
+    store_file,
+)
+
+
+def execute(jobs: Sequence[Job]) -> None:
+    memory, lease = jobs[0].memory, jobs[0].lease
+    trails = [Trail(memory, lease, job.folder, job.claim) for job in jobs]
+    reports = [_attempt(job, trail) for job, trail in zip(jobs, trails, strict=True)]
+    checked = {job.claim.key for job in jobs if job.claim.checked}
+    persist(lambda: memory.leases.finish(lease, reports, checked))
+    for trail in trails:
+        trail.drop_live_log()
+
+
+def _attempt(job: Job, trail: Trail) -> Report:
+    claim, blobs = job.claim, job.memory.blobs
+    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
+    try:
+        ending = _snapshot(job) or job.run(claim.spec, claim.spec.timeout, trail.tick)
+    except Interrupted as interruption:
+        if not interruption.cancelled:
+            raise
+        report.outcome = Outcome.CANCELLED
+    else:
+        report.exit_code, report.failure = ending.exit_code, ending.failure
+        if report.failure is None:
+            _take_result(job, ending, report)
+    if report.failure:
+        timed_out = report.failure.category is Category.TIMEOUT
+        report.outcome = Outcome.TIMED_OUT if timed_out else Outcome.FAILED
+    report.log = persist(lambda: store_file(blobs, job.log))
+    if job.has_files:
+        persist(lambda: store_checkpoints(job.memory, job.lease, job.folder, [claim.key]))
+    return report
+
+
+def _snapshot(job: Job) -> Ending | None:
+    """Store the digests of the files as they are before the tool starts. Returns any failure."""
+    spec = job.claim.spec
+    snapshot = Snapshot(task=job.claim.key)
+    try:
+        if spec.inputs:
+            snapshot.inputs = job.store_manifest(job.digests(spec.inputs))
+        if spec.protect and job.claim.baseline is None:
+            snapshot.baseline = job.store_manifest(job.digests(spec.protect))
+    except OSError as error:
+        message = f"its files cannot be read: {error}"
+        return Ending(Failure(category=Category.NOT_STARTED, message=message))
+    is_needed = snapshot.inputs or snapshot.baseline
+    if is_needed and not persist(lambda: job.memory.leases.begin(job.lease, [snapshot])):
+        raise Interrupted("its lease was taken over", charged=False)
+    return None
+
+
+def _take_result(job: Job, ending: Ending, report: Report) -> None:
+    try:
+        result = ending.value.encode() if ending.value else _written_result(job)
+        if len(result) > MAX_VALUE_BYTES:
+            raise ValueError(f"it is larger than {MAX_VALUE_BYTES >> 20} MB; use an output file")
+    except (ValueError, OSError, RecursionError) as error:
+        message = f"its result cannot be stored as JSON: {error}"
+        report.failure = Failure(
+            category=Category.BAD_RESULT, message=message, excerpt=excerpt_of(job.log)
+        )
+        return
+    if result not in (b"", b"null"):
+        report.result = persist(lambda: job.memory.blobs.put(result))
+
+
+def _written_result(job: Job) -> bytes:
+    path = job.folder.file(job.claim.key, "result")
+    if not size_of(path):
+        return b""
+    with path.open("rb") as file:
+        written = file.read(MAX_VALUE_BYTES + 1)
+    if len(written) > MAX_VALUE_BYTES:
+        return written
+    if not written.strip():
+        return b""
+    return json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()

@@ -1,0 +1,71 @@
+"""Finds and hashes a task's declared files."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from wcmatch import glob
+
+GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+PASSED_OVER = {"__pycache__", ".git", ".agenttrace"}
+MAX_NAMES_SHOWN = 10
+
+type Manifest = dict[str, str]
+"""The SHA-256 of each file, by its path from the task's folder."""
+
+
+def matches(folder: Path, pattern: str, home: Path) -> Iterator[str]:
+    """The files that one pattern names. The name of a folder stands for all that is in it."""
+    if os.path.isfile(folder / pattern):
+        yield os.path.normpath(pattern)
+        return
+    if os.path.isdir(folder / pattern):
+        pattern = f"{glob.escape(pattern.rstrip('/'))}/**"
+    passed_over = PASSED_OVER.difference(pattern.split("/"))
+    inside_home = None if folder.resolve().is_relative_to(home) else f"{home}{os.sep}"
+    root = folder.resolve()
+    for found in map(os.path.normpath, glob.iglob(pattern, flags=GLOB_FLAGS, root_dir=folder)):
+        path = os.path.normpath(root / found)
+        hidden = inside_home and path.startswith(inside_home)
+        if not hidden and passed_over.isdisjoint(found.split(os.sep)) and os.path.isfile(path):
+            yield found
+
+
+def find(folder: Path, patterns: list[str], home: Path) -> list[str]:
+    excluded = [os.path.normpath(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
+    excluded += [f"{pattern}/**" for pattern in excluded]
+    found = {name for p in patterns if not p.startswith("!") for name in matches(folder, p, home)}
+    return sorted(found.difference(glob.globfilter(found, excluded, flags=GLOB_FLAGS)))
+
+
+def unmatched(folder: Path, patterns: list[str], home: Path) -> list[str]:
+    exclusions = [pattern for pattern in patterns if pattern.startswith("!")]
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
+    return [pattern for pattern in wanted if not find(folder, [pattern, *exclusions], home)]
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digests(folder: Path, patterns: list[str], home: Path) -> Manifest:
+    manifest = {}
+    for name in find(folder, patterns, home) if patterns else ():
+        with suppress(FileNotFoundError):
+            manifest[name] = sha256(folder / name)
+    return manifest
+
+
+def differences(before: Manifest, after: Manifest) -> str:
+    """What changed, for people. Empty if nothing did."""
+    changes = [
+        f"{name} was {'added' if name not in before else 'changed' if name in after else 'removed'}"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    ]
+    if len(changes) > MAX_NAMES_SHOWN:
+        changes[MAX_NAMES_SHOWN:] = [f"and {len(changes) - MAX_NAMES_SHOWN} more"]
+    return ", ".join(changes)

@@ -1,0 +1,162 @@
+"""A slot's side of its guard."""
+
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Any
+
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.records import Lease
+from agenttrace.workers.guard import protocol, tree
+from agenttrace.workers.guard.protocol import Alarm, GuardFolder
+from agenttrace.workers.guard.salvage import work_folder
+
+ANSWER_SECONDS = 15.0
+LATE_ALARM_SECONDS = 0.25
+
+REASONS = {
+    "lapsed": "its lease could not be renewed",
+    "superseded": "its lease was taken over",
+    "cancelled": "its run was cancelled",
+    "shutdown": "its worker was shut down",
+}
+
+
+class Interrupted(Exception):
+    """The work under a lease cannot go on. Its tool has stopped."""
+
+    def __init__(self, reason: str, *, charged: bool, cancelled: bool = False) -> None:
+        super().__init__(reason)
+        self.charged = charged
+        self.cancelled = cancelled
+
+
+def channel_pair() -> tuple[Connection, socket.socket]:
+    ours, theirs = socket.socketpair()
+    return Connection(ours.detach()), theirs
+
+
+class GuardHandle:
+    def __init__(self, home: Path, environment: Mapping[str, str]) -> None:
+        self.folder = GuardFolder(work_folder(home) / new_id())
+        self.folder.path.mkdir(mode=0o700, parents=True)
+        # Locked before it has its name, so that nobody takes it for abandoned.
+        self.lock = os.open(self.folder.path / "new", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
+        os.rename(self.folder.path / "new", self.folder.lock)
+        self.channel, theirs = channel_pair()
+        with theirs:
+            descriptors = [theirs.fileno(), self.lock]
+            module = [sys.executable, "-P", "-m", "agenttrace.workers.guard"]
+            self.process = subprocess.Popen(
+                [*module, str(self.folder.path), *map(str, descriptors)],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        tree.record_identity(self.folder.guard, self.process.pid)
+        self.alarm: Alarm | None = None
+        self.is_gone = False
+        self.has_service = False
+
+    @property
+    def is_usable(self) -> bool:
+        # Between leases a guard says nothing, so anything to read is the end of its channel.
+        return not (self.is_gone or self.has_service or self.channel.poll())
+
+    def expect(self, lease: Lease) -> None:
+        """Called before the claim is sent, so that no moment is left unwatched."""
+        protocol.replace_text(self.folder.lease, lease.model_dump_json())
+
+    def keep(self, lease: Lease, seconds: float, asked_at: float) -> None:
+        protocol.write_deadline(self.lock, asked_at, seconds)
+        self.send(protocol.Keep(lease.model_dump_json(), seconds))
+
+    def release(self) -> None:
+        with suppress(Interrupted):
+            self._ask(protocol.Release())
+        self.folder.lease.unlink(missing_ok=True)
+        self.alarm = None
+
+    def stop(self, grace: float = 0, spare_host: bool = False) -> None:
+        """Returns once the tool's processes are gone."""
+        with suppress(Interrupted):
+            self._ask(protocol.Stop(grace, spare_host))
+
+    def spawn_host(self, argv: list[str], env: dict[str, str]) -> Connection:
+        ours, theirs = channel_pair()
+        with theirs:
+            self.send(protocol.SpawnHost(argv, env))
+            with self._watching():
+                send_handle(self.channel, theirs.fileno(), self.process.pid)
+        return ours
+
+    def send(self, message: object) -> None:
+        with self._watching():
+            self.channel.send(message)
+
+    def receive(self, timeout: float, host: Connection | None = None) -> Any:
+        """The guard's next message, or None after `timeout` or as soon as `host` has one."""
+        with self._watching():
+            ready = wait([self.channel, host] if host else [self.channel], max(timeout, 0))
+            if self.channel not in ready or host in ready:
+                return None
+            message = self.channel.recv()
+        if isinstance(message, Alarm):
+            self.alarm = message
+        elif isinstance(message, protocol.Exited):
+            self.has_service |= message.left_running
+        return message
+
+    def is_overdue(self) -> bool:
+        return time.monotonic() >= protocol.read_deadline(self.lock)
+
+    def raise_if_alarmed(self) -> None:
+        if self.alarm:
+            cause = self.alarm.cause
+            raise Interrupted(REASONS[cause], charged=False, cancelled=cause == "cancelled")
+        if self.is_gone:
+            raise Interrupted("its guard died", charged=True)
+
+    def take_over(self) -> None:
+        """End the guard and its tools ourselves: it is dead, or has not kept its deadline."""
+        tree.end_all(tree.Leftovers(self.folder, sessions={self.process.pid}))
+        self.process.wait()
+        self.is_gone = True
+
+    def close(self) -> None:
+        if not self.is_gone:
+            with suppress(Interrupted):
+                if not self.has_service:
+                    self._ask(protocol.Stop(grace=0))
+                self.send(None)
+                self.process.wait()
+        shutil.rmtree(self.folder.path, ignore_errors=True)
+        self.channel.close()
+        os.close(self.lock)
+
+    def _ask(self, request: object) -> None:
+        self.send(request)
+        while not isinstance(answer := self.receive(ANSWER_SECONDS), protocol.Done):
+            if answer is None:
+                self.take_over()
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        if self.is_gone:
+            self.raise_if_alarmed()
+        try:
+            yield
+        except (EOFError, OSError):
+            self.take_over()
+            self.raise_if_alarmed()

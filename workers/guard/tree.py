@@ -1,0 +1,107 @@
+"""Finds and ends all that a guard has started."""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from agenttrace.workers.guard.protocol import MARKER, GuardFolder, replace_text
+
+log = logging.getLogger(__name__)
+
+
+def started_at(process: psutil.Process) -> float:
+    """Seconds after boot, which setting the clock does not change. A reused pid has another."""
+    return round(process.create_time() - psutil.boot_time(), 2)
+
+
+def record_identity(path: Path, pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        replace_text(path, f"{pid} {started_at(psutil.Process(pid))}")
+
+
+def recorded_process(path: Path) -> psutil.Process | None:
+    with suppress(OSError, ValueError, psutil.Error):
+        pid, started = path.read_text().split()
+        process = psutil.Process(int(pid))
+        if abs(started_at(process) - float(started)) < 0.02 and is_alive(process):
+            return process
+    return None
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    try:
+        return process.children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+class Leftovers:
+    """The processes of a guard, found without its help.
+
+    One counts if it is recorded, carries the guard's marker, or shares a session with or descends
+    from one that does. The guard leads its own session, so that never takes in a stranger.
+    """
+
+    def __init__(self, folder: GuardFolder, sessions: set[int] | None = None) -> None:
+        self.folder = folder
+        self.sessions = sessions or set()
+
+    def __call__(self) -> list[psutil.Process]:
+        found = set(filter(None, map(recorded_process, (self.folder.guard, self.folder.tool))))
+        session_of = {}
+        for process in map(_process, psutil.pids()):
+            with suppress(psutil.Error, OSError):
+                if process:
+                    session_of[process] = os.getsid(process.pid)
+                    if process.environ().get(MARKER) == self.folder.path.name:
+                        found.add(process)
+        found.update(*[descendants(process) for process in found])
+        self.sessions.update(session_of[process] for process in found if process in session_of)
+        found.update(process for process, session in session_of.items() if session in self.sessions)
+        return [process for process in found if process.pid != os.getpid()]
+
+
+def _process(pid: int) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid)
+    return None
+
+
+def end_all(find: Callable[[], list[psutil.Process]], grace: float = 0) -> None:
+    """Returns once `find` gives no live process. They get TERM and `grace` seconds, then KILL."""
+    deadline = time.monotonic() + grace
+    warned: set[psutil.Process] = set()
+    out_of_reach: set[psutil.Process] = set()
+    empty_scans = 0
+    # A process that forks and exits during one scan can hide its child from that scan.
+    while empty_scans < 2:
+        alive = [process for process in find() if is_alive(process) and process not in out_of_reach]
+        empty_scans = 0 if alive else empty_scans + 1
+        patient = time.monotonic() < deadline
+        for process in alive:
+            try:
+                if not patient:
+                    process.send_signal(signal.SIGKILL)
+                elif process not in warned:
+                    warned.add(process)
+                    process.send_signal(signal.SIGTERM)
+            except psutil.NoSuchProcess:
+                continue
+            except psutil.AccessDenied:
+                log.error("Process %d belongs to another user, and cannot be ended.", process.pid)
+                out_of_reach.add(process)
+        if alive:
+            time.sleep(0.02 if patient else 0.002)

@@ -1,0 +1,153 @@
+"""One claimed task in the hands of a slot: its folder, its files, and the steps run for it."""
+
+import json
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from agenttrace.graph.database import persist
+from agenttrace.graph.errors import NotFound
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.plan.models import Step
+from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.settings import Settings
+from agenttrace.graph.states import Category
+from agenttrace.workers import environment, files
+from agenttrace.workers.context import Call, LeaseLost, Request
+from agenttrace.workers.runner import Ending, Runner, Watch
+from agenttrace.workers.trail import MAX_VALUE_BYTES
+
+
+class Job:
+    def __init__(
+        self, settings: Settings, memory: Memory, lease: Lease, claim: Claim, runner: Runner
+    ) -> None:
+        self.settings = settings
+        self.memory = memory
+        self.lease = lease
+        self.claim = claim
+        self.runner = runner
+        self.folder = runner.guard.folder
+        self.cwd = Path(claim.run.workspace, claim.spec.cwd or "")
+        self.is_executing = claim.attempt.outcome is None
+        self.log = self.folder.file(claim.key, "log")
+        self.has_files = False
+
+    def run(
+        self, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
+    ) -> Ending:
+        self.log.unlink(missing_ok=True)
+        watch = Watch(self.log, timeout, tick)
+        if not self.cwd.is_dir():
+            return watch.failed(Category.NOT_STARTED, f"its folder {self.cwd} does not exist")
+        env = environment.of_task(self.claim)
+        if step.run is None:
+            return self.runner.tool(self._call(step, env), watch, self._serve)
+        argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
+        env |= self._write_files()
+        return self.runner.command(argv, self.cwd, env, watch, may_leave_running=self.is_executing)
+
+    def digests(self, patterns: list[str]) -> files.Manifest:
+        return files.digests(self.cwd, patterns, self.settings.home)
+
+    def store_manifest(self, manifest: files.Manifest) -> str:
+        content = json.dumps(manifest, sort_keys=True).encode()
+        return persist(lambda: self.memory.blobs.put(content))
+
+    def load_manifest(self, reference: str) -> files.Manifest:
+        return dict(json.loads(self.memory.blobs.get(reference)))
+
+    def load(self, reference: str | None) -> bytes:
+        return self.memory.blobs.get(reference) if reference else b"null"
+
+    def clean_up(self) -> None:
+        self.log.unlink(missing_ok=True)
+        if self.has_files:
+            for kind in ("input", "result", "checkpoint"):
+                path = self.folder.file(self.claim.key, kind)
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    @cached_property
+    def _results(self) -> dict[str, str | None]:
+        if not (needs := self.claim.spec.needs):
+            return {}
+        stored = persist(lambda: self.memory.history.results_for(self.claim.key))
+        return {**dict.fromkeys(needs), **stored}
+
+    def _write_files(self) -> dict[str, str]:
+        self.has_files = True
+        key = self.claim.key
+        paths = {
+            "AGENTTRACE_INPUT": self.folder.file(key, "input"),
+            "AGENTTRACE_RESULT": self.folder.file(key, "result"),
+            "AGENTTRACE_CHECKPOINT": self.folder.file(key, "checkpoint"),
+        }
+        for path in paths.values():
+            path.unlink(missing_ok=True)
+        with paths["AGENTTRACE_INPUT"].open("wb") as file:
+            self._write_input(file)
+        stored = {
+            "AGENTTRACE_RESULT": self.claim.attempt.result,
+            "AGENTTRACE_CHECKPOINT": self.claim.checkpoint,
+        }
+        for name, reference in stored.items():
+            if reference:
+                paths[name].write_bytes(self.load(reference))
+        return {name: str(path) for name, path in paths.items()}
+
+    def _write_input(self, file: BinaryIO) -> None:
+        """One result at a time, so that a wide join needs no more memory than a narrow one."""
+        file.write(b"{")
+        for index, (task, reference) in enumerate(self._results.items()):
+            name = json.dumps(task, ensure_ascii=False).encode()
+            file.writelines([b", " if index else b"", name, b": ", self.load(reference)])
+        file.write(b"}\n")
+
+    def _call(self, step: Step, env: dict[str, str]) -> Call:
+        claim = self.claim
+        return Call(
+            tool=str(step.tool),
+            args=step.args,
+            run=claim.run.id,
+            task=claim.id,
+            attempt=claim.attempt.number,
+            fence=claim.fence,
+            idempotency_key=claim.idempotency_key,
+            params=claim.run.params,
+            workspace=claim.run.workspace,
+            cwd=str(self.cwd),
+            env=env,
+            log=str(self.log),
+        )
+
+    def _serve(self, request: Request) -> bytes | BaseException:
+        try:
+            match request.what:
+                case "prerequisites":
+                    return json.dumps(list(self._results)).encode()
+                case "result_of":
+                    return self.load(self._results[request.argument])
+                case "result":
+                    return self.load(self.claim.attempt.result)
+                case "checkpoint":
+                    return self.load(self.claim.checkpoint)
+                case "save":
+                    return self._save(request.argument.encode())
+        except NotFound as error:
+            return error
+
+    def _save(self, state: bytes) -> bytes | BaseException:
+        if not self.is_executing:
+            return RuntimeError("A check or a probe cannot save a checkpoint.")
+        if len(state) > MAX_VALUE_BYTES:
+            return ValueError(f"A checkpoint may have {MAX_VALUE_BYTES >> 20} MB at most.")
+        leases = self.memory.leases
+        saved = {self.claim.key: persist(lambda: self.memory.blobs.put(state))}
+        # Nothing is written if the checkpoint is unchanged, so ask whether the lease still holds.
+        if persist(
+            lambda: leases.save_checkpoints(self.lease, saved) or leases.renew(self.lease)[0]
+        ):
+            return b"null"
+        return LeaseLost()

@@ -1,0 +1,44 @@
+"""The recovery pool: gathers the evidence on a failed or interrupted attempt, and rules on it."""
+
+import json
+import random
+from collections.abc import Sequence
+
+from agenttrace.graph.database import persist
+from agenttrace.graph.records import Ruling
+from agenttrace.workers.job import Job
+from agenttrace.workers.rulings import Answer, rule, wait_for_probe, wants_probe
+from agenttrace.workers.trail import excerpt_of
+
+
+def recover(jobs: Sequence[Job]) -> None:
+    rulings = [_ruling(job) for job in jobs]
+    persist(lambda: jobs[0].memory.leases.recover(jobs[0].lease, rulings))
+
+
+def _ruling(job: Job) -> Ruling:
+    answer = observed = None
+    if wants_probe(job.claim):
+        if waiting := wait_for_probe(job.claim):
+            return waiting
+        answer, observed = _probe(job)
+    ruling = rule(job.claim, answer, job.settings.interruption_budget, random.random())
+    ruling.observed = observed
+    if answer is Answer.UNKNOWN:
+        ruling.reason += f" (the probe {str(observed).partition('\n')[0]})"
+    return ruling
+
+
+def _probe(job: Job) -> tuple[Answer, str]:
+    """Its answer, and what it was seen to do."""
+    probe = job.claim.spec.reconcile
+    assert probe
+    if job.claim.lapses >= job.settings.interruption_budget:
+        return Answer.UNKNOWN, f"lost {job.claim.lapses} recovery workers"
+    ending = job.run(probe, probe.timeout)
+    output = excerpt_of(job.log)
+    if ending.failure:
+        return Answer.UNKNOWN, f"{ending.failure.message}\n{output}"
+    said = json.loads(ending.value) if ending.value else output.strip().rpartition("\n")[2].strip()
+    answer = Answer(said) if said in (Answer.DONE, Answer.ABSENT) else Answer.UNKNOWN
+    return answer, f"said {str(said)[:200]!r}\n{output}"

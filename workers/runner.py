@@ -1,0 +1,159 @@
+"""Runs one step, a command or a Python tool, under the slot's guard."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from agenttrace.graph.crashpoints import crash_points
+from agenttrace.graph.records import Failure
+from agenttrace.graph.states import Category
+from agenttrace.workers.context import Call, Raised, Request, Returned
+from agenttrace.workers.environment import host_command
+from agenttrace.workers.guard import protocol
+from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
+from agenttrace.workers.trail import excerpt_of, size_of
+
+TICK_SECONDS = 0.2
+TIMEOUT_GRACE_SECONDS = 2.0
+MAX_LOG_BYTES = 4 << 30
+
+# Somebody or something outside ended the command. That says nothing about the task.
+_ENDED_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
+
+@dataclass
+class Ending:
+    failure: Failure | None = None
+    exit_code: int | None = None
+    value: str | None = None
+    """What a Python tool returned, as JSON."""
+
+
+@dataclass
+class Watch:
+    """How to watch a step."""
+
+    log: Path
+    timeout: float | None
+    tick: Callable[[], None] = lambda: None
+
+    def failed(self, category: Category, message: str, exit_code: int | None = None) -> Ending:
+        failure = Failure(category=category, message=message, excerpt=excerpt_of(self.log))
+        return Ending(failure, exit_code)
+
+
+class _OverLimit(Exception):
+    pass
+
+
+class Runner:
+    def __init__(self, guard: GuardHandle, env: dict[str, str], sources: Sequence[str]) -> None:
+        self.guard = guard
+        self.env = env
+        self.sources = sources
+        self.host: Connection | None = None
+
+    def close(self) -> None:
+        self._forget_host()
+        self.guard.close()
+
+    def command(
+        self, argv: list[str], cwd: Path, env: dict[str, str], watch: Watch, may_leave_running: bool
+    ) -> Ending:
+        self._require_lease()
+        env = {**self.env, "PWD": str(cwd), **env}
+        try:
+            with crash_points("effect"):
+                self.guard.send(
+                    protocol.Spawn(argv, str(cwd), env, str(watch.log), may_leave_running)
+                )
+                answer = self._await(watch, _deadline(watch))
+        except _OverLimit as limit:
+            return self._stop(watch, str(limit))
+        if isinstance(answer, protocol.NotStarted):
+            return watch.failed(Category.NOT_STARTED, f"could not start: {answer.error}")
+        code = answer.code
+        if -code in _ENDED_FROM_OUTSIDE:
+            raise Interrupted(
+                f"its command was ended by {signal.Signals(-code).name}", charged=True
+            )
+        if code < 0:
+            return watch.failed(Category.CRASH, f"crashed: {signal.strsignal(-code)}", code)
+        if code:
+            # This is how a shell reports that a signal ended its child.
+            category = Category.CRASH if 128 < code < 128 + 32 else Category.EXIT
+            return watch.failed(category, f"exited with status {code}", code)
+        return Ending(exit_code=0)
+
+    def tool(self, call: Call, watch: Watch, serve: Callable[[Request], object]) -> Ending:
+        try:
+            if self.host is None or self.host.poll():  # an idle host says nothing, unless it died
+                self._forget_host()
+                self.host = self.guard.spawn_host(host_command(self.sources), self.env)
+                if isinstance(loaded := self._await(watch, math.inf, self.host), Raised):
+                    self._forget_host()
+                    return watch.failed(Category.NOT_STARTED, loaded.error)
+            self._require_lease()
+            deadline = _deadline(watch)
+            with crash_points("effect"):
+                self.host.send(call)
+                while isinstance(answer := self._await(watch, deadline, self.host), Request):
+                    self.host.send(serve(answer))
+        except _OverLimit as limit:
+            return self._stop(watch, str(limit))
+        except (EOFError, ConnectionError):
+            self.guard.stop()
+            self.guard.raise_if_alarmed()
+            raise Interrupted("the process that ran its tool died", charged=True) from None
+        if isinstance(answer, Returned):
+            return Ending(value=answer.json)
+        self.guard.stop(spare_host=not answer.left_threads)
+        if answer.is_about_result:
+            return watch.failed(Category.BAD_RESULT, f"its result is not JSON: {answer.error}")
+        return watch.failed(Category.EXCEPTION, f"raised {answer.error}")
+
+    def _require_lease(self) -> None:
+        self.guard.receive(0)
+        self.guard.raise_if_alarmed()
+        if self.guard.is_overdue():
+            raise Interrupted("its lease could not be renewed", charged=False)
+
+    def _await(self, watch: Watch, deadline: float, host: Connection | None = None) -> Any:
+        overdue_ticks = 0
+        next_tick = time.monotonic() + TICK_SECONDS
+        while True:
+            answer = self.guard.receive(min(next_tick, deadline) - time.monotonic(), host)
+            if host and host.poll():
+                return host.recv()
+            self.guard.raise_if_alarmed()
+            if answer is not None:
+                return answer
+            if time.monotonic() >= deadline:
+                raise _OverLimit(f"timed out after {watch.timeout:g}s")
+            if size_of(watch.log) > MAX_LOG_BYTES:
+                raise _OverLimit(f"was stopped after printing more than {MAX_LOG_BYTES >> 30} GB")
+            overdue_ticks = overdue_ticks + 1 if self.guard.is_overdue() else 0
+            if overdue_ticks * TICK_SECONDS > LATE_ALARM_SECONDS:
+                self.guard.take_over()
+                raise Interrupted("its lease could not be renewed", charged=False)
+            watch.tick()
+            next_tick = time.monotonic() + TICK_SECONDS
+
+    def _stop(self, watch: Watch, message: str) -> Ending:
+        self.guard.stop(TIMEOUT_GRACE_SECONDS)
+        self._forget_host()
+        return watch.failed(Category.TIMEOUT, message)
+
+    def _forget_host(self) -> None:
+        if self.host:
+            self.host.close()
+        self.host = None
+
+
+def _deadline(watch: Watch) -> float:
+    return time.monotonic() + (watch.timeout or math.inf)

@@ -1,0 +1,120 @@
+"""A worker process: a Celery pool of slots that serves one role in one pool."""
+
+import gc
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from celery import signals
+
+from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
+from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
+from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.memory import Store
+from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
+from agenttrace.graph.settings import Settings, announce_ready
+from agenttrace.graph.states import Role
+from agenttrace.workers.context import Raised
+from agenttrace.workers.environment import host_command, inherited
+from agenttrace.workers.guard.handle import channel_pair
+from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned
+from agenttrace.workers.slot import Slot, WorkerSetup
+
+
+def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> dict[str, ToolSpec]:
+    """Ask a tool host, so that users' code is never imported into the worker."""
+    if not sources:
+        return {}
+    ours, theirs = channel_pair()
+    with theirs:
+        host = subprocess.Popen(
+            [*host_command(sources), str(theirs.fileno())],
+            env=inherited(environment),
+            stdin=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+        )
+    with host, ours:
+        try:
+            answer = ours.recv()
+        except EOFError:
+            raise Refused(f"Loading the tools in {', '.join(sources)} ended the process.") from None
+    if isinstance(answer, Raised):
+        raise Refused(answer.error)
+    return {tool["name"]: ToolSpec.model_validate(tool) for tool in answer}
+
+
+class Worker:
+    def __init__(
+        self, settings: Settings, role: Role, pool: str, slots: int, tool_sources: Sequence[str]
+    ) -> None:
+        environment = dict(os.environ)
+        self.store = Store(settings)
+        self.broker = Broker(settings.broker_url)
+        self.member = this_process(role)
+        self.member.pool, self.member.slots = pool, slots
+        self.member.tools = describe_tools(tool_sources, environment)
+        self.setup = WorkerSetup(settings, role, self.member.name, tool_sources, environment)
+        self.slot: Slot | None = None
+        self.is_leaving = False
+
+    def run(self) -> int:
+        end_leftovers(self.setup.settings.home)
+        self.store.await_database()
+        app = make_app(self.broker.url)
+
+        @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
+        def work(tenant: str, run: str, tasks: list[str]) -> None:
+            assert self.slot
+            self.slot.work(tenant, run, tasks)
+
+        signals.setup_logging.connect(lambda **_: None, weak=False)  # ours is set up already
+        signals.worker_process_init.connect(self._open_slot)
+        signals.worker_process_shutdown.connect(self._close_slot)
+        signals.worker_ready.connect(self._join)
+        signals.worker_shutting_down.connect(self._leave)
+        gc.freeze()  # keeps the pages that the slots share from being copied
+        worker = app.Worker(
+            hostname=f"{self.member.name}@{self.member.host}",
+            queues=[self.member.queue],
+            concurrency=self.member.slots,
+            pool_cls="prefork",
+            without_mingle=True,
+            without_gossip=True,
+            without_heartbeat=True,
+            quiet=True,
+        )
+        worker.start()
+        return int(worker.exitcode or 0)
+
+    def _open_slot(self, **_: Any) -> None:
+        self.slot = Slot(self.setup)
+
+    def _close_slot(self, **_: Any) -> None:
+        if self.slot:
+            self.slot.close()
+
+    def _join(self, sender: Any, **_: Any) -> None:
+        with suppress(Unavailable):
+            self.store.roster.join(self.member)
+        self._beat()
+        self.broker.ring(FLEET_CHANGED)
+        sender.timer.call_repeatedly(HEARTBEAT_SECONDS, self._beat)
+
+    def _beat(self) -> None:
+        with suppress(Unavailable):
+            if not self.is_leaving:
+                self.store.roster.beat(self.member)
+                announce_ready()
+            salvage_abandoned(self.store)
+
+    def _leave(self, **_: Any) -> None:
+        self.is_leaving = True
+        # This runs in a signal handler, perhaps in the middle of a heartbeat's connection.
+        store = Store(self.setup.settings)
+        with suppress(Unavailable):
+            store.roster.leave(self.member)
+        store.database.close()
+        Broker(self.broker.url).ring(FLEET_CHANGED)

@@ -1,0 +1,103 @@
+"""A slot takes one message at a time: it claims the tasks, works on them, and writes back."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from agenttrace.coordinator.broker import Broker
+from agenttrace.graph.database import persist
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.memory import Memory, Store
+from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.settings import Settings
+from agenttrace.graph.states import Role
+from agenttrace.workers.environment import inherited
+from agenttrace.workers.executor import execute
+from agenttrace.workers.guard.handle import GuardHandle, Interrupted
+from agenttrace.workers.job import Job
+from agenttrace.workers.recovery import recover
+from agenttrace.workers.runner import Runner
+from agenttrace.workers.trail import give_up
+from agenttrace.workers.verifier import verify
+
+WORK: Mapping[Role, Callable[[Sequence[Job]], None]] = {
+    Role.EXECUTOR: execute,
+    Role.VERIFIER: verify,
+    Role.RECOVERY: recover,
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    settings: Settings
+    role: Role
+    name: str
+    tool_sources: Sequence[str]
+    environment: Mapping[str, str]
+    """As the worker was started with, before Celery added to it."""
+
+
+class Slot:
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.setup = setup
+        self.store = Store(setup.settings)
+        self.broker = Broker(setup.settings.broker_url)
+        self.runner = self._new_runner()
+
+    def close(self) -> None:
+        # With a lease open we are being killed, and the guard must live to report it.
+        if not self.runner.guard.folder.lease.exists():
+            self.runner.close()
+
+    def work(self, tenant: str, run: str, tasks: list[str]) -> None:
+        self._ensure_guard()
+        guard, memory = self.runner.guard, self.store.memory(tenant)
+        lease = Lease(id=new_id(), tenant=tenant, run=run, tasks=tasks, actor=self.setup.name)
+        guard.expect(lease)
+        jobs: list[Job] = []
+        try:
+            claims, asked_at = self._claim(memory, lease)
+            jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
+            if jobs:
+                guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
+                WORK[self.setup.role](jobs)
+        except Interrupted as interruption:
+            self._give_up(memory, lease, str(interruption), interruption.charged)
+        except Exception as error:
+            log.exception("The work on %s broke off.", [job.claim.id for job in jobs])
+            guard.stop()
+            self._give_up(memory, lease, f"its worker hit {error!r}", charged=True)
+        self.broker.ring(tenant)
+        guard.release()
+        for job in jobs:
+            job.clean_up()
+        self._ensure_guard()
+
+    def _claim(self, memory: Memory, lease: Lease) -> tuple[list[Claim], float]:
+        """The claims won, and when they were asked for."""
+
+        def timed(claims: Callable[[], list[Claim]]) -> tuple[list[Claim], float]:
+            asked_at = time.monotonic()
+            return claims(), asked_at
+
+        try:
+            return timed(lambda: memory.leases.claim(self.setup.role, lease))
+        except Unavailable:
+            return persist(lambda: timed(lambda: memory.leases.reclaim(lease)))
+
+    def _give_up(self, memory: Memory, lease: Lease, reason: str, charged: bool) -> None:
+        folder = self.runner.guard.folder
+        persist(lambda: give_up(memory, lease, folder, reason, charged=charged))
+
+    def _ensure_guard(self) -> None:
+        if not self.runner.guard.is_usable:
+            self.runner.close()
+            self.runner = self._new_runner()
+
+    def _new_runner(self) -> Runner:
+        guard = GuardHandle(self.setup.settings.home, self.setup.environment)
+        return Runner(guard, inherited(self.setup.environment), self.setup.tool_sources)

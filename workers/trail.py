@@ -1,0 +1,105 @@
+"""What a tool leaves as it runs, its log and its checkpoint, on their way to the store."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.records import Claim, Lease
+from agenttrace.workers.guard.protocol import GuardFolder
+
+EXCERPT_BYTES = 2000
+LIVE_BYTES_A_TICK = 1 << 20
+MAX_VALUE_BYTES = 64 << 20  # of a result or a checkpoint
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def excerpt_of(log: Path) -> str:
+    if not (size := size_of(log)):
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(0, size - EXCERPT_BYTES))
+        return file.read(EXCERPT_BYTES).decode(errors="replace")
+
+
+def store_file(blobs: Blobs, path: Path) -> str | None:
+    if not (size := size_of(path)):
+        return None
+    return blobs.put(path.read_bytes()) if size <= MAX_INLINE_BYTES else blobs.put_file(path)
+
+
+def store_checkpoints(memory: Memory, lease: Lease, folder: GuardFolder, tasks: list[str]) -> None:
+    paths = {task: folder.file(task, "checkpoint") for task in tasks}
+    saved = {
+        task: reference
+        for task, path in paths.items()
+        if size_of(path) <= MAX_VALUE_BYTES and (reference := store_file(memory.blobs, path))
+    }
+    if saved:
+        memory.leases.save_checkpoints(lease, saved)
+
+
+def give_up(
+    memory: Memory, lease: Lease, folder: GuardFolder, reason: str, *, charged: bool
+) -> None:
+    """End a lease whose tool has stopped, keeping what it left."""
+    store_checkpoints(memory, lease, folder, lease.tasks)
+    stored = {task: store_file(memory.blobs, folder.file(task, "log")) for task in lease.tasks}
+    logs = {task: log for task, log in stored.items() if log}
+    memory.leases.interrupt(lease, reason, charged=charged, logs=logs)
+
+
+class Trail:
+    """Follows one running attempt, so that a lost machine takes little with it."""
+
+    def __init__(self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim) -> None:
+        self.memory = memory
+        self.lease = lease
+        self.folder = folder
+        self.claim = claim
+        self.shipped = 0
+        self.stored_version: tuple[int, ...] | None = None
+
+    def tick(self) -> None:
+        # The next tick, or the end of the attempt, sends what this one could not.
+        with suppress(Unavailable, OSError):
+            self._ship_log()
+        with suppress(Unavailable, OSError):
+            self._ship_checkpoint()
+
+    def drop_live_log(self) -> None:
+        if self.shipped:
+            self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
+
+    def _ship_log(self) -> None:
+        with self.folder.file(self.claim.key, "log").open("rb") as log:
+            log.seek(self.shipped)
+            content = log.read(LIVE_BYTES_A_TICK)
+        if content:
+            self.memory.blobs.append_live(self.claim.key, self.claim.attempt.number, content)
+            self.shipped += len(content)
+
+    def _ship_checkpoint(self) -> None:
+        with self.folder.file(self.claim.key, "checkpoint").open("rb") as file:
+            version = _version(file.fileno())
+            if version == self.stored_version or not 0 < version[0] <= MAX_VALUE_BYTES:
+                return
+            content = file.read(MAX_VALUE_BYTES)
+            if _version(file.fileno()) != version:
+                return  # it is being written
+        checkpoint = self.memory.blobs.put(content)
+        self.memory.leases.save_checkpoints(self.lease, {self.claim.key: checkpoint})
+        self.stored_version = version
+
+
+def _version(descriptor: int) -> tuple[int, ...]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns, status.st_ino
