@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,14 +13,12 @@ from pathlib import Path
 
 import psutil
 
+from agenttrace.deploy.forking import fork
 from agenttrace.deploy.home import Home, write_privately
 from agenttrace.deploy.services import Service
 from agenttrace.workers.guard import tree
 
 MAX_LOG_BYTES = 10 << 20
-
-# Waits for the word that its identity is on record. If the supervisor dies first, it exits.
-_GATE = ["/bin/sh", "-c", 'read go && exec "$@" </dev/null', "agenttrace"]
 
 
 @dataclass
@@ -29,15 +26,20 @@ class Child:
     service: Service
     process: psutil.Process
     folder: Path
-    popen: subprocess.Popen[bytes] | None = None
-    """None if an earlier supervisor started it."""
+    is_ours: bool = False
+    """False if an earlier supervisor started it, so that its exit code cannot be known."""
+    exit_code: int | None = None
     log_offset: int = 0
     draining_since: float | None = None
     was_ready: bool = False
 
     @property
     def is_alive(self) -> bool:
-        return self.popen.poll() is None if self.popen else tree.is_alive(self.process)
+        if not self.is_ours:
+            return tree.is_alive(self.process)
+        if self.exit_code is None and (dead := os.waitpid(self.process.pid, os.WNOHANG))[0]:
+            self.exit_code = os.waitstatus_to_exitcode(dead[1])
+        return self.exit_code is None
 
     def is_ready(self, home: Home) -> bool:
         if not self.was_ready:
@@ -84,22 +86,15 @@ def start(home: Home, service: Service, env: Mapping[str, str], keep: Sequence[i
     path = log_path(home, service)
     if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
         path.replace(path.with_suffix(".log.old"))
-    with path.open("ab") as log:
-        offset = log.tell()
-        popen = subprocess.Popen(
-            [*_GATE, *service.argv],
-            env={**env, "AGENTTRACE_READY_FILE": str(folder / "ready")},
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            pass_fds=keep,
-            start_new_session=True,
-        )
-    assert popen.stdin
-    with popen.stdin as gate:
-        record(folder, service, popen.pid)
-        gate.write(b"go\n")
-    return Child(service, psutil.Process(popen.pid), folder, popen, offset)
+    path.touch()
+    offset = path.stat().st_size
+    env = {**env, "AGENTTRACE_READY_FILE": str(folder / "ready")}
+    try:
+        pid = fork(service, env, path, keep, lambda pid: record(folder, service, pid))
+    except OSError:
+        shutil.rmtree(folder)
+        raise
+    return Child(service, psutil.Process(pid), folder, is_ours=True, log_offset=offset)
 
 
 def record(folder: Path, service: Service, pid: int) -> None:

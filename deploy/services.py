@@ -36,9 +36,11 @@ MODULE_SETTINGS = {
 class Service:
     name: str
     role: str
-    argv: list[str]
+    argv: list[str] = field(default_factory=list)
+    """Empty for a role that runs in a fork of the supervisor."""
     pool: str | None = None
     slots: int | None = None
+    tools: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -68,9 +70,10 @@ def check_shape(sizes: Mapping[str, int], pools: Sequence[str]) -> None:
 
 
 def services(home: Home, shape: Shape, api_descriptor: int) -> list[Service]:
-    wanted = [database(home), _role("api", "--fd", str(api_descriptor))]
+    api = [sys.executable, "-P", "-m", "agenttrace", "api", f"--fd={api_descriptor}"]
+    wanted = [Service("api", "api", api), database(home)]
     if shape.work:
-        wanted += [broker(home), _role("coordinator")]
+        wanted += [broker(home), Service("coordinator", "coordinator")]
         for pool in ["default", *shape.pools]:
             for role in Role:
                 wanted += _workers(role, pool, shape)
@@ -101,27 +104,12 @@ def _binary(name: str) -> str:
     return str(Path(spec.origin).parent / "bin" / name)
 
 
-def _role(role: str, *arguments: str) -> Service:
-    return Service(role, role, _agenttrace(role, *arguments))
-
-
 def _workers(role: Role, pool: str, shape: Shape) -> list[Service]:
     total = shape.sizes[role]
     shares = [min(MAX_SLOTS_A_PROCESS, total - n) for n in range(0, total, MAX_SLOTS_A_PROCESS)]
     stamp = digest_of([shape.environment_stamp, shape.tools_stamp])[:8]
-    tools = [f"--tools={source}" for source in shape.tools]
+    # A worker that should differ has another name, so the old one drains and a new one starts.
     return [
-        # A worker that should differ has another name, so the old one drains and a new one starts.
-        Service(
-            f"{role}.{pool}.{index}.{slots}.{stamp}",
-            role,
-            _agenttrace("worker", role, f"--pool={pool}", f"--slots={slots}", *tools),
-            pool,
-            slots,
-        )
+        Service(f"{role}.{pool}.{index}.{slots}.{stamp}", role, [], pool, slots, shape.tools)
         for index, slots in enumerate(shares)
     ]
-
-
-def _agenttrace(*arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "agenttrace", *arguments]

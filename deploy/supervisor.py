@@ -56,7 +56,7 @@ class Supervisor:
         home.operator_token()
         self.folder = home.run / "process-0"
         self.folder.mkdir(exist_ok=True)
-        children.record(self.folder, Service("supervisor", "supervisor", []), os.getpid())
+        children.record(self.folder, Service("supervisor", "supervisor"), os.getpid())
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -170,7 +170,7 @@ class Supervisor:
                 self._start(service)
 
     def _note_end(self, child: Child) -> None:
-        code = child.popen.returncode if child.popen else None
+        code = child.exit_code
         if child.draining_since is None:
             print(f"{time.ctime()}: the {child.service.role} ended with status {code}", flush=True)
         if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:

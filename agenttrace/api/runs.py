@@ -35,7 +35,7 @@ Seq = Annotated[int, Query(ge=0, lt=2**53)]
 
 
 class Body(Model):
-    model_config = ConfigDict(extra="forbid", defer_build=False)
+    model_config = ConfigDict(extra="forbid", defer_build=False, use_attribute_docstrings=True)
 
 
 class Submission(Body):

@@ -1,20 +1,13 @@
 """Every command, in the order and the groups of the help page."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from agenttrace.cli import fleet, plans, reading, roles, rulings, running
 
-app = typer.Typer(
-    help="Execution memory and a worker fleet for AI agents.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-GROUPS = {
+GROUPS: dict[str, list[Callable[..., None]]] = {
     "Plans": [plans.init, plans.validate, plans.schema],
     "Runs": [running.run, running.wait, running.resume, running.pause, running.cancel],
     "Decide": [rulings.approve, rulings.reject, rulings.retry, rulings.resolve],
@@ -31,9 +24,22 @@ GROUPS = {
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker],
 }
 
-for group, commands in GROUPS.items():
-    for command in commands:
-        app.command(rich_help_panel=group)(command)  # type: ignore[type-var]
+
+def make_app(only: str | None = None) -> typer.Typer:
+    """Typer prepares every command that it is given, so give it only the one that was typed."""
+    app = typer.Typer(
+        help="Execution memory and a worker fleet for AI agents.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    commands = [(group, command) for group in GROUPS for command in GROUPS[group]]
+    typed = [(group, command) for group, command in commands if command.__name__ == only]
+    for group, command in typed or commands:
+        app.command(rich_help_panel=group)(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -44,8 +50,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def options(
+def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,

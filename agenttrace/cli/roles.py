@@ -2,15 +2,12 @@
 
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import Tools, sources
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.settings import Settings, find_home
 from agenttrace.graph.states import Role
 
 MIN_TOKEN_LENGTH = 16
@@ -22,10 +19,14 @@ def api(
     fd: Annotated[int | None, Option(hidden=True)] = None,
 ) -> None:
     """Serve the HTTP API. The operator's token is AGENTTRACE_TOKEN, else the home's."""
-    with _starting() as settings:
-        from agenttrace.api.app import serve
-        from agenttrace.deploy.home import Home
+    from agenttrace.api.app import serve
+    from agenttrace.deploy.home import Home
+    from agenttrace.deploy.roles import set_up_logging
+    from agenttrace.graph.settings import Settings
 
+    _find_fleet()
+    set_up_logging()
+    settings = Settings.from_environment()
     token = os.environ.get("AGENTTRACE_TOKEN", "").strip() or Home(settings.home).operator_token()
     if len(token) < MIN_TOKEN_LENGTH:
         raise Refused(f"AGENTTRACE_TOKEN needs at least {MIN_TOKEN_LENGTH} characters.")
@@ -34,10 +35,11 @@ def api(
 
 def coordinator() -> None:
     """Offer due tasks to the pools, and end lapsed leases."""
-    with _starting() as settings:
-        from agenttrace.coordinator.service import Coordinator
+    from agenttrace.deploy.roles import preload, run_coordinator
 
-    Coordinator(settings).run()
+    preload()
+    _find_fleet()
+    raise Exit(run_coordinator())
 
 
 def worker(
@@ -49,31 +51,25 @@ def worker(
     tools: Tools = None,
 ) -> None:
     """Serve one pool as an executor, a verifier or a recovery worker. SIGTERM drains."""
-    with _starting() as settings:
-        from agenttrace.deploy.services import check_shape
-        from agenttrace.workers.service import Worker
-        from agenttrace.workers.tool_sources import resolve_sources
+    from agenttrace.deploy.roles import preload, run_worker
+    from agenttrace.deploy.services import check_shape
+    from agenttrace.workers.tool_sources import resolve_sources
 
     check_shape({role: slots}, [pool])
     named = resolve_sources(sources([os.environ.get("AGENTTRACE_TOOLS", ""), *(tools or ())]))
-    raise Exit(Worker(settings, role, pool, slots, named).run())
+    preload()
+    _find_fleet()
+    raise Exit(run_worker(role, pool, slots, named))
 
 
-@contextmanager
-def _starting() -> Iterator[Settings]:
-    """Around a role's imports. Without addresses of its own, a role joins the local fleet."""
-    import logging
+def _find_fleet() -> None:
+    """Without addresses of its own, a role joins the local fleet."""
+    from agenttrace.deploy.launcher import LocalFleet
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(message)s")
-    logging.getLogger("agenttrace").setLevel(logging.INFO)
+    fleet = LocalFleet()
     if not os.environ.get("AGENTTRACE_GRAPH_URL"):
-        from agenttrace.deploy.launcher import LocalFleet
-
-        fleet = LocalFleet()
         fleet.locate()
         os.environ.update(fleet.home.addresses)
-    os.environ["AGENTTRACE_HOME"] = str(find_home())
-    gc.disable()
-    yield Settings.from_environment()
+    os.environ["AGENTTRACE_HOME"] = str(fleet.home.path)
     gc.freeze()
     gc.enable()

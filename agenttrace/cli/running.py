@@ -1,5 +1,6 @@
 """Commands that start, follow and stop runs."""
 
+import gc
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -87,6 +88,8 @@ def _follow(
 ) -> None:
     from agenttrace.cli.progress import showing
 
+    gc.freeze()
+    gc.enable()
     try:
         tell(f"Following run {run.id}.")
         with showing(run, after) as show:

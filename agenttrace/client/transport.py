@@ -36,6 +36,9 @@ class Reply(NamedTuple):
 
 
 def path_of(*parts: str) -> str:
+    for part in parts:
+        if not part or "/" in part:  # no id is like this, and it would lead to another route
+            raise NotFound(f"There is no {'run' if part is parts[1] else 'task'} {part!r}.")
     return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
 
 

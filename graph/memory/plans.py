@@ -101,6 +101,7 @@ class Plans:
                 self.graph.record(
                     "add_tasks", run=run.key, actor=actor, uid=run.uid, offset=offset, **chunk.rows
                 )
+                self.graph.read("merge_labels")
             offset += len(positions)
         self.graph.record("activate_run", run=run.key, actor=actor, uid=run.uid, size=offset)
 

@@ -51,6 +51,9 @@ class Schedule:
     def wake(self, tasks: Sequence[str]) -> None:
         self.graph.write("wake", keys=list(tasks))
 
+    def keep_writes_quick(self) -> None:
+        self.graph.read("merge_labels")
+
     def chores(self) -> list[Chore]:
         return [Chore.model_validate(row) for row in self.graph.read("chores")]
 

@@ -28,7 +28,7 @@ MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would in
 
 
 class PlanModel(Model):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod

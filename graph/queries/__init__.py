@@ -1,4 +1,8 @@
-"""Every query, one a file. A line `//> NAME` stands for the fragment `parts/NAME.cypher`."""
+"""Every query, one a file. A line `//> NAME` stands for the fragment `parts/NAME.cypher`.
+
+Give each pattern comprehension variables of its own: FalkorDB lets a name that two of them share
+keep its last value, and the second then silently finds nothing.
+"""
 
 import re
 from functools import cache

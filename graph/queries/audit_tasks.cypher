@@ -7,10 +7,10 @@ RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queu
     .checked, .verification, .failures, .checkpoint} AS task,
   [(t)-[:DEPENDS_ON]->(p) | p.id] AS needs,
   [(t)-[:HAS_ATTEMPT]->(a) | a {.number, .fence, .outcome, .permit, .result, .log}] AS attempts,
-  [(t)-[:HAS_ATTEMPT]->(a)-[:CAUSED]->(f) | f {.category, attempt: a.number}] AS failures,
-  [(t)-[:HAS_ATTEMPT]->(a)<-[:CHECKED]-(v) | v {.id, .passed, .checked, attempt: a.number}]
+  [(t)-[:HAS_ATTEMPT]->(failed)-[:CAUSED]->(f) | f {.category, attempt: failed.number}] AS failures,
+  [(t)-[:HAS_ATTEMPT]->(checked)<-[:CHECKED]-(v) | v {.id, .passed, attempt: checked.number}]
     AS verifications,
   [(t)<-[:ABOUT]-(d:Decision) | d {.id, .kind, .attempt}] AS decisions,
-  [(t)<-[:ABOUT]-(d:Decision)-[:BASED_ON]->(v:Verification) | [d.id, v.id]] AS evidence,
-  [(t)-[:USES]->(resource) | resource.name] AS uses,
-  [(t)<-[:HELD_BY]-(resource) | resource.name] AS holds
+  [(t)<-[:ABOUT]-(based)-[:BASED_ON]->(proof:Verification) | [based.id, proof.id]] AS evidence,
+  [(t)-[:USES]->(used) | used.name] AS uses,
+  [(t)<-[:HELD_BY]-(held) | held.name] AS holds

@@ -1,0 +1,55 @@
+"""Runs a coordinator or a worker in this process, for the command line and for the supervisor."""
+
+import gc
+import logging
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+
+from agenttrace.graph.settings import Settings
+from agenttrace.graph.states import Role
+
+_LIBRARIES = (
+    "agenttrace.coordinator.service",
+    "agenttrace.workers.service",
+    "celery.app.amqp",
+    "celery.apps.worker",
+    "celery.concurrency.prefork",
+    "celery.worker.components",
+    "celery.worker.consumer",
+    "kombu.transport.redis",
+)
+
+
+@cache
+def preload() -> None:
+    """Import once what every role needs. A role that is forked after this starts at once."""
+    gc.disable()
+    for name in _LIBRARIES:
+        import_module(name)
+    from agenttrace.graph import records
+
+    for model in (records.Claim, records.Lease, records.Member, records.Report):
+        model.model_rebuild()
+    gc.freeze()
+    gc.enable()
+
+
+def set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(message)s")
+    logging.getLogger("agenttrace").setLevel(logging.INFO)
+
+
+def run_coordinator() -> int:
+    from agenttrace.coordinator.service import Coordinator
+
+    set_up_logging()
+    Coordinator(Settings.from_environment()).run()
+    return 0
+
+
+def run_worker(role: Role, pool: str, slots: int, tool_sources: Sequence[str]) -> int:
+    from agenttrace.workers.service import Worker
+
+    set_up_logging()
+    return Worker(Settings.from_environment(), role, pool, slots, tool_sources).run()

@@ -1,0 +1,61 @@
+import pytest
+
+from agenttrace.graph.audit import audit
+from agenttrace.graph.keys import new_id
+from tests.fleet import TOOLS, Fleet
+
+
+@pytest.fixture(scope="session")
+def shared_fleet(tmp_path_factory):
+    fleet = Fleet(tmp_path_factory.mktemp("fleet"), AGENTTRACE_TOOLS=TOOLS)
+    yield fleet.up()
+    fleet.close()
+
+
+@pytest.fixture
+def fleet(shared_fleet):
+    """A standing fleet that tests share. Each test's runs are audited, and then cancelled."""
+    client = shared_fleet.up().client()
+    earlier = {run.id for run in client.runs()}
+    yield shared_fleet
+    for run in list(client.runs()):
+        if run.id not in earlier:
+            assert client.audit(run.id).violations == []
+            if run.state in ("running", "paused", "blocked"):
+                client.run(run.id).cancel()
+                client.run(run.id).wait(60)
+
+
+@pytest.fixture
+def new_fleet(tmp_path):
+    """Makes fleets of the test's own. Each is audited and stopped at the end."""
+    fleets = []
+
+    def make(folder=None, **variables):
+        fleets.append(Fleet(folder or tmp_path / f"fleet{len(fleets)}", **variables))
+        return fleets[-1]
+
+    yield make
+    for fleet in fleets:
+        fleet.close()
+
+
+@pytest.fixture(scope="session")
+def database(tmp_path_factory):
+    """A fleet with only its database and API up, so that nothing moves but by the test."""
+    fleet = Fleet(tmp_path_factory.mktemp("database"), AGENTTRACE_IDLE_SECONDS="3600")
+    fleet.cli("runs")
+    yield fleet
+    fleet.close()
+
+
+@pytest.fixture
+def unaudited_memory(database):
+    return database.store.memory(new_id())
+
+
+@pytest.fixture
+def memory(unaudited_memory):
+    """A tenant of the test's own in the real database."""
+    yield unaudited_memory
+    assert audit(unaudited_memory).violations == []

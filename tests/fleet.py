@@ -1,0 +1,161 @@
+"""A real local fleet for tests, and ways to wait for what it does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from agenttrace import Client
+from agenttrace.deploy.home import Home
+from agenttrace.graph.memory import Store
+from agenttrace.graph.settings import Settings
+from agenttrace.workers.guard import tree
+
+TOOLS = str(Path(__file__).with_name("tools.py"))
+AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
+PATIENCE_SECONDS = 90
+
+
+def until(condition, seconds=PATIENCE_SECONDS):
+    """Wait for `condition` to give something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds}s"
+        time.sleep(0.02)
+    return value
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return tree.is_alive(psutil.Process(int(pid)))
+    return False
+
+
+def wait_for_file(name):
+    """A shell command that holds a task until the test makes the file."""
+    return f"until [ -e {name} ]; do sleep 0.05; done"
+
+
+def outcomes(run, task):
+    return [attempt.outcome for attempt in run.task(task).attempts]
+
+
+def states(run):
+    return {task.id: task.state for task in run.tasks()}
+
+
+def finish(run):
+    return run.wait(PATIENCE_SECONDS)
+
+
+class Fleet:
+    def __init__(self, folder, **variables):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.home = Home(folder / ".agenttrace")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
+        self.env |= {"AGENTTRACE_HOME": str(self.home.path), **variables}
+        self.store = Store(Settings.from_environment(self.home.addresses))
+        self.by_hand = []
+        self.expects_clean_audit = True
+
+    @contextmanager
+    def as_default(self):
+        """Makes this the fleet that `Client()` finds."""
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            yield
+
+    def cli(self, *arguments, expect=0, env=None, text=True):
+        done = subprocess.run(
+            [*AGENTTRACE, *map(str, arguments)],
+            env=self.env | (env or {}),
+            cwd=self.folder,
+            capture_output=True,
+            text=text,
+            timeout=2 * PATIENCE_SECONDS,
+        )
+        assert expect in (None, done.returncode), (done.returncode, done.stdout, done.stderr)
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def spawn(self, *arguments, env=None, **options):
+        """A command in the background, which `close` ends."""
+        process = subprocess.Popen(
+            [*AGENTTRACE, *map(str, arguments)],
+            env=self.env | (env or {}),
+            cwd=self.folder,
+            **options,
+        )
+        self.by_hand.append(process)
+        return process
+
+    def up(self, **sizes):
+        with self.as_default():
+            Client().up(**sizes)
+        return self
+
+    def client(self):
+        """Goes straight to the API, so that it never starts or restarts anything."""
+        return Client(self.home.api_url.read_text(), self.home.token.read_text())
+
+    def start(self, workspace, *tasks, params=None, **plan):
+        plan = {"defaults": {"effect": "idempotent", "backoff": "50ms"}, "tasks": tasks, **plan}
+        if params:
+            plan["params"] = params
+        return self.client().start(plan, workspace=workspace)
+
+    def processes(self, role=None):
+        with self.as_default():
+            found = Client().ps().processes
+        return [
+            psutil.Process(p.pid) for p in found if role in (None, p.role) and is_running(p.pid)
+        ]
+
+    def process(self, role):
+        [process] = until(lambda: self.processes(role))
+        return process
+
+    def everything(self):
+        tops = self.processes()
+        return list({p: None for top in tops for p in (top, *tree.descendants(top))})
+
+    def close(self):
+        try:
+            if self.expects_clean_audit and self.home.run.exists():
+                with self.as_default():
+                    assert Client().audit().violations == []
+        finally:
+            for process in self.by_hand:
+                process.kill()
+                process.communicate()
+            left = self.everything()
+            self.store.database.close()
+            with self.as_default():
+                Client().down(timeout=0)
+        until(lambda: not any(map(tree.is_alive, left)), seconds=20)
+
+
+def kill(*processes):
+    """All at once: none gets to react to the death of another."""
+    for act in (psutil.Process.suspend, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                act(process)
+    until(lambda: not any(map(tree.is_alive, processes)))
+
+
+def guard_and_slot(tool_pid):
+    guard = psutil.Process(int(tool_pid)).parent()
+    return guard, guard.parent()

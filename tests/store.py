@@ -1,0 +1,65 @@
+"""Drives the store by hand, as workers would."""
+
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.plan.models import Plan
+from agenttrace.graph.records import Failure, Lease, Report, Verdict
+from agenttrace.graph.states import Role
+from agenttrace.workers.rulings import rule
+
+
+class Driver:
+    def __init__(self, memory, *tasks, run_id=None, **plan):
+        self.memory = memory
+        self.leases = memory.leases
+        self.id = run_id or new_id()
+        written = [{"run": "true", **task} for task in tasks]
+        self.plan = Plan(**{"defaults": {"effect": "idempotent"}, **plan}, tasks=written)
+        memory.plans.submit(
+            self.plan, run_id=self.id, params={}, workspace="/", catalog={}, actor="test"
+        )
+        self.run = memory.graph.run(self.id)
+
+    def lease(self, *tasks, actor="test"):
+        keys = [self.run.task_key(task) for task in tasks]
+        tenant = self.memory.graph.tenant
+        return Lease(id=new_id(), tenant=tenant, run=self.run.key, tasks=keys, actor=actor)
+
+    def claim(self, *tasks, role=Role.EXECUTOR):
+        lease = self.lease(*tasks)
+        return lease, self.leases.claim(role, lease)
+
+    def finish(self, lease, claims, outcome="succeeded", category="exit"):
+        failure = None if outcome == "succeeded" else Failure(category=category, message="it broke")
+        reports = [Report(task=claim.key, outcome=outcome, failure=failure) for claim in claims]
+        return self.leases.finish(lease, reports, {claim.key for claim in claims if claim.checked})
+
+    def execute(self, *tasks, outcome="succeeded"):
+        lease, claims = self.claim(*tasks)
+        assert len(claims) == len(tasks)
+        self.finish(lease, claims, outcome)
+
+    def verify(self, *tasks, passed=True):
+        lease, claims = self.claim(*tasks, role=Role.VERIFIER)
+        failure = None if passed else Failure(category="check", message="it is wrong")
+        self.leases.judge(lease, [Verdict(task=claim.key, failure=failure) for claim in claims])
+
+    def recover(self, *tasks, answer=None):
+        lease, claims = self.claim(*tasks, role=Role.RECOVERY)
+        self.leases.recover(lease, [rule(claim, answer, 5, 0) for claim in claims])
+
+    def order(self, task, command, **options):
+        options = {"attempt": None, "request": new_id(), "actor": "operator", **options}
+        return self.memory.control.rule(self.id, task, command, **options)
+
+    def task(self, task):
+        return self.memory.history.task(self.id, task)
+
+    def states(self):
+        return {t.id: t.state for t in self.memory.history.tasks(self.id, None, -1, 100_000).tasks}
+
+    def status(self):
+        return self.memory.history.status(self.id, list)
+
+    def cypher(self, text):
+        """For damaging the graph, and for looking behind the store."""
+        return self.memory.graph._graph.query(text).result_set

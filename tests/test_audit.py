@@ -1,0 +1,53 @@
+"""The audit notices each kind of damage."""
+
+import pytest
+
+from agenttrace.graph.audit import audit
+from agenttrace.workers.rulings import Answer
+from tests.store import Driver
+
+
+@pytest.mark.parametrize(
+    ("invariant", "damage"),
+    [
+        (1, "MATCH (t:Task {id: 'last'}) SET t.unmet = 0"),
+        (1, "MATCH (e:Event {task: 'checked', kind: 'verified'}) SET e.to = 'recovering'"),
+        (2, "MATCH (t:Task {id: 'last'}) SET t.lease = 'x'"),
+        (2, "MATCH (a:Attempt {number: 2}) SET a.fence = 1"),
+        (3, "MATCH (v:Verification) SET v.passed = false"),
+        (3, "MATCH (e:Event {task: 'checked', kind: 'finished'}) SET e.to = 'verified'"),
+        (4, "MATCH (e:Event {task: 'effect', kind: 'started', attempt: 2}) SET e.task = 'checked'"),
+        (5, "MATCH (a:Attempt {number: 2}) SET a.permit = null"),
+        (
+            6,
+            "MATCH (a:Attempt {outcome: 'interrupted'}) CREATE (a)-[:CAUSED]->(:Failure {category: 'exit'})",
+        ),
+        (6, "MATCH (t:Task {id: 'effect'}) SET t.failures = 2"),
+        (7, "MATCH (:Decision)-[e:BASED_ON]->(:Verification) DELETE e"),
+        (7, "MATCH (d:Decision {kind: 'retry'}) DELETE d"),
+        (8, "MATCH (e:Event {kind: 'unblocked'}) DELETE e"),
+        (8, "MATCH (t:Task {id: 'last'}) SET t.state = 'cancelled'"),
+        (8, "MATCH (r:Run) SET r.state = 'succeeded'"),
+        (9, "MATCH (a:Task {id: 'checked'}), (b:Task {id: 'last'}) CREATE (a)-[:DEPENDS_ON]->(b)"),
+        (10, "MATCH (a:Attempt {number: 2}) SET a.log = 'sha256:0000'"),
+        (11, "MATCH (t:Task {id: 'idle'}) SET t.queue = null"),
+        (12, "MATCH (r:Resource), (t:Task {id: 'idle'}) CREATE (r)-[:HELD_BY]->(t)"),
+    ],
+)
+def test_damage_is_noticed(unaudited_memory, invariant, damage):
+    run = Driver(
+        unaudited_memory,
+        {"id": "checked", "verify": "x"},
+        {"id": "effect", "needs": "checked", "effect": "external", "reconcile": "x", "uses": "gpu"},
+        {"id": "last", "needs": "effect"},
+        {"id": "idle"},
+        resources={"gpu": 1},
+    )
+    run.execute("checked")
+    run.verify("checked")
+    run.leases.interrupt(run.claim("effect")[0], "gone", charged=True)
+    run.recover("effect", answer=Answer.ABSENT)
+    run.claim("effect")
+    assert audit(unaudited_memory).violations == []
+    run.cypher(damage)
+    assert invariant in {found.invariant for found in audit(unaudited_memory).violations}

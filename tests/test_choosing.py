@@ -1,0 +1,70 @@
+"""Which due tasks the coordinator offers."""
+
+from agenttrace.coordinator.choosing import Backlog, choose, offer_id, queues_of
+from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.graph.records import DueLane, DueTask, Member, Route
+from agenttrace.graph.states import Role
+
+
+def lane(run, count=9, priority=0, in_flight=0, pool="default", tools=(), uses=()):
+    route = Route(pool=pool, tools={Role.EXECUTOR: tools}, uses=uses)
+    tasks = [DueTask(f"{run}{n}", f"{run}{n}", 0, priority) for n in range(count)]
+    return DueLane.model_construct(
+        run=run, in_flight=in_flight, updated=0, role=Role.EXECUTOR, route=route, tasks=tasks
+    )
+
+
+def queues(room, tools=()):
+    known = {name: ToolSpec(name=name, parameters={}) for name in tools}
+    member = Member(name="w", role="executor", host="", pid=0, pool="default", slots=9, tools=known)
+    [queue] = queues_of([member]).values()
+    queue.room = room
+    return [queue]
+
+
+def chosen(lanes, room, offered=(), free=None):
+    offers = choose([Backlog("t", lanes, free or {})], queues(room), set(offered))
+    return [task.id for offer in offers for task in offer.tasks]
+
+
+def test_no_more_is_offered_than_there_is_room_for():
+    assert chosen([lane("a")], room=2) == ["a0", "a1"]
+
+
+def test_priority_goes_first_and_equals_take_turns():
+    assert chosen([lane("a"), lane("b"), lane("c", 1, priority=1)], 5) == [
+        "c0",
+        "a0",
+        "b0",
+        "a1",
+        "b1",
+    ]
+
+
+def test_a_run_with_less_in_flight_goes_first():
+    assert chosen([lane("big", in_flight=2), lane("small")], 3) == ["small0", "small1", "big0"]
+
+
+def test_one_tenants_priority_does_not_starve_another():
+    backlogs = [Backlog("x", [lane("a", priority=99)], {}), Backlog("y", [lane("b")], {})]
+    assert [offer.tenant for offer in choose(backlogs, queues(4), set())] == ["x", "y", "x", "y"]
+
+
+def test_what_lacks_a_pool_a_tool_or_a_resource_crowds_nothing_out():
+    parked = [
+        lane("a", 9, 5, pool="gpu"),
+        lane("b", 9, 5, tools=["x"]),
+        lane("c", 9, 5, uses=["r"]),
+    ]
+    assert chosen([*parked, lane("d")], 2, free={"r": 0}) == ["d0", "d1"]
+
+
+def test_an_outstanding_offer_is_not_repeated_and_counts_against_its_resource():
+    due = lane("a", uses=["r"])
+    assert chosen([due], 9, offered=[offer_id(due.tasks[0])], free={"r": 2}) == ["a1"]
+
+
+def test_a_task_goes_to_the_workers_that_have_its_tool():
+    plain, equipped = *queues(9), *queues(1, tools=["x"])
+    offers = choose([Backlog("t", [lane("a", tools=["x"])], {})], [plain, equipped], set())
+    assert [offer.queue for offer in offers] == [equipped.name] != [plain.name]

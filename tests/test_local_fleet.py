@@ -1,0 +1,163 @@
+"""The supervisor, and the fleet that commands start for themselves."""
+
+import json
+import stat
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.fleet import finish, kill, lines, until, wait_for_file
+
+ROLES = [
+    "api",
+    "broker",
+    "coordinator",
+    "database",
+    "executor",
+    "recovery",
+    "supervisor",
+    "verifier",
+]
+
+
+def roles(fleet):
+    return sorted(process["role"] for process in fleet.json("ps")["processes"])
+
+
+def write_plan(fleet, **task):
+    (fleet.folder / "plan.json").write_text(json.dumps({"tasks": [{"id": "a", **task}]}))
+    return "plan.json"
+
+
+def test_commands_that_start_together_in_a_deep_folder_share_one_private_fleet(new_fleet, tmp_path):
+    fleet = new_fleet(tmp_path.joinpath(*["a deep 'folder' 文件夹 $x"] * 8))
+    del fleet.env["AGENTTRACE_HOME"]
+    plan = write_plan(fleet, run="echo >> ledger")
+    commands = [fleet.spawn("run", plan, "--id", "same") for _ in range(3)]
+    assert [command.wait() for command in commands] == [0, 0, 0]
+    assert len(lines(fleet.folder / "ledger")) == 1
+    assert roles(fleet) == ROLES
+    fleet.env["AGENTTRACE_HOME"] = str(fleet.home.path)
+    listening = {
+        c.laddr.ip for p in fleet.everything() for c in p.net_connections() if c.status == "LISTEN"
+    }
+    assert listening == {"127.0.0.1"}
+    for folder in (fleet.home.path, fleet.home.sockets):
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert fleet.store.database.check_settings() == []
+    assert fleet.json("doctor")["ok"]
+
+
+def test_what_dies_is_restarted(new_fleet, tmp_path):
+    fleet = new_fleet().up()
+    url = fleet.json("ps")["api_url"]
+    for role in set(ROLES) - {"supervisor"}:
+        kill(old := fleet.process(role))
+        assert fleet.process(role) != old
+    fleet.up()
+    assert fleet.json("ps")["api_url"] == url
+    run = fleet.start(
+        tmp_path, {"id": "a", "run": "[ $AGENTTRACE_ATTEMPT = 2 ]", "retries": 1, "verify": "true"}
+    )
+    assert finish(run).state == "succeeded"
+
+
+def test_looking_at_a_run_never_resumes_it(new_fleet):
+    fleet = new_fleet()
+    fleet.cli(
+        "run",
+        write_plan(fleet, run=f"echo >> started; {wait_for_file('go')}", effect="idempotent"),
+        "--id",
+        "r",
+        "--detach",
+    )
+    until(lambda: lines(fleet.folder / "started"))
+    assert fleet.json("down", "--timeout", 0)["processes"] == []
+    (fleet.folder / "go").touch()
+    status = fleet.json("status", "r")
+    assert (status["state"], status["attention"][0]["next"]) == ("running", ["agenttrace resume r"])
+    assert roles(fleet) == ["api", "database", "supervisor"]
+    fleet.cli("wait", "r")
+
+
+def test_a_fleet_started_on_demand_stays_for_its_work_and_then_leaves(new_fleet):
+    fleet = new_fleet(AGENTTRACE_IDLE_SECONDS="2")
+    plan = write_plan(fleet, run="sleep 3; [ $AGENTTRACE_ATTEMPT = 2 ]", retries=1, backoff=3)
+    fleet.cli("run", plan, "--id", "r", "--detach")
+    until(lambda: not fleet.processes())
+    assert fleet.json("status", "r")["state"] == "succeeded"
+
+
+def test_an_idle_fleet_takes_the_callers_environment_and_a_busy_one_says_so(new_fleet):
+    fleet = new_fleet(CELERY_BROKER_URL="memory://")
+    plan = write_plan(fleet, run='echo "$COLOUR $CELERY_BROKER_URL" >> seen')
+    for colour in ("red", "green"):
+        assert "differ" not in fleet.cli("run", plan, env={"COLOUR": colour}).stderr
+    busy = fleet.start(fleet.folder, {"id": "busy", "run": wait_for_file("go")})
+    assert "keep their own environment" in fleet.cli("run", plan, env={"COLOUR": "blue"}).stderr
+    assert lines(fleet.folder / "seen") == ["red memory://", "green memory://", "green memory://"]
+    (fleet.folder / "go").touch()
+    assert finish(busy).state == "succeeded"
+
+
+def test_edited_tools_are_loaded_and_broken_ones_are_named(new_fleet):
+    fleet = new_fleet()
+    plan, tools = write_plan(fleet, tool="answer"), fleet.folder / "graph.py"
+    tools.write_text("from agenttrace import tool\nundefined\n")
+    refusal = fleet.cli("run", plan, "--tools", "graph.py", expect=2).stderr
+    assert "NameError" in refusal
+    assert "line 2" in refusal
+    for answer in (1, 22):
+        tools.write_text(f"from agenttrace import tool\n@tool\ndef answer(): return {answer}\n")
+        assert (
+            fleet.json("result", fleet.json("run", plan, "--tools", "graph")["id"], "a") == answer
+        )
+
+
+def test_a_script_that_defines_a_tool_and_runs_it_needs_no_set_up(new_fleet):
+    fleet = new_fleet()
+    (fleet.folder / "script.py").write_text(
+        textwrap.dedent("""
+        from agenttrace import Client, Context, Plan, Task, tool
+
+        @tool(effect="none")
+        def count_lines(ctx: Context, path: str) -> int:
+            return len((ctx.workspace / path).read_text().splitlines())
+
+        plan = Plan(tasks=[Task(id="a", tool="count_lines", args={"path": "script.py"})])
+        with Client() as client:
+            run = client.start(plan, workspace=".")
+            print(run.wait(timeout=60).state, run.result("a"), len(list(client.runs())))
+        """)
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "script.py"], cwd=fleet.folder, env=fleet.env, text=True
+    )
+    assert printed == "succeeded 11 1\n"
+
+
+def test_a_database_that_cannot_start_is_named(new_fleet):
+    fleet = new_fleet()
+    fleet.expects_clean_audit = False
+    fleet.cli("runs")
+    fleet.cli("down")
+    for manifest in fleet.home.data.glob("*/*.manifest"):
+        manifest.write_text("damaged\n")
+    assert "The database does not start" in fleet.cli("runs", expect=4).stderr
+
+
+def test_a_socket_folder_that_somebody_else_prepared_is_refused(new_fleet, tmp_path):
+    fleet = new_fleet()
+    fleet.home.sockets.symlink_to(tmp_path)
+    try:
+        assert "not a folder of yours" in fleet.cli("runs", expect=2).stderr
+    finally:
+        fleet.home.sockets.unlink()
+
+
+def test_status_does_not_import_what_only_the_fleet_needs(fleet):
+    imports = fleet.cli("status", "x", env={"PYTHONPROFILEIMPORTTIME": "1"}, expect=2).stderr
+    assert "agenttrace.client" in imports
+    assert not [m for m in ("celery", "fastapi", "redis", "rich", "yaml") if f" {m}\n" in imports]

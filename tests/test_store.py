@@ -1,0 +1,218 @@
+"""The store's writes, against the real database."""
+
+import multiprocessing
+import re
+import uuid
+from functools import partial
+
+import pytest
+
+from agenttrace import Conflict, NotFound, Refused
+from agenttrace.graph import commands, queries
+from agenttrace.graph.database import FORMAT_VERSION
+from agenttrace.graph.memory import Store
+from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.states import Role
+from tests.store import Driver
+
+RACERS = 16
+ROUNDS = 200
+
+
+def race(settings, tenant, leases, role, barrier, wins):
+    store = Store(settings)
+    won = []
+    for number, lease in enumerate(leases):
+        barrier.wait()
+        won += [number] * len(store.memory(tenant).leases.claim(role, lease))
+    wins.put(won)
+
+
+@pytest.mark.parametrize(
+    ("role", "one_name"), [(Role.EXECUTOR, False), (Role.EXECUTOR, True), (Role.VERIFIER, True)]
+)
+def test_racing_processes_give_one_winner_each_round(database, memory, role, one_name):
+    names = [f"t{n}" for n in range(ROUNDS)]
+    run = Driver(memory, *({"id": name, "verify": "true"} for name in names))
+    if role is Role.VERIFIER:
+        run.execute(*names)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    barrier, wins = context.Barrier(RACERS), context.SimpleQueue()
+    racers = []
+    for racer in range(RACERS):
+        leases = [run.lease(name, actor="same" if one_name else f"r{racer}") for name in names]
+        arguments = (database.store.settings, memory.graph.tenant, leases, role, barrier, wins)
+        racers.append(context.Process(target=race, args=arguments))
+        racers[-1].start()
+    won = [wins.get() for _ in racers]
+    for racer in racers:
+        racer.join()
+    wins.close()
+    assert sorted(number for numbers in won for number in numbers) == list(range(ROUNDS))
+    assert sum(map(bool, won)) > 1, "they did not race"
+
+
+def test_a_task_named_twice_is_claimed_once(memory):
+    run = Driver(memory, {"id": "a"})
+    assert len(run.claim("a", "a")[1]) == 1
+    assert len(run.task("a").attempts) == 1
+
+
+def test_a_join_becomes_ready_once_when_its_prerequisites_end_in_one_write(memory):
+    run = Driver(
+        memory, {"id": "a"}, {"id": "b"}, {"id": "c"}, {"id": "j", "needs": ["a", "b", "c"]}
+    )
+    run.execute("a")
+    assert run.claim("j")[1] == []
+    run.execute("b", "c")
+    kinds = [e.kind for e in memory.history.events(run.id, 0, 100).events if e.task == "j"]
+    assert kinds == ["added", "unblocked"]
+
+
+def test_a_start_is_bound_to_the_verifications_that_allowed_it(memory):
+    run = Driver(
+        memory,
+        {"id": "a", "verify": "x", "retries": 1, "backoff": 0},
+        {"id": "b", "needs": "a"},
+        run_id="r",
+    )
+    run.execute("a")
+    run.verify("a", passed=False)
+    run.recover("a")
+    run.execute("a")
+    run.verify("a")
+    run.execute("b")
+    assert run.cypher(
+        "MATCH (:Task {id: 'b'})<-[:ABOUT]-(:Decision)-[:BASED_ON]->(v)-[:CHECKED]->(a) "
+        "RETURN a.id, v.passed"
+    ) == [["r/a#2", True]]
+
+
+def test_one_write_admits_no_more_than_the_capacity(memory):
+    tasks = [{"id": name, "uses": ["gpu", "disk"], "verify": "x"} for name in "abcde"]
+    run = Driver(memory, *tasks, {"id": "free"}, resources={"gpu": 2, "disk": 3})
+    lease, claims = run.claim(*"abcde", "free")
+    assert sorted(claim.id for claim in claims) == ["a", "b", "free"]
+    run.finish(lease, claims)
+    assert run.claim("c")[1] == [], "a resource is held until the verdict"
+    run.verify("a")
+    assert [claim.id for claim in run.claim("c", "d")[1]] == ["c"]
+
+
+def test_another_capacity_is_refused_while_a_run_is_unfinished(memory):
+    first = Driver(memory, {"id": "a", "uses": "gpu"}, resources={"gpu": 1}, run_id="first")
+    with pytest.raises(Conflict, match="capacity 1 in the unfinished run first"):
+        Driver(memory, {"id": "a"}, resources={"gpu": 2}, run_id="second")
+    assert memory.graph.find_run("second") is None
+    first.execute("a")
+    Driver(memory, {"id": "a"}, resources={"gpu": 2})
+    assert memory.schedule.free_capacity(["gpu"]) == {"gpu": 2}
+
+
+def test_the_same_submission_attaches_and_another_is_refused(memory):
+    first = Driver(memory, {"id": "a"}, run_id="发布")
+    assert Driver(memory, {"id": "a"}, run_id="发布").run == first.run
+    with pytest.raises(Conflict, match="another plan"):
+        Driver(memory, {"id": "b"}, run_id="发布")
+
+
+def test_names_that_an_index_would_confuse_stay_apart(memory):
+    Driver(memory, {"id": "a"}, {"id": "A"}, {"id": "a."}, run_id="r").execute("a.")
+    assert memory.history.task("r", "a").state == "ready"
+    for name in ("r ", "R", "", "r" * 5000, "r' OR 1=1 //"):
+        with pytest.raises(NotFound):
+            memory.graph.run(name)
+
+
+def test_each_write_sent_twice_counts_once(memory):
+    run = Driver(memory, {"id": "a", "approval": True}, {"id": "b", "needs": "a"})
+    for _ in range(2):
+        assert run.order("a", commands.approve, request="same").tasks == {"a": "ready"}
+    lease, claims = run.claim("a")
+    assert run.leases.claim(Role.EXECUTOR, lease) == []
+    assert run.leases.reclaim(lease) == claims
+    assert run.finish(lease, claims) == lease.tasks
+    seq = run.status().seq
+    assert run.finish(lease, claims) == []
+    assert run.status().seq == seq
+
+
+def test_a_superseded_writer_changes_nothing_and_its_result_is_kept(memory):
+    run = Driver(memory, {"id": "a"})
+    old, claims = run.claim("a")
+    run.leases.interrupt(old, "gone", charged=True)
+    run.recover("a")
+    _, [claim] = run.claim("a")
+    assert claim.fence > claims[0].fence
+    assert claim.idempotency_key == claims[0].idempotency_key
+    assert run.leases.renew(old) == ([], False)
+    assert run.leases.save_checkpoints(old, {claim.key: "inline:1"}) == []
+    assert run.finish(old, claims) == []
+    task = run.task("a")
+    assert task.state == "running"
+    assert [(a.outcome, a.late_outcome) for a in task.attempts] == [
+        ("interrupted", "succeeded"),
+        (None, None),
+    ]
+
+
+def test_a_sweep_loses_to_a_renewal(memory):
+    run = Driver(memory, {"id": "a"})
+    lease, _ = run.claim("a")
+    assert run.leases.interrupt(lease, "silent", charged=True, lapsed_only=True) == []
+
+
+def test_the_claim_itself_refuses_an_external_task_without_a_permit(memory):
+    run = Driver(memory, {"id": "a", "effect": "external"})
+    run.execute("a", outcome="failed")
+    run.recover("a")
+    with pytest.raises(Conflict, match="--again"):
+        run.order("a", commands.retry)
+    again = partial(commands.retry, again=True)
+    run.order("a", lambda task: again(task).model_copy(update={"permit": None}))
+    assert run.states() == {"a": "ready"}
+    assert run.claim("a")[1] == []
+
+
+def test_an_order_for_an_earlier_attempt_is_refused(memory):
+    run = Driver(memory, {"id": "a", "effect": "external"})
+    again = partial(commands.retry, again=True)
+    for number in (1, 2):
+        run.execute("a", outcome="failed")
+        run.recover("a")
+        if number == 1:
+            run.order("a", again, attempt=1)
+    with pytest.raises(Conflict, match="now at attempt 2"):
+        run.order("a", again, attempt=1)
+
+
+def test_a_large_plan_loads_in_chunks_in_any_order(memory):
+    chain = [{"id": f"t{n}", "needs": [f"t{n + 1}"] if n < 1199 else []} for n in range(1200)]
+    run = Driver(memory, *chain)
+    assert list(run.states().values()) == ["waiting"] * 1199 + ["ready"]
+    memory.control.cancel(run.id, "operator")
+    assert (run.status().state, run.status().counts["cancelled"]) == ("cancelled", 1200)
+
+
+def test_a_newer_format_is_refused(unaudited_memory):
+    graph = unaudited_memory.graph
+    Driver(unaudited_memory, {"id": "a"}).cypher(
+        f"MATCH (f:Format) SET f.version = {FORMAT_VERSION + 1}"
+    )
+    with pytest.raises(Refused, match="Upgrade AgentTrace"):
+        TenantGraph(graph.database, graph.tenant).find_run("any")
+
+
+@pytest.mark.parametrize("value", [uuid.uuid4(), 1.5, 2**63, b"bytes", [{"a": object()}]])
+def test_a_value_that_the_client_would_paste_or_bend_is_never_sent(memory, value):
+    with pytest.raises(TypeError):
+        memory.graph.read("run", run=value)
+
+
+@pytest.mark.parametrize("name", [path.stem for path in queries.FOLDER.glob("*.cypher")])
+def test_no_two_pattern_comprehensions_share_a_variable(name):
+    for clause in re.split(r"\b(?:WITH|RETURN)\b", queries.load(name)):
+        paths = re.findall(r"\[\(\w+\)(<?-\[.*?)\|", clause)
+        variables = [found for path in paths for found in re.findall(r"\((\w+)", path)]
+        assert len(variables) == len(set(variables))

@@ -1,0 +1,107 @@
+"""The Python tools that tests' fleets load."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from agenttrace import Context, tool
+
+
+def append(path, line):
+    with open(path, "a") as file:
+        print(line, file=file)
+
+
+@tool(effect="none")
+def echo(value=None):
+    return value
+
+
+@tool(effect="none")
+def typed_echo(text: str, number: int = 0, flag: bool = False, path: Path = Path()):
+    return [text, number, flag, path.name]
+
+
+@tool(effect="none")
+async def add_up(ctx: Context, extra: int = 0):
+    await asyncio.sleep(0)
+    return sum(ctx.results.values()) + extra
+
+
+@tool(effect="none")
+def surroundings(ctx: Context):
+    print("from print")
+    subprocess.run(["echo", "from a child"], check=True)
+    return {
+        "run": ctx.run,
+        "task": ctx.task,
+        "attempt": ctx.attempt,
+        "params": dict(ctx.params),
+        "workspace": ctx.workspace,
+        "cwd": os.getcwd(),
+        "env": dict(os.environ),
+    }
+
+
+@tool(effect="none")
+def squares_in_parallel():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return pool.map(abs, [-1, -2])
+
+
+@tool(effect="none")
+def result_is(ctx: Context, expected):
+    return ctx.result == expected
+
+
+@tool(effect="idempotent")
+def fail_until(ctx: Context, attempt: int):
+    if ctx.attempt < attempt:
+        raise RuntimeError(f"attempt {ctx.attempt} is too early")
+    return ctx.attempt
+
+
+@tool(effect="none")
+def unstorable():
+    return object()
+
+
+@tool(effect="idempotent")
+def hang(ctx: Context):
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    append(ctx.workspace / "pids", f"{os.getpid()}\n{child.pid}")
+    time.sleep(600)
+
+
+@tool(effect="idempotent")
+def hog(ctx: Context, seconds: float):
+    """Keeps the interpreter to itself, in calls into C that each last a good part of a lease."""
+    append(ctx.workspace / "starts", ctx.attempt)
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        sum(range(30_000_000))
+
+
+@tool(effect="idempotent")
+def count_and_die(ctx: Context, steps: int):
+    for step in range(ctx.checkpoint or 0, steps):
+        append(ctx.workspace / "steps", f"{step} {ctx.idempotency_key} {ctx.fence}")
+        ctx.save(step + 1)
+        if ctx.attempt == 1 and step == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return ctx.checkpoint
+
+
+@tool
+def charge(ctx: Context):
+    append(ctx.workspace / "ledger", ctx.task)
+
+
+@tool(effect="none")
+def was_charged(ctx: Context):
+    ledger = ctx.workspace / "ledger"
+    return "done" if ledger.exists() and ctx.task in ledger.read_text().split() else "absent"
