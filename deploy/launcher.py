@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -21,7 +21,13 @@ DRAIN_SECONDS = 10.0
 
 
 class LocalFleet:
-    def __init__(self, home: Home | None = None, notify: Callable[[str], None] = print) -> None:
+    def __init__(
+        self,
+        home: Home | None = None,
+        notify: Callable[[str], None] = print,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
+        self.environment = environment
         self.home = home or Home(find_home())
         self.notify = notify
 
@@ -69,7 +75,8 @@ class LocalFleet:
     def _work_wish(self, tools: Sequence[str]) -> Wish:
         """Tools that were named once are remembered, so that `resume` needs no flags."""
         named = resolve_sources(tools)
-        from_environment = resolve_sources(split_sources(os.environ.get("AGENTTRACE_TOOLS", "")))
+        variable = self.environment.get("AGENTTRACE_TOOLS", "")
+        from_environment = resolve_sources(split_sources(variable))
         if named:
             write_privately(self.home.tools, json.dumps(named))
         elif not from_environment and self.home.tools.exists():
@@ -78,7 +85,7 @@ class LocalFleet:
                 source for source in remembered if os.sep not in source or os.path.exists(source)
             ]
         sources = list(dict.fromkeys([*from_environment, *named]))
-        return Wish(work=True, environment=dict(os.environ), tools=sources)
+        return Wish(work=True, environment=dict(self.environment), tools=sources)
 
     def _until_ready(self, wish: Wish, needed: Sequence[str] = ()) -> Answer:
         deadline = time.monotonic() + START_SECONDS
@@ -115,6 +122,7 @@ class LocalFleet:
                 stdout=log,
                 stderr=log,
                 cwd=self.home.path,
+                env=self.environment,
                 start_new_session=True,
                 check=False,
             )

@@ -11,7 +11,7 @@ from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import digest_of
 from agenttrace.graph.states import Role
 
-DEFAULT_SIZES = {"executor": 4, "verifier": 2, "recovery": 1}
+DEFAULT_SIZES = {"executor": 4, "verifier": 2, "recovery": 1, "coordinator": 1}
 MAX_SLOTS = 256  # each is two processes
 MAX_SLOTS_A_PROCESS = 8  # one Celery main process feeds about this many without becoming the limit
 
@@ -61,7 +61,7 @@ def check_shape(sizes: Mapping[str, int], pools: Sequence[str]) -> None:
 
     for role, size in sizes.items():
         if not 0 <= size <= MAX_SLOTS:
-            raise Refused(f"The {role} pool can have 0 to {MAX_SLOTS} slots here, not {size}.")
+            raise Refused(f"A local fleet can have 0 to {MAX_SLOTS} of {role}, not {size}.")
     try:
         for pool in pools:
             check_pool(pool)
@@ -73,7 +73,9 @@ def services(home: Home, shape: Shape, api_descriptor: int) -> list[Service]:
     api = [sys.executable, "-P", "-m", "agenttrace", "api", f"--fd={api_descriptor}"]
     wanted = [Service("api", "api", api), database(home)]
     if shape.work:
-        wanted += [broker(home), Service("coordinator", "coordinator")]
+        wanted.append(broker(home))
+        for index in range(shape.sizes["coordinator"]):
+            wanted.append(Service(f"coordinator.{index}", "coordinator"))
         for pool in ["default", *shape.pools]:
             for role in Role:
                 wanted += _workers(role, pool, shape)

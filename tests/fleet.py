@@ -20,6 +20,8 @@ from agenttrace.workers.guard import tree
 TOOLS = str(Path(__file__).with_name("tools.py"))
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
 PATIENCE_SECONDS = 90
+LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
+PROBE = 'grep -qsx "$AGENTTRACE_TASK" ledger && echo done || echo absent'
 
 
 def until(condition, seconds=PATIENCE_SECONDS):
@@ -44,6 +46,11 @@ def is_running(pid):
 def wait_for_file(name):
     """A shell command that holds a task until the test makes the file."""
     return f"until [ -e {name} ]; do sleep 0.05; done"
+
+
+def hang_once(then="true"):
+    """A shell command whose first run notes its pid and never ends."""
+    return f"if [ ! -e pid ]; then echo $$ > pid; sleep 600; fi; {then}"
 
 
 def outcomes(run, task):
@@ -127,6 +134,9 @@ class Fleet:
         [process] = until(lambda: self.processes(role))
         return process
 
+    def log(self, role):
+        return (self.home.logs / f"{role}.log").read_text()
+
     def everything(self):
         tops = self.processes()
         return list({p: None for top in tops for p in (top, *tree.descendants(top))})
@@ -154,6 +164,26 @@ def kill(*processes):
             with suppress(psutil.NoSuchProcess):
                 act(process)
     until(lambda: not any(map(tree.is_alive, processes)))
+
+
+@contextmanager
+def frozen(*processes):
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
+def first_pid(path):
+    return int(until(lambda: lines(path))[0])
+
+
+def kinds(run, task):
+    return [event.kind for event in run.history() if event.task == task]
 
 
 def guard_and_slot(tool_pid):

@@ -20,7 +20,8 @@ from tests.store import Driver
         (5, "MATCH (a:Attempt {number: 2}) SET a.permit = null"),
         (
             6,
-            "MATCH (a:Attempt {outcome: 'interrupted'}) CREATE (a)-[:CAUSED]->(:Failure {category: 'exit'})",
+            "MATCH (a:Attempt {outcome: 'interrupted'}) "
+            "CREATE (a)-[:CAUSED]->(:Failure {category: 'exit'})",
         ),
         (6, "MATCH (t:Task {id: 'effect'}) SET t.failures = 2"),
         (7, "MATCH (:Decision)-[e:BASED_ON]->(:Verification) DELETE e"),

@@ -6,8 +6,6 @@ import subprocess
 import sys
 import textwrap
 
-import pytest
-
 from tests.fleet import finish, kill, lines, until, wait_for_file
 
 ROLES = [

@@ -140,7 +140,8 @@ def test_every_fault_is_reported_at_once_with_its_line():
         "line 8: task 'test', needs: unknown dependency 'biuld'; did you mean 'build'?",
         "line 9: task 'a', needs: dependency cycle: a -> b -> a",
         "line 10: task 'b', timeout: 'soon' is no duration; write 90, 90s, 500ms, 5m, 1h30m or 7d",
-        "line 11: task 'c', args.number: wrong arguments for typed_echo: 'many' is not of type 'integer'",
+        "line 11: task 'c', args.number: wrong arguments for typed_echo: "
+        "'many' is not of type 'integer'",
     ]
 
 

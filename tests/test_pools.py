@@ -3,9 +3,7 @@
 import signal
 
 from agenttrace.coordinator.broker import Broker
-from tests.fleet import finish, lines, states, until, wait_for_file
-
-LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
+from tests.fleet import LEDGER, finish, lines, states, until, wait_for_file
 
 
 def test_verifiers_scale_with_the_executors_unchanged(new_fleet, tmp_path):

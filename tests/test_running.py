@@ -7,9 +7,7 @@ import psutil
 import pytest
 
 from agenttrace import Conflict
-from tests.fleet import finish, is_running, lines, outcomes, states, until, wait_for_file
-
-LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
+from tests.fleet import LEDGER, finish, is_running, lines, outcomes, states, until, wait_for_file
 
 
 def test_each_task_of_a_graph_runs_once_and_after_its_prerequisites(fleet, tmp_path):
@@ -245,10 +243,10 @@ def test_a_flood_of_binary_output_takes_one_attempt_and_no_memory(fleet, tmp_pat
     size = 200 << 20
 
     def peaks():
-        found = {}
+        found = []
         for process in fleet.everything():
             with open(f"/proc/{process.pid}/status") as status:
-                found |= {process.pid: int(s.split()[1]) for s in status if s.startswith("VmHWM")}
+                found += [int(s.split()[1]) for s in status if s.startswith("VmHWM")]
         return found
 
     run = fleet.start(
@@ -257,7 +255,7 @@ def test_a_flood_of_binary_output_takes_one_attempt_and_no_memory(fleet, tmp_pat
     assert finish(run).state == "failed"
     assert outcomes(run, "a") == ["failed"]
     assert sum(map(len, run.logs("a"))) == size + 2
-    assert max(peaks().values()) < 150 << 10
+    assert max(peaks()) < 150 << 10
 
 
 def test_logs_follow_a_task_from_before_its_start_through_its_retry(fleet, tmp_path):

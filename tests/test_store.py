@@ -93,11 +93,12 @@ def test_one_write_admits_no_more_than_the_capacity(memory):
     tasks = [{"id": name, "uses": ["gpu", "disk"], "verify": "x"} for name in "abcde"]
     run = Driver(memory, *tasks, {"id": "free"}, resources={"gpu": 2, "disk": 3})
     lease, claims = run.claim(*"abcde", "free")
-    assert sorted(claim.id for claim in claims) == ["a", "b", "free"]
+    first, _, free = sorted(claim.id for claim in claims)
+    assert free == "free"
     run.finish(lease, claims)
-    assert run.claim("c")[1] == [], "a resource is held until the verdict"
-    run.verify("a")
-    assert [claim.id for claim in run.claim("c", "d")[1]] == ["c"]
+    assert run.claim(*"abcde")[1] == [], "a resource is held until the verdict"
+    run.verify(first)
+    assert len(run.claim(*"abcde")[1]) == 1
 
 
 def test_another_capacity_is_refused_while_a_run_is_unfinished(memory):

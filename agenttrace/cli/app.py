@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agenttrace.cli import fleet, plans, reading, roles, rulings, running
+from agenttrace.cli import chaos, fleet, plans, reading, roles, rulings, running
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
     "Plans": [plans.init, plans.validate, plans.schema],
@@ -20,7 +20,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         reading.history,
         reading.audit,
     ],
-    "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor],
+    "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker],
 }
 

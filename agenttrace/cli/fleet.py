@@ -14,13 +14,19 @@ def up(
     executors: Size = None,
     verifiers: Size = None,
     recoverers: Size = None,
+    coordinators: Annotated[int | None, Option(metavar="N", show_default=False)] = None,
     pool: Annotated[list[str] | None, Option(metavar="NAME", help="Also serve this pool.")] = None,
     tools: Tools = None,
     as_json: AsJson = False,
 ) -> None:
     """Start or rescale the local fleet, and keep it until `down`."""
-    client = connect(tools)
-    client.up(executors=executors, verifiers=verifiers, recoverers=recoverers, pools=pool or ())
+    connect(tools).up(
+        executors=executors,
+        verifiers=verifiers,
+        recoverers=recoverers,
+        coordinators=coordinators,
+        pools=pool or (),
+    )
     ps(as_json)
 
 

@@ -134,12 +134,18 @@ class Client:
         executors: int | None = None,
         verifiers: int | None = None,
         recoverers: int | None = None,
+        coordinators: int | None = None,
         pools: Sequence[str] = (),
     ) -> None:
         """Start or rescale the local fleet, and keep it until `down`. Sizes count tasks at once."""
         from agenttrace.deploy.services import check_shape
 
-        given = {"executor": executors, "verifier": verifiers, "recovery": recoverers}
+        given = {
+            "executor": executors,
+            "verifier": verifiers,
+            "recovery": recoverers,
+            "coordinator": coordinators,
+        }
         sizes = {role: size for role, size in given.items() if size is not None}
         check_shape(sizes, pools)
         self._local_fleet().up(sizes, pools, self._tools)

@@ -10,17 +10,19 @@ CALL {
   WHERE other.state IN ['loading', 'running', 'paused', 'blocked']
   RETURN collect({name: resource.name, capacity: resource.capacity, run: other.id}) AS clashes
 }
-FOREACH (once IN CASE WHEN taken = 0 AND size(clashes) = 0 THEN [1] ELSE [] END |
+CALL {
+  WITH taken, clashes
+  WITH timestamp() AS now, taken, clashes WHERE taken = 0 AND size(clashes) = 0
   CREATE (r:Run {
     key: $run, uid: $uid, id: $id, name: $name, goal: $goal, workspace: $workspace,
     params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, seq: 1,
-    counts: [state IN $states | 0], pause: false, cancel: false,
-    created: timestamp(), updated: timestamp()
-  }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: timestamp()})
-  FOREACH (wanted IN $resources |
-    MERGE (resource:Resource {key: wanted.key})
-    SET resource.name = wanted.name, resource.capacity = wanted.capacity
-    CREATE (r)-[:DECLARES]->(resource)
-  )
-)
+    counts: [state IN $states | 0], pause: false, cancel: false, created: now, updated: now
+  }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
+  WITH r
+  UNWIND $resources AS declared
+  MERGE (kept:Resource {key: declared.key})
+  SET kept.name = declared.name, kept.capacity = declared.capacity
+  CREATE (r)-[:DECLARES]->(kept)
+  RETURN count(kept) AS declarations
+}
 RETURN clashes

@@ -91,7 +91,8 @@ def end_all(find: Callable[[], list[psutil.Process]], grace: float = 0) -> None:
         alive = [process for process in find() if is_alive(process) and process not in out_of_reach]
         empty_scans = 0 if alive else empty_scans + 1
         patient = time.monotonic() < deadline
-        for process in alive:
+        # Parents first, or a script would go on to its next line when its child is ended.
+        for process in sorted(alive, key=lambda process: (process.create_time(), process.pid)):
             try:
                 if not patient:
                     process.send_signal(signal.SIGKILL)

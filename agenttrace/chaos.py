@@ -1,0 +1,211 @@
+"""A chaos run: keeps a fleet of its own at work under faults, plays its operator, and judges."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from agenttrace.client import Client
+from agenttrace.deploy.chaos import ledger, workload
+from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
+from agenttrace.deploy.chaos.judge import ChaosReport, ChaosViolation, Finding, Testimony, judge
+from agenttrace.deploy.home import Home
+from agenttrace.deploy.launcher import LocalFleet
+from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable
+from agenttrace.graph.states import Outcome, RunState, TaskState
+from agenttrace.graph.views import Attention, Event
+
+SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
+RUNS_AT_ONCE = 2
+POLL_SECONDS = 0.15
+# A later fault could shake a stuck run loose, so faults hold off until a quiet run moves.
+QUIET_SECONDS = 15
+STUCK_SECONDS = 75
+
+
+@dataclass
+class _Watched:
+    id: str
+    plan: dict[str, Any]
+    workspace: Path
+    is_submitted: bool = False
+    seen: list[Event] = field(default_factory=list)
+    orders: list[tuple[str, str]] = field(default_factory=list)
+    moved_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self.moved_at
+
+
+def chaos(
+    seed: int,
+    faults: int,
+    only: Sequence[str] = (),
+    progress: Callable[[ChaosReport], None] = lambda _: None,
+) -> ChaosReport:
+    """Stops at the first run with a violation. `progress` is called as each run ends."""
+    if unknown := [name for name in only if name not in FAULTS]:
+        raise Refused(f"There is no fault {unknown[0]!r}. There are: {', '.join(FAULTS)}.")
+    folder = Path(tempfile.mkdtemp(prefix="agenttrace-chaos-")).resolve()
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
+    environment["AGENTTRACE_TOOLS"] = "agenttrace.deploy.chaos.tools"
+    # So many faults would use up any sensible budget, and no task here is poison.
+    environment["AGENTTRACE_INTERRUPTIONS"] = str(faults + 1)
+    fleet = LocalFleet(Home(folder / ".agenttrace"), environment=environment)
+    report = ChaosReport(seed=seed, faults={}, violations=[])
+    try:
+        fleet.up(SIZES, (), ())
+        _Trial(fleet, Saboteur(fleet, seed, faults, only), report).run(progress)
+    finally:
+        fleet.down(0)
+        if report.violations:
+            report.folder = str(folder)
+        else:
+            shutil.rmtree(folder)
+    return report
+
+
+class _Trial:
+    def __init__(self, fleet: LocalFleet, saboteur: Saboteur, report: ChaosReport) -> None:
+        self.client = Client(*fleet.locate())
+        self.folder = fleet.home.path.parent
+        self.saboteur = saboteur
+        self.report = report
+        self.chance = Random(report.seed)
+        self.watched: list[_Watched] = []
+
+    def run(self, progress: Callable[[ChaosReport], None]) -> None:
+        began = time.monotonic()
+        self.saboteur.start()
+        try:
+            while (self.saboteur.is_alive() or self.watched) and not self.report.violations:
+                while len(self.watched) < RUNS_AT_ONCE and self.saboteur.is_alive():
+                    self._add_run()
+                for run in list(self.watched):
+                    if self._attend(run):
+                        self.watched.remove(run)
+                        self.saboteur.workspaces.remove(run.workspace)
+                        self.report.faults = dict(sorted(self.saboteur.done.copy().items()))
+                        self.report.seconds = round(time.monotonic() - began)
+                        progress(self.report)
+                quiet = max((run.quiet_seconds for run in self.watched), default=0)
+                self.saboteur.holding_off = quiet > QUIET_SECONDS
+                time.sleep(POLL_SECONDS)
+        finally:
+            self.saboteur.stopping = True
+            self.saboteur.join()
+        if self.saboteur.error:
+            raise self.saboteur.error
+        self.report.faults = dict(sorted(self.saboteur.done.items()))
+        self._audit()
+
+    def _add_run(self) -> None:
+        name = f"run-{self.report.runs + len(self.watched) + 1}"
+        run = _Watched(name, workload.random_plan(self.chance), self.folder / name)
+        run.workspace.mkdir()
+        self.watched.append(run)
+        self.saboteur.workspaces.append(run.workspace)
+
+    def _attend(self, run: _Watched) -> bool:
+        """One look at a run. Returns whether it has been judged."""
+        try:
+            with suppress(Unavailable):
+                if not run.is_submitted:
+                    self.client.start(run.plan, id=run.id, workspace=run.workspace)
+                    run.is_submitted = True
+                if (findings := self._steer(run)) is not None:
+                    self._judge(run, findings)
+                    return True
+        except NotFound as error:
+            self._note(run, ("lost_write", None, str(error)))
+            return True
+        if is_stuck := run.quiet_seconds > STUCK_SECONDS:
+            self._note(run, ("stuck_run", None, f"nothing happened for {STUCK_SECONDS} s"))
+        return is_stuck
+
+    def _steer(self, run: _Watched) -> list[Finding] | None:
+        """Answer what the run asks. Once it has ended, what is wrong with its ending."""
+        handle = self.client.run(run.id)
+        status = handle.status()
+        if status.seq > len(run.seen):
+            run.seen += list(handle.history(len(run.seen)))
+            run.moved_at = time.monotonic()
+        for item in status.attention:
+            if workload.ASK_AN_OPERATOR.get(workload.kind_of(item.task)) == item.state:
+                with suppress(Conflict):  # an order whose answer was lost came first
+                    self._answer(run, item)
+            elif item.state in (TaskState.HELD, TaskState.UNCERTAIN):
+                return [("needed_operator", item.task, item.reason)]
+            elif item.state is TaskState.FAILED:
+                return [("failed_run", item.task, item.reason)]
+        return [] if status.state is RunState.SUCCEEDED else None
+
+    def _answer(self, run: _Watched, item: Attention) -> None:
+        handle = self.client.run(run.id)
+        if item.state is TaskState.HELD:
+            handle.approve(item.task, attempt=item.attempt)
+            run.orders.append(("approve", item.task))
+        else:
+            done = any(entry[:2] == ("effect", item.task) for entry in ledger.read(run.workspace))
+            handle.resolve(item.task, done=done, attempt=item.attempt)
+            run.orders.append(("resolve", item.task))
+
+    def _judge(self, run: _Watched, findings: list[Finding]) -> None:
+        handle = self.client.run(run.id)
+        entries = ledger.read(run.workspace)
+        tasks = {task.id: task for task in handle.tasks()}
+        verified = [task.id for task in tasks.values() if task.state is TaskState.VERIFIED]
+        results = {task: handle.result(task) for task in verified}
+        if not findings:  # else the run is still moving, and the two accounts differ in age
+            events = list(handle.history())
+            findings += judge(Testimony(entries, tasks, results, events, run.seen, run.orders))
+        self._note(run, *findings)
+
+        interrupted = {
+            (run.workspace, task.id, attempt.number)
+            for task in tasks.values()
+            for attempt in task.attempts
+            if attempt.outcome is Outcome.INTERRUPTED
+        }
+        report = self.report
+        report.runs += 1
+        report.tasks += len(tasks)
+        report.effects += sum(entry.what == "effect" for entry in entries)
+        report.interruptions += len(interrupted)
+        report.kills_between_effect_and_report += len(
+            interrupted & self.saboteur.killed_after_effect
+        )
+        acknowledged = sum(entry.what in ("start", "saved") for entry in entries)
+        report.acknowledged_writes += acknowledged + len(run.orders) + 1
+
+    def _note(self, run: _Watched, *findings: Finding) -> None:
+        self.report.violations += [
+            ChaosViolation(kind=kind, run=run.id, task=task, message=message)
+            for kind, task, message in findings
+        ]
+
+    def _audit(self) -> None:
+        deadline = time.monotonic() + STUCK_SECONDS
+        while True:
+            try:
+                found = self.client.audit().violations
+                break
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+        self.report.violations += [
+            ChaosViolation(
+                kind="audit",
+                run=v.run,
+                task=v.task,
+                message=f"invariant {v.invariant}: {v.message}",
+            )
+            for v in found
+        ]

@@ -1,0 +1,63 @@
+"""The command that tries the guarantees on this machine."""
+
+import gc
+import signal
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from agenttrace.cli.options import AsJson
+from agenttrace.cli.output import emit, say, table, tell
+
+if TYPE_CHECKING:
+    from agenttrace.deploy.chaos.judge import ChaosReport
+
+HEADLINES = {
+    "lost_write": "Lost acknowledged writes",
+    "repeated_effect": "Repeated external effects",
+    "repeated_task": "Repeated verified tasks",
+    "stuck_run": "Stuck runs",
+}
+
+
+def chaos(
+    seed: Annotated[int, Option(metavar="N", help="Chooses the plans and the faults.")] = 1,
+    faults: Annotated[int, Option(min=1, max=100_000, metavar="N", help="How many.")] = 40,
+    only: Annotated[
+        list[str] | None, Option(metavar="FAULT", help="Only this kind, such as kill-database.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Kill and freeze the parts of a fleet of its own, and check that nothing is lost."""
+    from agenttrace import chaos as trial
+
+    def progress(report: "ChaosReport") -> None:
+        tell(f"{sum(report.faults.values())} of {faults} faults; {report.runs} runs judged.")
+
+    gc.enable()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that the fleet is thawed and stopped
+    report = trial.chaos(seed, faults, only or (), progress)
+    emit(report) if as_json else _print(report)
+    if report.violations:
+        raise Exit(1)
+
+
+def _print(report: "ChaosReport") -> None:
+    table(("FAULT", "TIMES"), report.faults.items())
+    say(
+        f"\nSeed {report.seed}: {sum(report.faults.values())} faults in {report.seconds} s, "
+        f"on {report.runs} runs with {report.tasks} tasks and {report.effects} effects.\n"
+        f"Interrupted attempts: {report.interruptions}\n"
+        f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"
+        f"Acknowledged writes checked: {report.acknowledged_writes}"
+    )
+    counted = Counter[str](violation.kind for violation in report.violations)
+    for kind, headline in HEADLINES.items():
+        say(f"{headline}: {counted[kind]}")
+    say(f"Violations in all: {len(report.violations)}")
+    for found in report.violations:
+        say(f"  {' '.join(filter(None, (found.kind, found.run, found.task)))}: {found.message}")
+    if report.folder:
+        say(f"The fleet and the ledgers are kept in {report.folder}.")

@@ -1,0 +1,212 @@
+"""The faults of a chaos run. Each is aimed only at processes of the run's own fleet."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import psutil
+
+from agenttrace.coordinator.broker import Broker
+from agenttrace.deploy import children
+from agenttrace.deploy.chaos import ledger
+from agenttrace.deploy.chaos.workload import LEASE_SECONDS
+from agenttrace.deploy.launcher import LocalFleet
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.states import Role
+from agenttrace.workers.guard import tree
+
+ROLES = (*Role, "coordinator", "api", "broker", "database")
+FAULTS = (
+    *(f"{verb}-{role}" for verb in ("kill", "freeze", "restart") for role in ROLES),
+    *("kill-supervisor", "kill-after-effect", "freeze-past-lease"),
+    *("empty-messages", "duplicate-messages"),
+)
+# The faults that are dealt more often than once a round.
+_EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor")
+
+PAUSE_SECONDS = (0.2, 0.9)
+FREEZE_SECONDS = (0.1, LEASE_SECONDS + 1)
+AIM_SECONDS = 2.0
+POLL_SECONDS = 0.02
+
+
+class Aim(NamedTuple):
+    """A running attempt, and the processes that keep it."""
+
+    workspace: Path
+    entry: ledger.Entry
+    guard: psutil.Process
+    slot: psutil.Process
+
+
+class Saboteur(threading.Thread):
+    def __init__(self, fleet: LocalFleet, seed: int, count: int, only: Sequence[str]) -> None:
+        super().__init__(daemon=True)
+        self.fleet = fleet
+        self.broker = Broker(fleet.home.addresses["AGENTTRACE_BROKER_URL"])
+        # The order of the faults has its own generator, so that timing cannot change it.
+        self.deck = _deal(Random(seed), only or (*FAULTS, *_EXTRA))
+        self.chance = Random(seed)
+        self.count = count
+        self.workspaces: list[Path] = []
+        self.done: Counter[str] = Counter()
+        self.killed_after_effect: set[tuple[Path, str, int]] = set()
+        self.holding_off = False
+        self.stopping = False
+        self.error: Exception | None = None
+        self._frozen: list[tuple[Sequence[psutil.Process], Callable[[], bool]]] = []
+
+    def run(self) -> None:
+        try:
+            while self.done.total() < self.count and not self.stopping:
+                self._wait(self.chance.uniform(*PAUSE_SECONDS))
+                if not self.holding_off and self._inflict(fault := next(self.deck)):
+                    self.done[fault] += 1
+            while self._frozen and not self.stopping:
+                self._wait(POLL_SECONDS)
+        except Exception as error:
+            self.error = error
+        finally:
+            for processes, _ in self._frozen:
+                _each(psutil.Process.resume, processes)
+            self.broker.redis.close()
+
+    def _inflict(self, fault: str) -> bool:
+        """False if no target turned up. Such a fault is not counted."""
+        verb, _, target = fault.partition("-")
+        deadline = time.monotonic() + AIM_SECONDS
+        known = set(self._entries())
+        while time.monotonic() < deadline and not self.stopping:
+            with suppress(psutil.NoSuchProcess, Unavailable):
+                if target == "messages":
+                    landed = self._meddle(duplicate=verb == "duplicate")
+                elif target == "after-effect":
+                    landed = self._kill_after_effect(self._aim("effect", known))
+                elif target == "past-lease":
+                    landed = self._freeze_past_lease(self._aim("start", known))
+                else:
+                    landed = self._hit(verb, target)
+                if landed:
+                    return True
+            self._wait(POLL_SECONDS)
+        return False
+
+    def _hit(self, verb: str, role: str) -> bool:
+        found = [
+            child.process
+            for child in children.recorded(self.fleet.home)
+            if child.service.role == role
+            and (role == "supervisor" or child.is_ready(self.fleet.home))
+        ]
+        if not found:
+            return False
+        main = self.chance.choice(found)
+        slots = main.children() if role in Role else []
+        guards = [guard for slot in slots for guard in slot.children()]
+        if verb == "restart":
+            main.terminate()
+        elif verb == "freeze":
+            thaw_at = time.monotonic() + self.chance.uniform(*FREEZE_SECONDS)
+            victims = [main, *slots, *self.chance.choice([guards, []])]
+            self._freeze(victims, lambda: time.monotonic() > thaw_at)
+        elif guards:
+            self._kill_one_of(self.chance.choice(guards), also_guard_alone=True)
+        else:
+            _kill([main])
+            if role == "supervisor":
+                self.fleet.wake()  # the next command starts another
+        return True
+
+    def _kill_one_of(self, guard: psutil.Process, also_guard_alone: bool = False) -> None:
+        """The guard's slot, its whole worker, or all that a lost machine would take."""
+        slot, worker = self._ancestors(guard, 2)
+        choices = [[slot], [worker], [slot, guard], [worker, *tree.descendants(worker)]]
+        _kill(self.chance.choice([*choices, [guard]] if also_guard_alone else choices))
+
+    def _kill_after_effect(self, aim: Aim | None) -> bool:
+        if aim:
+            self._kill_one_of(aim.guard)
+            self.killed_after_effect.add((aim.workspace, aim.entry.task, aim.entry.attempt))
+        return aim is not None
+
+    def _freeze_past_lease(self, aim: Aim | None) -> bool:
+        """Thaws a slot and its guard at the worst moment: as the next attempt begins."""
+        if aim is None:
+            return False
+        latest = time.monotonic() + 2 * LEASE_SECONDS
+        successor = ("start", aim.entry.task, aim.entry.attempt + 1)
+        self._freeze(
+            [aim.slot, aim.guard],
+            lambda: (
+                time.monotonic() > latest
+                or any(entry[:3] == successor for entry in ledger.read(aim.workspace))
+            ),
+        )
+        return True
+
+    def _meddle(self, duplicate: bool) -> bool:
+        redis = self.broker.redis
+        with self.broker.reaching():
+            queues = [name for role in Role for name in redis.keys(f"{role}.*")]
+            messages = [(queue, text) for queue in queues for text in redis.lrange(queue, 0, -1)]
+            if duplicate:
+                for queue, text in messages:
+                    redis.lpush(queue, text, text)
+            elif messages:
+                redis.flushall()
+        return bool(messages)
+
+    def _entries(self) -> Iterator[tuple[Path, ledger.Entry]]:
+        for workspace in list(self.workspaces):
+            yield from ((workspace, entry) for entry in ledger.read(workspace))
+
+    def _aim(self, what: str, known: set[tuple[Path, ledger.Entry]]) -> Aim | None:
+        for workspace, entry in self._entries():
+            if entry.what == what and (workspace, entry) not in known:
+                known.add((workspace, entry))
+                guard, slot, _ = self._ancestors(psutil.Process(entry.number), 3)
+                return Aim(workspace, entry, guard, slot)
+        return None
+
+    def _ancestors(self, process: psutil.Process, count: int) -> list[psutil.Process]:
+        """The nearest ones, up to one of our workers. An orphan's are not ours to touch."""
+        found = process.parents()[:count]
+        workers = [c.process for c in children.recorded(self.fleet.home) if c.service.role in Role]
+        if len(found) < count or found[-1] not in workers:
+            raise psutil.NoSuchProcess(process.pid)
+        return found
+
+    def _freeze(self, processes: Sequence[psutil.Process], is_over: Callable[[], bool]) -> None:
+        self._frozen.append((processes, is_over))
+        _each(psutil.Process.suspend, processes)
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            for frozen in [frozen for frozen in self._frozen if frozen[1]()]:
+                _each(psutil.Process.resume, frozen[0])
+                self._frozen.remove(frozen)
+
+
+def _deal(chance: Random, faults: Sequence[str]) -> Iterator[str]:
+    """Shuffled rounds, so that even a short run has its share of each."""
+    while True:
+        yield from chance.sample(faults, len(faults))
+
+
+def _kill(processes: Sequence[psutil.Process]) -> None:
+    """Stopped first, so that none gets to react to the death of another."""
+    _each(psutil.Process.suspend, processes)
+    _each(psutil.Process.kill, processes)
+
+
+def _each(act: Callable[[psutil.Process], None], processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            act(process)

@@ -1,0 +1,133 @@
+"""Holds what the fleet says of a finished run against what the ledger shows. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agenttrace.deploy.chaos.ledger import Entry
+from agenttrace.deploy.chaos.workload import HOLDER, WITH_EFFECT, kind_of
+from agenttrace.graph.model import Model
+from agenttrace.graph.views import Event, TaskView
+
+type Kind = Literal[
+    "lost_write",
+    "repeated_effect",
+    "missing_effect",
+    "repeated_task",
+    "late_result",
+    "overlap",
+    "early_start",
+    "needed_operator",
+    "stuck_run",
+    "failed_run",
+    "audit",
+]
+type Finding = tuple[Kind, str | None, str]
+
+
+class ChaosViolation(Model):
+    kind: Kind
+    run: str | None
+    task: str | None
+    message: str
+
+
+class ChaosReport(Model):
+    seed: int
+    faults: dict[str, int]
+    runs: int = 0
+    tasks: int = 0
+    effects: int = 0
+    interruptions: int = 0
+    kills_between_effect_and_report: int = 0
+    acknowledged_writes: int = 0
+    seconds: int = 0
+    violations: list[ChaosViolation]
+    folder: str | None = None
+    """Where the fleet and the ledgers were kept, if there was a violation."""
+
+
+@dataclass
+class Testimony:
+    ledger: Sequence[Entry]
+    tasks: Mapping[str, TaskView]
+    results: Mapping[str, int | None]
+    """Of the verified tasks. Each returns the number of the attempt that ran it."""
+    events: Sequence[Event]
+    seen_earlier: Sequence[Event]
+    orders: Sequence[tuple[str, str]]
+    """Each operator's command that was acknowledged, with its task."""
+
+
+def judge(run: Testimony) -> Iterator[Finding]:
+    for examine in (_effects, _writes, _checkpoints, _order, _results, _overlaps):
+        yield from examine(run)
+
+
+def _effects(run: Testimony) -> Iterator[Finding]:
+    counted = Counter(entry.task for entry in run.ledger if entry.what == "effect")
+    for task, times in counted.items():
+        if times > 1:
+            yield "repeated_effect", task, f"its effect happened {times} times"
+    for task in run.results:
+        if kind_of(task) in WITH_EFFECT and not counted[task]:
+            yield "missing_effect", task, "it is verified, and its effect never happened"
+
+
+def _writes(run: Testimony) -> Iterator[Finding]:
+    stored = {event.seq: event for event in run.events}
+    for event in run.seen_earlier:
+        if stored.get(event.seq) != event:
+            yield "lost_write", event.task, f"event {event.seq} was read, and is gone or changed"
+    for kind, task in Counter(run.orders) - Counter((e.kind, e.task or "") for e in run.events):
+        yield "lost_write", task, f"`{kind}` was acknowledged, and is not in the history"
+    starts = Counter((entry.task, entry.attempt) for entry in run.ledger if entry.what == "start")
+    for (task, attempt), times in starts.items():
+        if times > 1 or attempt > len(run.tasks[task].attempts):
+            yield "lost_write", task, f"the claim of attempt {attempt} was forgotten"
+
+
+def _checkpoints(run: Testimony) -> Iterator[Finding]:
+    saves = [entry for entry in run.ledger if entry.what == "saved"]
+    for entry in (entry for entry in run.ledger if entry.what == "resumed"):
+        earlier = [s.number for s in saves if s.task == entry.task and s.attempt < entry.attempt]
+        if entry.number < max(earlier, default=0):
+            yield "lost_write", entry.task, f"attempt {entry.attempt} missed a saved checkpoint"
+
+
+def _order(run: Testimony) -> Iterator[Finding]:
+    checked: set[str] = set()
+    relied_on: set[str] = set()
+    for what, task, attempt, _ in run.ledger:
+        if what == "checked":
+            checked.add(task)
+        elif what == "start":
+            if task in relied_on:
+                yield "repeated_task", task, f"attempt {attempt} began after a dependent of it had"
+            for need in set(run.tasks[task].needs) - checked:
+                yield "early_start", task, f"it began before {need} had passed its check"
+            relied_on.update(run.tasks[task].needs)
+    verified_at = {e.task: e.attempt or 0 for e in reversed(run.events) if e.to == "verified"}
+    for what, task, attempt, _ in run.ledger:
+        if what == "start" and attempt > verified_at.get(task, attempt):
+            yield "repeated_task", task, f"attempt {attempt} began after it was verified"
+
+
+def _results(run: Testimony) -> Iterator[Finding]:
+    for task, result in run.results.items():
+        if result not in (None, last := len(run.tasks[task].attempts)):
+            yield "late_result", task, f"attempt {last} was credited with the result of {result}"
+
+
+def _overlaps(run: Testimony) -> Iterator[Finding]:
+    latest: dict[str, Entry] = {}
+    for entry in run.ledger:
+        place = HOLDER if kind_of(entry.task) == HOLDER else entry.task
+        if entry.what == "start":
+            latest[place] = entry
+        elif entry.what == "end" and (other := latest[place])[1:3] != entry[1:3]:
+            message = (
+                f"attempt {entry.attempt} ran on beside attempt {other.attempt} of {other.task}"
+            )
+            yield "overlap", entry.task, message

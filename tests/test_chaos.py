@@ -1,0 +1,75 @@
+"""A short chaos run is clean, and one on a damaged copy of the product is not."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import agenttrace
+from tests.fleet import AGENTTRACE
+
+
+def chaos(folder, *arguments, **variables):
+    done = subprocess.run(
+        [*AGENTTRACE, "chaos", "--json", *map(str, arguments)],
+        env=os.environ | {"TMPDIR": str(folder), **variables},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_a_short_chaos_run_is_clean(tmp_path):
+    code, report = chaos(tmp_path, "--seed", 7, "--faults", 40)
+    assert (code, report["violations"]) == (0, [])
+    assert sum(report["faults"].values()) == 40
+    assert report["faults"]["kill-database"]
+    assert report["interruptions"]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "safeguard", "damage", "fault", "signs"),
+    [
+        (
+            "graph/queries/parts/fenced.cypher",
+            "t.lease = $lease",
+            "true",
+            "freeze-past-lease",
+            {"late_result", "audit", "repeated_effect", "overlap"},
+        ),
+        (
+            "workers/recovery.py",
+            "_probe(job)\n",
+            "Answer.ABSENT, ''\n",
+            "kill-after-effect",
+            {"repeated_effect"},
+        ),
+        (
+            "workers/recovery.py",
+            "wants_probe(job.claim)",
+            "False",
+            "kill-after-effect",
+            {"needed_operator"},
+        ),
+    ],
+    ids=["no fence check", "a probe that never looks", "no probe"],
+)
+def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fault, signs):
+    copy = shutil.copytree(Path(agenttrace.__file__).parent, tmp_path / "source" / "agenttrace")
+    text = (copy / file).read_text()
+    assert text.count(safeguard) == 1
+    (copy / file).write_text(text.replace(safeguard, damage))
+    code, report = chaos(tmp_path, "--only", fault, "--faults", 60, PYTHONPATH=str(copy.parent))
+    assert code == 1
+    assert signs & {violation["kind"] for violation in report["violations"]}
+
+
+def test_an_unknown_fault_is_refused(tmp_path):
+    code, answer = chaos(tmp_path, "--only", "kill-everything")
+    assert code == 2
+    assert "kill-database" in answer["error"]
