@@ -64,7 +64,8 @@ def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fa
     text = (copy / file).read_text()
     assert text.count(safeguard) == 1
     (copy / file).write_text(text.replace(safeguard, damage))
-    code, report = chaos(tmp_path, "--only", fault, "--faults", 60, PYTHONPATH=str(copy.parent))
+    faults = 60 if fault == "freeze-past-lease" else 12  # a run stops at its first violation
+    code, report = chaos(tmp_path, "--only", fault, "--faults", faults, PYTHONPATH=str(copy.parent))
     assert code == 1
     assert signs & {violation["kind"] for violation in report["violations"]}
 

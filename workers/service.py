@@ -1,6 +1,7 @@
 """A worker process: a Celery pool of slots that serves one role in one pool."""
 
 import gc
+import multiprocessing
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from agenttrace.graph.states import Role
 from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited
 from agenttrace.workers.guard.handle import channel_pair
-from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned
+from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned, work_folder
 from agenttrace.workers.slot import Slot, WorkerSetup
 
 
@@ -64,6 +65,9 @@ class Worker:
         end_leftovers(self.setup.settings.home)
         self.store.await_database()
         app = make_app(self.broker.url)
+        # Else Celery makes a temporary folder for its nameless files, which a kill leaves behind.
+        (scratch := work_folder(self.setup.settings.home)).mkdir(0o700, parents=True, exist_ok=True)
+        multiprocessing.current_process()._config["tempdir"] = str(scratch)  # type: ignore[attr-defined]
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
         def work(tenant: str, run: str, tasks: list[str]) -> None:

@@ -116,6 +116,7 @@ class Guard:
         elif time.monotonic() >= protocol.read_deadline(self.lock):
             self.alarm = Alarm("lapsed")
         if self.alarm:
+            self._reap()  # a tool that has ended by itself still has its say
             gentle = self.alarm.cause in ("cancelled", "shutdown")
             self._end_tools(CANCEL_GRACE_SECONDS if gentle else 0)
             self.channel.send(self.alarm)

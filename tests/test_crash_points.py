@@ -1,0 +1,188 @@
+"""A process dies before, and then after, every write, publish and effect, each in turn."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import agenttrace
+from agenttrace import Unavailable
+from agenttrace.graph import queries
+from agenttrace.graph.keys import new_id
+from tests.fleet import (
+    LEDGER,
+    PROBE,
+    TOOLS,
+    Fleet,
+    finish,
+    first_pid,
+    frozen,
+    guard_and_slot,
+    hang_once,
+    kill,
+    lines,
+    states,
+    until,
+    wait_for_file,
+)
+from tests.lossy import losing_replies
+
+EFFECT = {"id": "effect", "run": LEDGER, "effect": "external", "reconcile": PROBE, "lease": "1h"}
+
+
+def through_outage(action):
+    def attempt():
+        with suppress(Unavailable):
+            return [action()]
+
+    return until(attempt)[0]
+
+
+def start(fleet, workspace, *tasks):
+    plan = {"defaults": {"effect": "idempotent", "backoff": "50ms"}, "tasks": tasks}
+    name = new_id()
+    return through_outage(lambda: fleet.client().start(plan, id=name, workspace=workspace))
+
+
+def succeeds_with_one_effect(run, workspace):
+    assert through_outage(lambda: finish(run)).state == "succeeded"
+    assert lines(workspace / "ledger") == ["effect"]
+
+
+def work(fleet, workspace, point):
+    script = f'echo 1 > "$AGENTTRACE_CHECKPOINT"; seq 1000; {LEDGER}'
+    flaky = "[ -e failed ] || { touch failed; exit 1; }"
+    run = start(
+        fleet,
+        workspace,
+        EFFECT | {"run": script, "protect": "none", "verify": {"file": "ledger"}},
+        {"id": "flaky", "run": flaky, "retries": 1, "needs": "effect", "lease": "1h"},
+    )
+    succeeds_with_one_effect(run, workspace)
+
+
+def python_tool(fleet, workspace, point):
+    task = {"id": "effect", "tool": "charge", "reconcile": {"tool": "was_charged"}}
+    succeeds_with_one_effect(start(fleet, workspace, task | {"effect": "external"}), workspace)
+
+
+def long_work(fleet, workspace, point):
+    wait = f"while [ -e '{point}' ]; do sleep 0.05; done"
+    run = start(fleet, workspace, EFFECT | {"run": f"{LEDGER}; {wait}"})
+    succeeds_with_one_effect(run, workspace)
+
+
+def interruption(fleet, workspace, point):
+    run = start(fleet, workspace, EFFECT | {"run": hang_once(LEDGER)})
+    kill(psutil.Process(first_pid(workspace / "pid")))
+    succeeds_with_one_effect(run, workspace)
+
+
+def late_result(fleet, workspace, point):
+    script = f"echo $$ > pid; {wait_for_file('go')}; {LEDGER}"
+    run = start(fleet, workspace, EFFECT | {"run": script, "lease": 3})
+    with frozen(*guard_and_slot(first_pid(workspace / "pid"))):
+        (workspace / "go").touch()
+        succeeds_with_one_effect(run, workspace)
+
+
+def lost_reply(fleet, workspace, point):
+    with losing_replies(fleet, {"claim"}) as env:
+        worker = fleet.spawn("worker", "executor", "--pool", "lossy", env=env)
+        run = start(fleet, workspace, EFFECT | {"pool": "lossy"})
+        succeeds_with_one_effect(run, workspace)
+        worker.terminate()
+        worker.wait()
+
+
+def orders(fleet, workspace, point):
+    run = start(fleet, workspace, EFFECT | {"approval": True})
+    assert through_outage(run.pause).state == "paused"
+    run.approve("effect")
+    through_outage(run.resume)
+    succeeds_with_one_effect(run, workspace)
+
+
+def cancel(fleet, workspace, point):
+    run = start(fleet, workspace, EFFECT | {"approval": True})
+    through_outage(run.cancel)
+    assert finish(run).state == "cancelled"
+    assert states(run) == {"effect": "cancelled"}
+
+
+def abandoned_plan(fleet, workspace, point):
+    name = start(fleet, workspace, EFFECT | {"approval": True}).id
+    graph = fleet.store.memory("default").graph._graph
+    graph.query(f"MATCH (r:Run {{id: '{name}'}}) SET r.state = 'loading', r.updated = 0")
+    until(lambda: not graph.query(f"MATCH (r:Run {{id: '{name}'}}) RETURN r").result_set)
+    orphans = "MATCH (t:Task) WHERE indegree(t, 'HAS_TASK') = 0 RETURN t"
+    assert graph.query(orphans).result_set == []
+
+
+def new_worker(fleet, workspace, point):
+    while point.exists():
+        (worker := fleet.process("recovery")).terminate()
+        until(lambda: not worker.is_running())
+        fleet.up()
+    work(fleet, workspace, point)
+
+
+REACHED_BY = {
+    work: "create_run add_tasks activate_run claim begin save_checkpoint finish claim_review judge "
+    "recover wake blob ring offer publish spawn effect",
+    long_work: "renew heartbeat",
+    interruption: "interrupt",
+    late_result: "keep_late",
+    lost_reply: "reclaim",
+    orders: "command pause_run",
+    cancel: "cancel_run cancel_tasks",
+    abandoned_plan: "abandon_runs discard_tasks discard_runs",
+    new_worker: "announce forget_members",
+}
+POINTS = {
+    f"{side}-{name}": scenario
+    for scenario, names in REACHED_BY.items()
+    for name in names.split()
+    for side in ("before", "after")
+} | {"after-tool": python_tool}
+
+
+@pytest.fixture(scope="module")
+def fragile(tmp_path_factory):
+    points = tmp_path_factory.mktemp("points")
+    fleet = Fleet(
+        tmp_path_factory.mktemp("fragile"),
+        AGENTTRACE_CRASH_POINTS=str(points),
+        AGENTTRACE_TOOLS=TOOLS,
+    )
+    fleet.up(executors=2, verifiers=1)
+    for role in ("verifier", "recovery"):
+        fleet.spawn("worker", role, "--pool", "lossy")
+    yield fleet, points
+    fleet.close()
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_a_crash_loses_nothing_and_repeats_no_effect(fragile, tmp_path, name):
+    fleet, points = fragile
+    fleet.up()
+    (point := points / name).touch()
+    POINTS[name](fleet, tmp_path, point)
+    until(lambda: not point.exists())
+    assert through_outage(fleet.client().audit).violations == []
+
+
+def test_every_write_and_every_named_point_is_tried():
+    source = Path(agenttrace.__file__).parent
+    code = "".join(path.read_text() for path in source.glob("*/**/*.py"))
+    names = set(re.findall(r'crash_points\("(\w+)"', code))
+    assert "publish" in names
+    for path in queries.FOLDER.glob("*.cypher"):
+        if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
+            names.add(path.stem)
+    names -= {"indexes", "set_format"}  # they hold no data, and are sent again until both are in
+    assert {f"after-{name}" for name in names} | {"after-tool"} == {
+        name for name in POINTS if name.startswith("after-")
+    }

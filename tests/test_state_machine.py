@@ -1,0 +1,174 @@
+"""Random histories, with late and repeated writes, give the same states as a reference model."""
+
+from collections import Counter
+from functools import partial
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from agenttrace import Conflict
+from agenttrace.graph import commands
+from agenttrace.graph.audit import audit
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.records import Failure, Verdict
+from agenttrace.graph.states import CLAIMED_FROM, Role
+from agenttrace.workers import rulings
+from tests import reference
+from tests.store import Driver
+
+NAMES = "abcd"
+ORDERS = {
+    "approve": commands.approve,
+    "reject": commands.reject,
+    "again": partial(commands.retry, again=True),
+    "done": partial(commands.resolve, done=True),
+    "absent": partial(commands.resolve, done=False),
+}
+answers = st.sampled_from(list(reversed(rulings.Answer)))
+rarely = st.sampled_from([False, False, False, True])
+
+
+class Histories(RuleBasedStateMachine):
+    def __init__(self, memory, reached):
+        super().__init__()
+        self.memory = memory
+        self.reached = reached
+        self.leases = []
+
+    @initialize(data=st.data())
+    def submit(self, data):
+        tasks = {
+            name: reference.Task(
+                needs=[need for need in NAMES[:index] if data.draw(rarely)],
+                external=not data.draw(rarely) if index % 2 else data.draw(rarely),
+                checked=data.draw(st.booleans()),
+                retries=data.draw(st.integers(0, 1)),
+                unapproved=data.draw(rarely),
+                uses=data.draw(rarely),
+            )
+            for index, name in enumerate(NAMES)
+        }
+        self.model = reference.Reference(tasks)
+        lock = new_id()
+        written = [
+            {"id": name, "needs": task.needs, "retries": task.retries, "backoff": 0}
+            | {"effect": "external" if task.external else "idempotent", "reconcile": "probe"}
+            | {"verify": ["check"] * task.checked, "uses": [lock] * task.uses}
+            | {"approval": task.unapproved}
+            for name, task in tasks.items()
+        ]
+        self.run = Driver(self.memory, *written, resources={lock: 1})
+
+    @rule(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=5))
+    def claim(self, names):
+        for role, state in CLAIMED_FROM.items():
+            lease, claims = self.run.claim(*names, role=role)
+            for claim in claims:
+                assert self.model.may_claim(claim.id, state)
+                self.model.claim(claim.id, lease.id)
+            assert not any(self.model.may_claim(name, state) for name in names)
+            if claims:
+                self.leases.append((role, lease, claims))
+
+    def _pick(self, age):
+        """A lease, which may have ended, and the tasks that it still holds."""
+        role, lease, claims = self.leases[-1 - age % len(self.leases)]
+        held = [task for task in self.model.tasks.values() if task.lease == lease.id]
+        self.reached["late write"] += not held
+        return role, lease, claims, held
+
+    @precondition(lambda self: self.leases)
+    @rule(age=st.integers(0, 3), well=st.booleans(), answer=answers)
+    def report(self, age, well, answer):
+        role, lease, claims, held = self._pick(age)
+        if role is Role.EXECUTOR:
+            outcome = "succeeded" if well else "failed"
+            self.run.finish(lease, claims, outcome)
+            for task in held:
+                self.model.finish(task, outcome)
+        elif role is Role.VERIFIER:
+            failure = None if well else Failure(category="check", message="it is wrong")
+            self.run.leases.judge(lease, [Verdict(task=c.key, failure=failure) for c in claims])
+            for task in held:
+                self.model.judge(task, well)
+        else:
+            found = {c.id: answer if rulings.wants_probe(c) else None for c in claims}
+            decided = [rulings.rule(c, found[c.id], reference.POISON_AT, 0) for c in claims]
+            self.run.leases.recover(lease, decided)
+            for name in found if held else ():
+                self.model.recover(self.model.tasks[name], found[name])
+
+    @precondition(lambda self: self.leases)
+    @rule(age=st.integers(0, 3))
+    def interrupt(self, age):
+        _, lease, _, held = self._pick(age)
+        assert len(self.run.leases.renew(lease)[0]) == len(held)
+        self.run.leases.interrupt(lease, "gone", charged=True)
+        for task in held:
+            self.model.interrupt(task)
+
+    @rule(answer=answers)
+    def crash_and_recover(self, answer):
+        """A short cut to what the other rules reach only by a long row of luck."""
+        if names := [name for name in NAMES if self.model.may_claim(name, "ready")]:
+            self.claim(names)
+            self.interrupt(0)
+            self.claim(names)
+            self.report(0, True, answer)
+
+    @rule(order=st.sampled_from(sorted(ORDERS)))
+    def give_order(self, order):
+        for name, task in self.model.tasks.items():
+            if self.model.order(task, order):
+                self.run.order(name, ORDERS[order])
+            else:
+                with pytest.raises(Conflict):
+                    self.run.order(name, ORDERS[order])
+
+    @rule(what=st.sampled_from(["resume"] * 8 + ["pause"] * 3 + ["cancel"]))
+    def steer(self, what):
+        if what == "cancel":
+            self.memory.control.cancel(self.run.id, "operator")
+            self.model.cancel()
+        else:
+            self.memory.control.set_paused(self.run.id, what == "pause", "operator")
+            self.model.pause(what == "pause")
+
+    @invariant()
+    def agrees_with_the_model(self):
+        stored = self.memory.history.tasks(self.run.id, None, -1, len(NAMES)).tasks
+        assert {t.id: (t.state, [a.outcome for a in t.attempts]) for t in stored} == {
+            name: (task.state, task.outcomes) for name, task in self.model.tasks.items()
+        }
+        assert self.memory.graph.run(self.run.id).state == self.model.state
+        self.reached.update(task.state for task in stored)
+
+    def teardown(self):
+        if hasattr(self, "run"):
+            assert audit(self.memory, self.run.id).violations == []
+
+
+def test_the_store_agrees_with_the_reference_model(memory):
+    reached = Counter()
+    run_state_machine_as_test(
+        lambda: Histories(memory, reached),
+        settings=settings(
+            max_examples=50,
+            stateful_step_count=60,
+            derandomize=True,
+            database=None,
+            deadline=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+    assert set(+reached) == {*commands.TaskState, "late write"}
