@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 
+from agenttrace.deploy import control
 from tests.fleet import finish, kill, lines, until, wait_for_file
 
 ROLES = [
@@ -86,6 +87,15 @@ def test_a_fleet_started_on_demand_stays_for_its_work_and_then_leaves(new_fleet)
     fleet.cli("run", plan, "--id", "r", "--detach")
     until(lambda: not fleet.processes())
     assert fleet.json("status", "r")["state"] == "succeeded"
+
+
+def test_a_fleet_does_not_leave_in_the_middle_of_a_request(new_fleet):
+    fleet = new_fleet(AGENTTRACE_IDLE_SECONDS="3")
+    fleet.cli("run", write_plan(fleet, run="true", pool="none"), "--id", "r", "--detach")
+    supervisor = fleet.process("supervisor")
+    fleet.client()._transport.request("GET", "/runs/r/wait", {"timeout": 9})
+    assert fleet.processes("supervisor") == [supervisor]
+    assert control.is_listening(fleet.home)
 
 
 def test_an_idle_fleet_takes_the_callers_environment_and_a_busy_one_says_so(new_fleet):

@@ -247,3 +247,15 @@ def test_the_schema_accepts_a_real_plan_and_refuses_an_unknown_field():
     jsonschema.validate({"tasks": [{"id": 1, "run": True, "needs": "b", "verify": "x"}]}, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"tasks": [{"id": "a", "command": "x"}]}, schema)
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("```yaml\ntasks: []\n```\n", "remove the ``` lines"),
+        ("name:\xa0x\ntasks: []\n", "no-break space"),
+        ('// a plan\n{"tasks": [], "name": "x"}\n', "a comment starts with '#'"),
+    ],
+)
+def test_what_a_paste_brings_along_is_named(text, hint):
+    assert hint in faults(text)[0]

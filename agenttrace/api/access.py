@@ -1,5 +1,6 @@
 """Who is calling, and the memory that they may see."""
 
+import asyncio
 import hmac
 import time
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from agenttrace.graph.records import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings
 from agenttrace.graph.views import RunStatus
 
+PRESENCE_SECONDS = 0.2
+
 
 class Backend:
     def __init__(self, settings: Settings, operator_token: str) -> None:
@@ -28,17 +31,18 @@ class Backend:
         self.last_noted = 0.0
         self.is_stopping = False
 
-    def note_client(self) -> None:
-        """Keeps a local fleet that was started on demand from leaving."""
-        if time.monotonic() - self.last_noted > 0.2:
-            self.last_noted = time.monotonic()
-            with suppress(OSError):
-                self.activity.touch()
+    async def note_client(self) -> None:
+        """Until it is cancelled, keeps a local fleet that was started on demand from leaving."""
+        while True:
+            if time.monotonic() - self.last_noted >= PRESENCE_SECONDS:
+                self.last_noted = time.monotonic()
+                with suppress(OSError):
+                    self.activity.touch()
+            await asyncio.sleep(PRESENCE_SECONDS)
 
     def caller(self, token: str) -> "Caller":
         if not hmac.compare_digest(token.encode(), self.operator_token.encode()):
             raise Denied("The token is missing or unknown. Set AGENTTRACE_TOKEN.")
-        self.note_client()
         return Caller(self, DEFAULT_TENANT, "operator")
 
 

@@ -1,5 +1,6 @@
 """Puts the API together, and serves it."""
 
+import asyncio
 import logging
 import socket
 from importlib.metadata import version
@@ -22,21 +23,29 @@ MAX_BODY_BYTES = 2 * MAX_PLAN_BYTES  # JSON is wordier than the YAML that it was
 log = logging.getLogger(__name__)
 
 
-class TokenFirst:
-    """Refuses a stranger before the body is read, so that they cannot make us parse 100 MB."""
+class Door:
+    """Refuses a stranger before the body is read, so that they cannot make us parse 100 MB.
+
+    Anybody else counts as a client for as long as their request lasts.
+    """
 
     def __init__(self, app: ASGIApp, backend: Backend) -> None:
         self.app = app
         self.backend = backend
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self.app
-        if scope["type"] == "http" and scope["path"].startswith(PREFIX):
-            try:
-                self.backend.caller(Headers(scope=scope).get("authorization", "").partition(" ")[2])
-            except Denied as error:
-                app = problems.problem(401, str(error), {"WWW-Authenticate": "Bearer"})
-        await app(scope, receive, send)
+        if scope["type"] != "http" or not scope["path"].startswith(PREFIX):
+            return await self.app(scope, receive, send)
+        try:
+            self.backend.caller(Headers(scope=scope).get("authorization", "").partition(" ")[2])
+        except Denied as error:
+            refusal = problems.problem(401, str(error), {"WWW-Authenticate": "Bearer"})
+            return await refusal(scope, receive, send)
+        presence = asyncio.create_task(self.backend.note_client())
+        try:
+            return await self.app(scope, receive, send)
+        finally:
+            presence.cancel()
 
 
 def make_app(backend: Backend) -> FastAPI:
@@ -52,7 +61,7 @@ def make_app(backend: Backend) -> FastAPI:
     for router in (runs.router, tasks.router, fleet.router):
         app.include_router(router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(fleet.health)
-    app.add_middleware(TokenFirst, backend=backend)
+    app.add_middleware(Door, backend=backend)
     problems.install(app)
     return app
 

@@ -149,7 +149,6 @@ def stream_events(
 async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
     last_sent = 0.0
     while not caller.backend.is_stopping:
-        caller.backend.note_client()
         try:
             record = await run_in_threadpool(caller.memory.graph.run, run)
             if record.seq > after:

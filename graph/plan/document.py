@@ -211,6 +211,12 @@ class _YamlReader:
             message += f" ({error.context} from line {error.context_mark.line + 1})"
         if re.match(r" *[\t\xa0]", shown):
             message += "; indent with ordinary spaces, not tabs"
+        elif shown.startswith("```"):
+            message += "; remove the ``` lines around the plan"
+        elif ":\xa0" in self.text:
+            message += "; a ':' is followed by a no-break space, which must be an ordinary one"
+        elif re.search(r"^\s*/[/*]", self.text, re.MULTILINE):
+            message += "; a comment starts with '#'"
         elif re.search(r": .*: |[*`@%$]", shown):
             message += "; a value with ': ' or other punctuation in it may need quotes"
         return Fault(message, line=index + 1)
