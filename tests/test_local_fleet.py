@@ -2,9 +2,6 @@
 
 import json
 import stat
-import subprocess
-import sys
-import textwrap
 
 from agenttrace.deploy import control
 from tests.fleet import finish, kill, lines, until, wait_for_file
@@ -122,28 +119,6 @@ def test_edited_tools_are_loaded_and_broken_ones_are_named(new_fleet):
         assert (
             fleet.json("result", fleet.json("run", plan, "--tools", "graph")["id"], "a") == answer
         )
-
-
-def test_a_script_that_defines_a_tool_and_runs_it_needs_no_set_up(new_fleet):
-    fleet = new_fleet()
-    (fleet.folder / "script.py").write_text(
-        textwrap.dedent("""
-        from agenttrace import Client, Context, Plan, Task, tool
-
-        @tool(effect="none")
-        def count_lines(ctx: Context, path: str) -> int:
-            return len((ctx.workspace / path).read_text().splitlines())
-
-        plan = Plan(tasks=[Task(id="a", tool="count_lines", args={"path": "script.py"})])
-        with Client() as client:
-            run = client.start(plan, workspace=".")
-            print(run.wait(timeout=60).state, run.result("a"), len(list(client.runs())))
-        """)
-    )
-    printed = subprocess.check_output(
-        [sys.executable, "script.py"], cwd=fleet.folder, env=fleet.env, text=True
-    )
-    assert printed == "succeeded 11 1\n"
 
 
 def test_a_database_that_cannot_start_is_named(new_fleet):

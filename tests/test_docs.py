@@ -1,0 +1,58 @@
+"""The manual says what the product does."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agenttrace import Plan, Task
+from agenttrace.cli.app import GROUPS
+from agenttrace.graph.states import TRANSITIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def block(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_diagram_shows_every_legal_move():
+    drawn = set(re.findall(r"(\w+) --> (\w+)", block("docs/concepts.md", "mermaid")))
+    assert drawn == {(was, to) for was in TRANSITIONS for to in TRANSITIONS[was] - {"cancelled"}}
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands.md", [command.__name__ for group in GROUPS.values() for command in group]),
+        ("plans.md", [*Plan.model_fields, *Task.model_fields]),
+    ],
+)
+def test_every_command_and_field_is_described(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_source_files_exist(page):
+    text = page.read_text()
+    links = [page.parent / link for link in re.findall(r"\]\(([\w./]+)", text)]
+    sources = [ROOT / name for name in re.findall(r"`(\w+/[\w/]+\.(?:py|cypher))`", text)]
+    assert [path for path in links + sources if not path.exists()] == []
+
+
+def test_the_examples_run(new_fleet):
+    fleet = new_fleet()
+    (fleet.folder / "plan.yaml").write_text(block("README.md", "yaml"))
+    fleet.cli("run", "plan.yaml")
+    assert (fleet.folder / "announced.txt").read_text() == "version 1.5\n"
+
+    (fleet.folder / "script.py").write_text(script := block("docs/api.md", "python"))
+    printed = subprocess.check_output(
+        [sys.executable, "script.py"], cwd=fleet.folder, env=fleet.env, text=True
+    )
+    assert printed == f"succeeded {len(script.splitlines())}\n"
+    assert len(fleet.json("runs")["runs"]) == 2, "loading the script's tools started no run"
