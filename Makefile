@@ -4,8 +4,7 @@ SOURCE := agenttrace coordinator deploy graph workers
 .PHONY: demo test lint setup
 
 demo: setup
-	rm -rf build/demo && mkdir -p build && cp -R examples/wordcount build/demo
-	PATH="$(CURDIR)/$(BIN):$$PATH" agenttrace run build/demo/plan.yaml
+	$(BIN)/agenttrace demo
 
 test: setup
 	$(BIN)/pytest -n 2

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         Unavailable,
         WaitTimeout,
     )
-    from agenttrace.graph.plan.models import Check, Plan, Probe, Task
+    from agenttrace.graph.plan.models import Check, Plan, Probe, Procedure, Task
     from agenttrace.workers.context import Context
     from agenttrace.workers.tools import tool
 
@@ -32,6 +32,7 @@ __all__ = [
     "Plan",
     "PlanError",
     "Probe",
+    "Procedure",
     "Refused",
     "Run",
     "Task",

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agenttrace.graph.records import DueLane, DueTask, Member
-from agenttrace.graph.states import Role
 
 
 @dataclass
@@ -110,8 +109,7 @@ class _Tenant:
 
 
 def resources_wanted(lane: DueLane) -> Sequence[str]:
-    """A task in a later phase holds its resources already."""
-    return lane.route.uses if lane.role is Role.EXECUTOR else ()
+    return lane.route.uses if lane.takes_resources else ()
 
 
 def by_queue(offers: Sequence[Offer]) -> Mapping[str, list[Offer]]:

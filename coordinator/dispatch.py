@@ -19,9 +19,11 @@ from agenttrace.coordinator.choosing import (
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.memory import Store
 from agenttrace.graph.records import Member
+from agenttrace.graph.states import Role
 
 # For each slot: one message being claimed, one in the queue, and one to offer now.
 OFFERS_A_SLOT = 3
+LAST_CHANCES = 2  # a task that is this near to being poison is a suspect
 
 
 class Dispatcher:
@@ -57,11 +59,15 @@ class Dispatcher:
         return Backlog(tenant, lanes, schedule.free_capacity(wanted))
 
     def _publish(self, offer: Offer) -> None:
+        suspect_from = max(1, self.store.settings.interruption_budget - LAST_CHANCES)
+        is_suspect = offer.lane.role is Role.EXECUTOR and any(
+            task.interruptions >= suspect_from for task in offer.tasks
+        )
         with self.broker.reaching(), crash_points("publish"):
             try:
                 self.app.send_task(
                     TASK_NAMES[offer.lane.role],
-                    (offer.tenant, offer.lane.run, [task.key for task in offer.tasks]),
+                    (offer.tenant, offer.lane.run, [task.key for task in offer.tasks], is_suspect),
                     queue=offer.queue,
                     argsrepr=f"{offer.lane.run_id}: {', '.join(t.id for t in offer.tasks)}",
                     ignore_result=True,

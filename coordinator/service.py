@@ -17,6 +17,7 @@ from agenttrace.graph.settings import Settings, announce_ready
 
 POLL_SECONDS = 0.5  # covers a lost ring
 SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every ring
+EXPIRY_SECONDS = 0.25
 OUTAGE_RETRY_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Coordinator:
         self.tenants: set[str] = set()
         self.stopping = False
         self.trouble = ""
-        self.looked_around = self.swept = self.last_outage = -math.inf
+        self.looked_around = self.swept = self.checked_expiry = self.last_outage = -math.inf
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -83,6 +84,10 @@ class Coordinator:
         if now - self.swept < SWEEP_SECONDS:
             return SWEEP_SECONDS
         self.swept = now
+        if now - self.checked_expiry >= EXPIRY_SECONDS:
+            for tenant in self.tenants:
+                self.store.memory(tenant).staleness.mark_expired(self.member.name)
+            self.checked_expiry = now
         steady_ms = int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
         horizon_ms = int(POLL_SECONDS * 1000)
         waits = [

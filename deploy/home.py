@@ -21,6 +21,7 @@ class Home:
         self.token = path / "token"
         self.tools = path / "tools.json"
         self.api_url = self.run / "api-url"
+        self.stopped = self.run / "stopped"
         self.activity = self.run / "activity"
         # A socket's path has room for about 100 bytes, which a deep home would use up.
         name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from agenttrace.deploy.control import Answer, Wish, ask
 from agenttrace.deploy.home import Home, try_lock, write_privately
-from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.errors import Refused, Stopped, Unavailable
 from agenttrace.graph.settings import find_home
 from agenttrace.workers.tool_sources import resolve_sources, split_sources
 
@@ -36,6 +36,13 @@ class LocalFleet:
         answer = self._until_ready(Wish(), needed=("database", "api"))
         return answer.api_url, self.home.token.read_text()
 
+    def locate_working(self) -> tuple[str, str]:
+        """For following a run: brings the workers back after a crash, but not after `down`."""
+        if self.home.stopped.exists():
+            raise Stopped("The fleet was stopped. `agenttrace resume` carries on with a run.")
+        answer = self._until_ready(self._work_wish(()), needed=("database", "api"))
+        return answer.api_url, self.home.token.read_text()
+
     def wake(self) -> None:
         """Start the workers, without waiting for them."""
         self._ask(self._work_wish(()))
@@ -53,14 +60,17 @@ class LocalFleet:
             if answer.notice:
                 self.notify(answer.notice)
             self._until_ready(wish)
+            self._remember(tools)
             yield
 
     def up(self, sizes: dict[str, int], pools: Sequence[str], tools: Sequence[str]) -> None:
         self.home.prepare()
-        self.home.tools.unlink(missing_ok=True)
+        if ask(self.home, Wish()) is None:
+            self.home.tools.unlink(missing_ok=True)
         wish = self._work_wish(tools)
         self._ask(replace(wish, standing=True, sizes=sizes, pools=list(pools)))
         self._until_ready(wish)
+        self._remember(tools)
 
     def down(self, drain_seconds: float = DRAIN_SECONDS) -> None:
         """Returns once every process is gone, also those of a supervisor that was killed."""
@@ -72,14 +82,16 @@ class LocalFleet:
             while not try_lock(lock) and not os.path.exists(self.home.socket("supervisor")):
                 time.sleep(POLL_SECONDS)
 
+    def _remember(self, tools: Sequence[str]) -> None:
+        """Once they have loaded, so that `resume` needs no flags."""
+        if tools:
+            write_privately(self.home.tools, json.dumps(resolve_sources(tools)))
+
     def _work_wish(self, tools: Sequence[str]) -> Wish:
-        """Tools that were named once are remembered, so that `resume` needs no flags."""
         named = resolve_sources(tools)
         variable = self.environment.get("AGENTTRACE_TOOLS", "")
         from_environment = resolve_sources(split_sources(variable))
-        if named:
-            write_privately(self.home.tools, json.dumps(named))
-        elif not from_environment and self.home.tools.exists():
+        if not (named or from_environment) and self.home.tools.exists():
             remembered = json.loads(self.home.tools.read_text())
             named = [
                 source for source in remembered if os.sep not in source or os.path.exists(source)

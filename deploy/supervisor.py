@@ -48,7 +48,9 @@ class Supervisor:
         self.is_wanted = False
         self.idleness = Idleness(home)
         self.children = self._adopt()
-        self.shape = self._inherited_shape()
+        self.shape = Shape()
+        self._inherit_shape()
+        self.last_sound = self.shape, self.environment
         self.api_socket = self._bind_api()
         self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
         self.wanted = services(home, self.shape, self.api_socket.fileno())
@@ -73,10 +75,11 @@ class Supervisor:
         self._stop_listening()
         shutdown.stop_all(self.home, self.children, self.down_within)
         shutil.rmtree(self.folder, ignore_errors=True)
-        with suppress(OSError):
-            self.home.sockets.rmdir()
+        shutil.rmtree(self.home.sockets, ignore_errors=True)
 
     def _stop_listening(self) -> None:
+        with suppress(OSError):
+            self.home.stopped.touch()
         Path(self.home.socket("supervisor")).unlink(missing_ok=True)
         self.listener.close()
 
@@ -91,12 +94,18 @@ class Supervisor:
             shutil.rmtree(folder)
         return alive
 
-    def _inherited_shape(self) -> Shape:
+    def _inherit_shape(self) -> None:
         """A fleet that is still working goes on as it was. One that died whole stays still."""
         if any(child.service.role not in ("database", "broker") for child in self.children):
             with suppress(FileNotFoundError):
-                return Shape(**json.loads((self.home.run / "shape").read_text()))
-        return Shape()
+                shape, self.environment = json.loads((self.home.sockets / "shape").read_text())
+                self.shape = Shape(**shape)
+
+    def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
+        self.shape, self.environment = shape, environment
+        self.wanted = services(self.home, shape, self.api_socket.fileno())
+        # The environment may hold secrets, so it stays out of the home, and goes with the fleet.
+        write_privately(self.home.sockets / "shape", json.dumps([asdict(shape), environment]))
 
     def _bind_api(self) -> socket.socket:
         """The supervisor holds the port, so that it stays ours while the API restarts."""
@@ -121,11 +130,10 @@ class Supervisor:
         self.is_wanted = True
         shape, notice = grant(wish, self.shape, self.idleness.is_busy)
         if shape != self.shape:
-            if shape.environment_stamp != self.shape.environment_stamp:
-                self.environment = wish.environment
-            self.shape = shape
-            self.wanted = services(self.home, shape, self.api_socket.fileno())
-            write_privately(self.home.run / "shape", json.dumps(asdict(shape)))
+            is_same = shape.environment_stamp == self.shape.environment_stamp
+            self._take_shape(shape, self.environment if is_same else wish.environment)
+        if wish.work:
+            self.home.stopped.unlink(missing_ok=True)
         self._tend()
         ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
         missing = [service for service in self.wanted if service.name not in ready]
@@ -141,8 +149,12 @@ class Supervisor:
             concerns_caller = wish.work or service.role in ("database", "api")
             if trouble and trouble.starts >= FAILED_STARTS_TO_REPORT and concerns_caller:
                 answer.failure, answer.is_refusal = trouble.message, trouble.is_refusal
-                del self.troubles[service.name]  # the caller may mend it, so judge afresh
+                self.troubles.clear()  # the caller may mend it, so judge afresh
+                if trouble.is_refusal:  # one caller's broken tools must not stop everybody's work
+                    self._take_shape(*self.last_sound)
                 break
+        if not missing:
+            self.last_sound = self.shape, self.environment
         return answer
 
     def _active(self) -> list[Child]:

@@ -1,5 +1,6 @@
 """How a caller's wish changes what the fleet should consist of."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -22,8 +23,9 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
     if not wish.work:
         return shape, ""
     tools = wish.tools
-    if shape.standing and not wish.standing:
-        tools = list(dict.fromkeys([*shape.tools, *tools]))
+    if shape.standing and not (wish.standing and tools):
+        kept = [source for source in shape.tools if os.sep not in source or os.path.exists(source)]
+        tools = list(dict.fromkeys([*kept, *tools]))
     wished = replace(
         shape,
         work=True,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.commands import needs_permit
-from agenttrace.graph.plan.models import DEFAULT_POOL, Step
+from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step
 from agenttrace.graph.records import Member, Route, Standing
 from agenttrace.graph.states import Role, TaskState
 from agenttrace.graph.views import Attention
@@ -14,6 +14,8 @@ MAX_REASON_CHARACTERS = 1000
 
 
 def describe(step: Step) -> str:
+    if isinstance(step, Check) and (step.file or step.result is not None):
+        return f"file {step.file}" if step.file else "result"
     if isinstance(step.run, list):
         return shlex.join(step.run)
     return step.run.strip() if step.run else f"tool {step.tool}"
@@ -31,6 +33,7 @@ def asks_operator(run_id: str, task: Standing) -> Attention:
     else:
         commands = [command_line("logs", names)] if task.attempts else []
         commands.append(command_line("retry", names, *(["--again"] if needs_permit(task) else [])))
+        commands.append(command_line("why", names))
     return _attention(task, reason, commands)
 
 

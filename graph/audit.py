@@ -4,6 +4,7 @@ It holds two accounts against each other: the stored nodes and edges, and the ev
 moves while it is being read is judged by its events alone.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -31,12 +32,16 @@ RUNS_A_READ = 200
 
 # The decision that can give each kind of permit.
 PERMIT_DECISIONS = {
-    Permit.PROBE: "retry",
-    Permit.RETRIES: "retry",
-    Permit.AGAIN: "retry",
-    Permit.RESOLVE: "resolve",
-    Permit.APPROVAL: "approve",
+    Permit.PROBE: {"retry", "repair", "fail"},
+    Permit.RETRIES: {"retry"},
+    Permit.AGAIN: {"retry"},
+    Permit.RESOLVE: {"resolve"},
+    Permit.APPROVAL: {"approve"},
 }
+# The events that only a Decision can cause, whatever state the task was in.
+DECIDED = ("started", "stale", "redo", "restore", "fail", "note")
+# These move a task that waits for a decision, without being one.
+UNDECIDED = ("cancelled", "lease_lost", "blocked")
 
 type Finding = tuple[int, str]
 
@@ -77,10 +82,12 @@ class _RunAudit:
         }
         self.run: RunRecord = memory.graph.run(run_id)
         self.events = list(memory.history.events_between(self.run, 0, self.run.seq))
+        self.is_marked = not (before.marking or self.run.marking)
         self.moved_meanwhile = {
             event.task for event in self.events if event.seq > before.seq and event.task
         }
         self.by_task: dict[str | None, list[Event]] = defaultdict(list)
+        self.needed: dict[tuple[str, int | None], list[str]] = {}
         for event in self.events:
             self.by_task[event.task].append(event)
 
@@ -107,9 +114,14 @@ class _RunAudit:
         for event in self.events:
             if event.task and event.to and event.kind != "added":
                 yield from ((event.task, finding) for finding in _move(replay, event))
+                if event.kind == "started":
+                    self.needed[event.task, event.attempt] = replay.tasks[event.task].needs
             replay.apply(event)
         counts = self.run.count_by_state
-        implied = run_state(counts, paused=self.run.pause, cancelled=self.run.cancel)
+        excused = sum(task.excused for task in replay.tasks.values())
+        implied = run_state(
+            counts, excused=excused, paused=self.run.pause, cancelled=self.run.cancel
+        )
         if replay.counts != counts or replay.tasks.keys() != self.stored.keys():
             yield None, (8, "the run's tasks or counts differ from what its events give")
         if not self.run.state == replay.state == implied:
@@ -141,9 +153,12 @@ class _RunAudit:
         ):
             yield 2, f"it is {state} {'with' if task['lease'] else 'without'} a lease"
         awaits_pool = state in CLAIMED_FROM.values() or state is TaskState.RUNNING
-        if awaits_pool and task["alarm"] is None and task["queue"] != f"{task['lane']}:{state}":
+        lacks_resources = state is TaskState.VERIFYING and len(row["holds"]) < len(row["uses"])
+        queue = f"{task['lane']}:{'rechecking' if lacks_resources else state}"
+        if awaits_pool and task["alarm"] is None and task["queue"] != queue:
             yield 11, f"it is {state}, but no queue, lease or timer would bring it back"
-        if state in NEEDS_OPERATOR and task["queue"] != f"{self.run.uid}:{state}":
+        asks = state in NEEDS_OPERATOR and not task["excused"]
+        if asks and task["queue"] != f"{self.run.uid}:{state}":
             yield 11, f"it is {state}, but status would not show it"
         if row["holds"] and state not in IN_FLIGHT:
             yield 12, f"it is {state}, and still holds {', '.join(row['holds'])}"
@@ -151,7 +166,8 @@ class _RunAudit:
             yield 12, "it runs without holding its resources"
         if self.moved_meanwhile.isdisjoint(row["needs"]):
             unmet = sum(self.stored[need]["task"]["state"] != "verified" for need in row["needs"])
-            if unmet != task["unmet"] or (state is TaskState.WAITING and not unmet):
+            unmarked = unmet and state in (TaskState.READY, TaskState.VERIFIED) and self.is_marked
+            if unmet != task["unmet"] or (state is TaskState.WAITING and not unmet) or unmarked:
                 yield 1, f"it is {state} and counts {task['unmet']} unmet prerequisites of {unmet}"
 
     def _attempts(self, row: Row) -> Iterator[Finding]:
@@ -167,8 +183,11 @@ class _RunAudit:
         events = self.by_task[task["id"]]
         for attempt in attempts[1:] if task["effect"] == Effect.EXTERNAL else ():
             decided = {event.kind for event in events if event.attempt == attempt["number"] - 1}
-            if PERMIT_DECISIONS.get(attempt["permit"]) not in decided:
+            if decided.isdisjoint(PERMIT_DECISIONS.get(attempt["permit"], ())):
                 yield 5, f"attempt {attempt['number']} repeated an external effect with no permit"
+        kinds = " ".join("verified" if e.to == TaskState.VERIFIED else e.kind for e in events)
+        if any("redo" not in between for between in re.findall("verified(.*?)started", kinds)):
+            yield 4, "it was executed again, and no review had found its evidence changed"
         interrupted = {a["number"] for a in attempts if a["outcome"] == Outcome.INTERRUPTED}
         for failure in row["failures"]:
             if failure["attempt"] in interrupted and failure["category"] != Category.POISON:
@@ -196,17 +215,20 @@ class _RunAudit:
         decided = [
             "start" if event.kind == "started" else event.kind
             for event in events
-            if event.kind == "started"
-            or (event.was in (*NEEDS_OPERATOR, TaskState.RECOVERING) and event.kind != "cancelled")
+            if event.kind in DECIDED
+            or (
+                event.was in (*NEEDS_OPERATOR, TaskState.RECOVERING) and event.kind not in UNDECIDED
+            )
         ]
         stored = [decision["kind"] for decision in row["decisions"]]
-        if sorted(stored) != sorted(kind for kind in decided if kind != "lease_lost"):
+        if sorted(stored) != sorted(decided):
             yield 7, f"its events call for the Decisions {decided}, and it has {stored}"
         bound = defaultdict(set)
         for decision, verification in row["evidence"]:
             bound[decision].add(verification)
         for decision in row["decisions"]:
-            for need in row["needs"] if decision["kind"] == "start" else ():
+            start = row["task"]["id"], decision["attempt"] if decision["kind"] == "start" else None
+            for need in self.needed.get(start, ()):
                 passed = {v["id"] for v in self.stored[need]["verifications"] if v["passed"]}
                 if passed.isdisjoint(bound[decision["id"]]):
                     yield 7, f"start {decision['attempt']} is bound to no Verification of {need}"
@@ -219,12 +241,13 @@ def _move(before: Replay, event: Event) -> Iterator[Finding]:
     if event.was != task.state:
         yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
     stays = to is task.state and to in (TaskState.VERIFYING, TaskState.RECOVERING)
-    if not stays and to not in TRANSITIONS[task.state]:
-        number = 4 if task.state is TaskState.VERIFIED else 8
-        yield number, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
-    if to is TaskState.RUNNING:
+    if task.state is TaskState.VERIFIED and event.kind != "stale":
+        yield 4, f"event {event.seq} moves it from verified to {to}, and its evidence was not stale"
+    elif not stays and to not in TRANSITIONS[task.state]:
+        yield 8, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
+    if to in (TaskState.RUNNING, TaskState.VERIFIED):
         for need in task.needs:
             if before.tasks[need].state is not TaskState.VERIFIED:
-                yield 1, f"it started at event {event.seq}, before {need} was verified"
+                yield 1, f"it became {to} at event {event.seq}, before {need} was verified"
     if to is TaskState.VERIFIED and task.checked and task.state is not TaskState.VERIFYING:
         yield 3, f"event {event.seq} made it verified without the verifier"

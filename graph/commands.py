@@ -44,7 +44,7 @@ def retry(task: Standing, again: bool = False, accept_protected: bool = False) -
             f"Task {task.id} has an external effect, which attempt {task.attempts} may have had. "
             "Add --again to run it all the same."
         )
-    budgets = ["failures", "interruptions", "input_changes"]
+    budgets = ["failures", "interruptions", "input_changes", "redone"]
     return Ruling(
         task=task.key,
         kind="retry",
@@ -53,6 +53,20 @@ def retry(task: Standing, again: bool = False, accept_protected: bool = False) -
         permit=Permit.AGAIN if again and needs_permit(task) else None,
         asks=asks,
         changes=dict.fromkeys([*budgets, "baseline"] if accept_protected else budgets),
+    )
+
+
+def repair(task: Standing) -> Ruling:
+    _require(task, "repaired", TaskState.FAILED)
+    renewed = ["failures", "interruptions", "input_changes", "redone", "baseline"]
+    return Ruling(
+        task=task.key,
+        kind="repair",
+        to=TaskState.READY,
+        reason="repaired by an operator",
+        asks=task.asks or ("repeat" if needs_permit(task) else None),
+        changes=dict.fromkeys(renewed),
+        seen=task.seq,
     )
 
 
@@ -68,6 +82,8 @@ def resolve(task: Standing, done: bool) -> Ruling:
 
 
 def _require(task: Standing, action: str, *states: TaskState) -> None:
+    if task.excused:
+        raise Conflict(f"Task {task.id} belongs to a repair that was withdrawn when it failed.")
     if task.state not in states:
         raise Conflict(
             f"Task {task.id} is {task.state}, and only a task that is {' or '.join(states)} "

@@ -67,5 +67,9 @@ class Unavailable(AgentTraceError):
     http_status = 503
 
 
+class Stopped(Unavailable):
+    """Somebody stopped the local fleet, so there is no point in trying again."""
+
+
 class WaitTimeout(AgentTraceError, TimeoutError):
     exit_code = 5

@@ -1,5 +1,6 @@
 """What workers and coordinators exchange with the store."""
 
+import json
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, Json
@@ -8,10 +9,13 @@ from agenttrace.graph.keys import digest_of, key_of
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.graph.signatures import signature_of
 from agenttrace.graph.states import Category, Outcome, Permit, Role, TaskState
-from agenttrace.graph.views import CheckView
+from agenttrace.graph.terms import terms_of
+from agenttrace.graph.views import CheckView, TurnedDown
 
 type Question = Literal["start", "repeat"]
+type Review = Literal["suspect", "invalidated"]
 
 
 class Lease(Model):
@@ -43,6 +47,13 @@ class AttemptRecord(Model):
     ended_ms_ago: int = 0
 
 
+class Evidence(Model):
+    """A node to bind to a Decision. The database's own number finds it, and its id confirms it."""
+
+    node: int
+    id: str
+
+
 class Claim(Model):
     """A task that a worker holds, with its latest attempt."""
 
@@ -63,6 +74,20 @@ class Claim(Model):
     input_changes: int = 0
     baseline: str | None = None
     checkpoint: str | None = None
+    asks: Question | None = None
+    permit: int | None = None
+    reason: str = ""
+    review: Review | None = None
+    """Set while the verifier has yet to say whether its evidence still holds."""
+    bound_for: TaskState | None = None
+    """Where a task under review goes if nothing turns out to differ."""
+    expired: bool = False
+    redone: int = 0
+    """How often it was executed again in one refresh."""
+    depth: int = 0
+    """1 for a task of a repair, 2 for one that repairs such a task."""
+    mended: bool = False
+    ends_repair: bool = False
 
     @property
     def idempotency_key(self) -> str:
@@ -73,6 +98,12 @@ class Failure(Model):
     category: Category
     message: str
     excerpt: str = ""
+    signature: str = ""
+    terms: str = ""
+
+    def model_post_init(self, _: Any) -> None:
+        self.signature = self.signature or signature_of(self.category, self.message, self.excerpt)
+        self.terms = self.terms or terms_of(f"{self.message} {self.excerpt}")
 
 
 class Snapshot(Model):
@@ -94,12 +125,21 @@ class Report(Model):
     failure: Failure | None = None
 
 
+class Artifact(Model):
+    path: str
+    digest: str
+    size: int
+    blob: str | None
+
+
 class Verdict(Model):
     task: str
     checks: list[CheckView] = Field(default_factory=list)
     inputs: str | None = None
     outputs: str | None = None
     failure: Failure | None = None
+    artifacts: list[Artifact] = Field(default_factory=list)
+    keeps_expiry: bool = False
 
 
 class Ruling(Model):
@@ -116,8 +156,17 @@ class Ruling(Model):
     failure: Failure | None = None
     changes: dict[str, int | None] = Field(default_factory=dict)
     """New values for the task's counters."""
+    evidence: list[Evidence] = Field(default_factory=list)
+    """Besides the latest attempt, with its Failures and Verifications."""
+    turned_down: list[TurnedDown] = Field(default_factory=list)
+    detail: str | None = None
     seen: int | None = None
     """For an operator's ruling: the task's last event when it was read."""
+
+    def as_item(self) -> dict[str, Any]:
+        options = [option.model_dump() for option in self.turned_down]
+        stored = self.model_dump(exclude={"turned_down"})
+        return stored | {"options": json.dumps(options) if options else None}
 
 
 class Standing(Model):
@@ -133,6 +182,8 @@ class Standing(Model):
     reason: str = ""
     permit: int | None = None
     decided_by: str | None = None
+    depth: int = 0
+    excused: bool = False
 
 
 class Route(Model):
@@ -148,6 +199,7 @@ class DueTask(NamedTuple):
     id: str
     fence: int
     priority: int
+    interruptions: int = 0
 
 
 class DueLane(Model):
@@ -156,6 +208,8 @@ class DueLane(Model):
     in_flight: int
     updated: int
     role: Role
+    takes_resources: bool
+    """False for a later phase of an attempt, which holds them already."""
     route: Json[Route]
     tasks: list[DueTask]
 

@@ -1,7 +1,7 @@
 """Rebuilds a run from its events alone."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from agenttrace.graph.states import RunState, TaskState
@@ -38,13 +38,22 @@ class Replay:
             self.tasks[event.task] = TaskView.model_validate(written)
             self.positions[event.task] = event.detail["position"]
         else:
-            _apply_to_task(self.tasks[event.task], event)
+            _apply_to_task(task := self.tasks[event.task], event)
+            if event.detail:
+                self._change_needs(task, event.detail)
+
+    def _change_needs(self, task: TaskView, change: Mapping[str, list[str]]) -> None:
+        task.needs = task.needs + change.get("needs_added", [])
+        for withdrawn in map(self.tasks.__getitem__, change.get("needs_removed", ())):
+            task.needs.remove(withdrawn.id)
+            withdrawn.excused = withdrawn.state is TaskState.FAILED
 
 
 def _apply_to_task(task: TaskView, event: Event) -> None:
     if event.to:
         task.state = TaskState(event.to)
         task.reason = event.note
+    task.stale = event.kind == "stale" or (task.stale and event.to != TaskState.VERIFIED)
     if event.kind == "started":
         number = len(task.attempts) + 1
         task.attempts.append(AttemptView(number=number, agent=event.actor, started=event.at))

@@ -74,20 +74,30 @@ class Permit(StrEnum):
     RETRIES = "retries"
 
 
+class ProcedureState(StrEnum):
+    PROPOSED = "proposed"
+    APPROVED = "approved"
+    REVOKED = "revoked"
+
+
 def _to(*states: str) -> frozenset[TaskState]:
     return frozenset(map(TaskState, states))
 
 
 TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
-    TaskState.WAITING: _to("held", "ready", "cancelled"),
-    TaskState.HELD: _to("ready", "failed", "cancelled"),
-    TaskState.READY: _to("running", "cancelled"),
-    TaskState.RUNNING: _to("verifying", "verified", "recovering", "cancelled"),
-    TaskState.VERIFYING: _to("verified", "recovering", "cancelled"),
-    TaskState.VERIFIED: _to(),
-    TaskState.RECOVERING: _to("ready", "held", "verifying", "uncertain", "failed", "cancelled"),
-    TaskState.UNCERTAIN: _to("ready", "verifying", "cancelled"),
-    TaskState.FAILED: _to("ready", "held"),
+    TaskState.WAITING: _to("held", "ready", "verifying", "recovering", "cancelled"),
+    TaskState.HELD: _to("waiting", "ready", "verifying", "failed", "cancelled"),
+    TaskState.READY: _to("waiting", "held", "running", "verifying", "cancelled"),
+    TaskState.RUNNING: _to("waiting", "verifying", "verified", "recovering", "cancelled"),
+    TaskState.VERIFYING: _to(
+        "waiting", "held", "ready", "verified", "recovering", "failed", "cancelled"
+    ),
+    TaskState.VERIFIED: _to("waiting", "verifying"),
+    TaskState.RECOVERING: _to(
+        "waiting", "ready", "held", "verifying", "uncertain", "failed", "cancelled"
+    ),
+    TaskState.UNCERTAIN: _to("waiting", "ready", "verifying", "cancelled"),
+    TaskState.FAILED: _to("waiting", "ready", "held", "verifying"),
     TaskState.CANCELLED: _to(),
 }
 
@@ -103,8 +113,13 @@ IN_FLIGHT = _to("running", "verifying", "recovering")
 NEEDS_OPERATOR = _to("held", "uncertain", "failed")
 
 
-def run_state(counts: Mapping[TaskState, int], *, paused: bool, cancelled: bool) -> RunState:
-    """What the counts imply. The store computes the same in each write; the audit compares them."""
+def run_state(
+    counts: Mapping[TaskState, int], *, excused: int, paused: bool, cancelled: bool
+) -> RunState:
+    """What the counts imply. The store computes the same in each write; the audit compares them.
+
+    `excused` is how many of the failed tasks do not fail the run.
+    """
     present = {state for state, count in counts.items() if count}
     moving = present & (IN_FLIGHT | {TaskState.READY})
     asking = present & {TaskState.HELD, TaskState.UNCERTAIN}
@@ -112,7 +127,7 @@ def run_state(counts: Mapping[TaskState, int], *, paused: bool, cancelled: bool)
         unfinished = moving or asking or TaskState.WAITING in present
         return RunState.RUNNING if unfinished else RunState.CANCELLED
     if not moving and not asking:
-        return RunState.FAILED if TaskState.FAILED in present else RunState.SUCCEEDED
+        return RunState.FAILED if counts[TaskState.FAILED] > excused else RunState.SUCCEEDED
     if paused:
         return RunState.PAUSED
     return RunState.RUNNING if moving else RunState.BLOCKED

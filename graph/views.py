@@ -30,6 +30,8 @@ class RunSummary(Model):
     seq: int
     """The number of the run's last event."""
     counts: dict[TaskState, int]
+    excused: int = 0
+    """How many of the failed tasks belong to withdrawn repairs, and so do not fail the run."""
     cancelling: bool
     """A cancel was asked for, and some tool has not stopped yet."""
     workspace: str
@@ -50,6 +52,15 @@ class CheckView(Model):
     log: str | None = None
 
 
+class ArtifactView(Model):
+    path: str
+    digest: str
+    """Its SHA-256 when it was verified."""
+    size: int
+    stored: bool
+    """Whether a copy was kept."""
+
+
 class AttemptView(Model):
     number: int
     outcome: Outcome | None = None
@@ -58,9 +69,11 @@ class AttemptView(Model):
     ended: datetime | None = None
     exit_code: int | None = None
     category: Category | None = None
+    signature: str | None = None
     error: str | None = None
     excerpt: str | None = None
     checks: list[CheckView] = Field(default_factory=list)
+    artifacts: list[ArtifactView] = Field(default_factory=list)
     late_outcome: Outcome | None = None
     """What its worker reported after the attempt had been given up."""
 
@@ -74,6 +87,10 @@ class TaskView(Model):
     checked: bool
     """False if it has no check and no declared file, so that its own word was taken."""
     stale: bool = False
+    """Its evidence was put in doubt, and it has not been verified since."""
+    repair: bool = False
+    """A repair inserted it."""
+    excused: bool = False
     reason: str | None = None
     attempts: list[AttemptView] = Field(default_factory=list)
 
@@ -91,6 +108,11 @@ class Event(Model):
     outcome: Outcome | None = None
     note: str | None = None
     detail: dict[str, Any] | None = None
+
+
+class TurnedDown(Model):
+    procedure: str
+    reason: str
 
 
 class RunPage(Model):

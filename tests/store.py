@@ -31,7 +31,7 @@ class Driver:
     def finish(self, lease, claims, outcome="succeeded", category="exit"):
         failure = None if outcome == "succeeded" else Failure(category=category, message="it broke")
         reports = [Report(task=claim.key, outcome=outcome, failure=failure) for claim in claims]
-        return self.leases.finish(lease, reports, {claim.key for claim in claims if claim.checked})
+        return self.leases.finish(lease, reports)
 
     def execute(self, *tasks, outcome="succeeded"):
         lease, claims = self.claim(*tasks)

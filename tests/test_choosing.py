@@ -10,7 +10,13 @@ def lane(run, count=9, priority=0, in_flight=0, pool="default", tools=(), uses=(
     route = Route(pool=pool, tools={Role.EXECUTOR: tools}, uses=uses)
     tasks = [DueTask(f"{run}{n}", f"{run}{n}", 0, priority) for n in range(count)]
     return DueLane.model_construct(
-        run=run, in_flight=in_flight, updated=0, role=Role.EXECUTOR, route=route, tasks=tasks
+        run=run,
+        in_flight=in_flight,
+        updated=0,
+        role=Role.EXECUTOR,
+        takes_resources=True,
+        route=route,
+        tasks=tasks,
     )
 
 

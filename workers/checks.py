@@ -26,13 +26,14 @@ def run_check(job: Job, check: Check) -> CheckView:
     job.log.unlink(missing_ok=True)
     try:
         if check.file is not None:
-            name, (passed, saw) = f"file {check.file}", _file(job, check, check.file)
+            passed, saw = _file(job, check, check.file)
         elif check.result is not None:
-            name, (passed, saw) = "result", _result(job, check.result)
+            passed, saw = _result(job, check.result)
         else:
-            name, (passed, saw) = describe(check), _step(job, check)
+            passed, saw = _step(job, check)
     except OSError as error:
-        name, passed, saw = check.file or describe(check), False, str(error)
+        passed, saw = False, str(error)
+    name = describe(check)
     log = persist(lambda: store_file(job.memory.blobs, job.log))
     return CheckView(
         check=name[:MAX_SEEN_CHARACTERS], passed=passed, saw=saw[:MAX_SEEN_CHARACTERS], log=log

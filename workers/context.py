@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_jsonable_python
+
+MAX_NOTE_CHARACTERS = 10_000
 
 
 class Call(NamedTuple):
@@ -29,7 +32,7 @@ class Call(NamedTuple):
 class Request(NamedTuple):
     """A running tool's request to its slot. The answer is JSON text, or an exception to raise."""
 
-    what: Literal["prerequisites", "result_of", "result", "checkpoint", "save"]
+    what: Literal["prerequisites", "result_of", "result", "checkpoint", "save", "remember"]
     argument: str = ""
 
 
@@ -83,6 +86,21 @@ class Context:
         saved = to_json(state)
         self._ask(Request("save", saved))
         self.checkpoint = json.loads(saved)
+
+    def note(self, text: str) -> None:
+        """Record what was decided and why, for `why` and `recall`."""
+        self._remember("note", text, None)
+
+    def fact(self, text: str, until: float | str | timedelta | None = None) -> None:
+        """Record what was learned, for `recall`. `until` is a duration, such as `7d`."""
+        from agenttrace.graph.plan.fields import parse_duration
+
+        self._remember("fact", text, None if until is None else round(parse_duration(until) * 1000))
+
+    def _remember(self, kind: str, text: str, for_ms: int | None) -> None:
+        if not (isinstance(text, str) and text.strip() and len(text) <= MAX_NOTE_CHARACTERS):
+            raise ValueError(f"A {kind} is a text of 1 to {MAX_NOTE_CHARACTERS:,} characters.")
+        self._ask(Request("remember", json.dumps({"kind": kind, "text": text, "for_ms": for_ms})))
 
 
 class _Results(Mapping[str, Any]):

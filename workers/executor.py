@@ -7,12 +7,12 @@ from agenttrace.graph.database import persist
 from agenttrace.graph.records import Failure, Report, Snapshot
 from agenttrace.graph.states import Category, Outcome
 from agenttrace.workers.guard.handle import Interrupted
+from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job
 from agenttrace.workers.runner import Ending
 from agenttrace.workers.trail import (
     MAX_VALUE_BYTES,
     Trail,
-    excerpt_of,
     size_of,
     store_checkpoints,
     store_file,
@@ -23,8 +23,7 @@ def execute(jobs: Sequence[Job]) -> None:
     memory, lease = jobs[0].memory, jobs[0].lease
     trails = [Trail(memory, lease, job.folder, job.claim) for job in jobs]
     reports = [_attempt(job, trail) for job, trail in zip(jobs, trails, strict=True)]
-    checked = {job.claim.key for job in jobs if job.claim.checked}
-    persist(lambda: memory.leases.finish(lease, reports, checked))
+    persist(lambda: memory.leases.finish(lease, reports))
     for trail in trails:
         trail.drop_live_log()
 
@@ -32,6 +31,8 @@ def execute(jobs: Sequence[Job]) -> None:
 def _attempt(job: Job, trail: Trail) -> Report:
     claim, blobs = job.claim, job.memory.blobs
     report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
+    if claim.attempt.number > 1:
+        end_service(job.settings.home, claim.key)
     try:
         ending = _snapshot(job) or job.run(claim.spec, claim.spec.timeout, trail.tick)
     except Interrupted as interruption:
@@ -42,7 +43,10 @@ def _attempt(job: Job, trail: Trail) -> Report:
         report.exit_code, report.failure = ending.exit_code, ending.failure
         if report.failure is None:
             _take_result(job, ending, report)
+    if job.runner.guard.has_service:
+        record_service(job.settings.home, claim.key, job.folder)
     if report.failure:
+        report.failure = job.failure(report.failure.category, report.failure.message, claim.spec)
         timed_out = report.failure.category is Category.TIMEOUT
         report.outcome = Outcome.TIMED_OUT if timed_out else Outcome.FAILED
     report.log = persist(lambda: store_file(blobs, job.log))
@@ -76,9 +80,7 @@ def _take_result(job: Job, ending: Ending, report: Report) -> None:
             raise ValueError(f"it is larger than {MAX_VALUE_BYTES >> 20} MB; use an output file")
     except (ValueError, OSError, RecursionError) as error:
         message = f"its result cannot be stored as JSON: {error}"
-        report.failure = Failure(
-            category=Category.BAD_RESULT, message=message, excerpt=excerpt_of(job.log)
-        )
+        report.failure = Failure(category=Category.BAD_RESULT, message=message)
         return
     if result not in (b"", b"null"):
         report.result = persist(lambda: job.memory.blobs.put(result))

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from wcmatch import glob
@@ -11,6 +13,8 @@ from wcmatch import glob
 GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 PASSED_OVER = {"__pycache__", ".git", ".agenttrace"}
 MAX_NAMES_SHOWN = 10
+SETTLED_SECONDS = 3
+REMEMBERED_DIGESTS = 20_000
 
 type Manifest = dict[str, str]
 """The SHA-256 of each file, by its path from the task's folder."""
@@ -47,6 +51,16 @@ def unmatched(folder: Path, patterns: list[str], home: Path) -> list[str]:
 
 
 def sha256(path: Path) -> str:
+    """Remembered while the file is unchanged, so that watching a large tree is cheap."""
+    status = path.stat()
+    # A file that was changed a moment ago could change again within one tick of the clock.
+    is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
+    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return (_hash if is_settled else _hash.__wrapped__)(path, version)
+
+
+@lru_cache(REMEMBERED_DIGESTS)
+def _hash(path: Path, _version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -59,11 +73,11 @@ def digests(folder: Path, patterns: list[str], home: Path) -> Manifest:
     return manifest
 
 
-def differences(before: Manifest, after: Manifest) -> str:
+def differences(before: Manifest, after: Manifest, but: Iterable[str] = ()) -> str:
     """What changed, for people. Empty if nothing did."""
     changes = [
         f"{name} was {'added' if name not in before else 'changed' if name in after else 'removed'}"
-        for name in sorted(before.keys() | after.keys())
+        for name in sorted((before.keys() | after.keys()).difference(but))
         if before.get(name) != after.get(name)
     ]
     if len(changes) > MAX_NAMES_SHOWN:

@@ -1,23 +1,32 @@
 """One claimed task in the hands of a slot: its folder, its files, and the steps run for it."""
 
 import json
-import shutil
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import NotFound
+from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.plan.models import Step
-from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.records import Claim, Failure, Lease
 from agenttrace.graph.settings import Settings
+from agenttrace.graph.signatures import signature_of, symptoms
 from agenttrace.graph.states import Category
+from agenttrace.graph.terms import terms_of
 from agenttrace.workers import environment, files
 from agenttrace.workers.context import Call, LeaseLost, Request
+from agenttrace.workers.drift import Drift
 from agenttrace.workers.runner import Ending, Runner, Watch
-from agenttrace.workers.trail import MAX_VALUE_BYTES
+from agenttrace.workers.trail import MAX_VALUE_BYTES, excerpt_of, remove
+
+SIGNED_BYTES = 64 << 10
+MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
 
 
 class Job:
@@ -46,8 +55,42 @@ class Job:
         if step.run is None:
             return self.runner.tool(self._call(step, env), watch, self._serve)
         argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
-        env |= self._write_files()
+        try:
+            env |= self._write_files()
+        except OSError as error:
+            return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
         return self.runner.command(argv, self.cwd, env, watch, may_leave_running=self.is_executing)
+
+    def in_workspace(self, variables: Mapping[str, str]) -> "Job":
+        """The same job, for a step that belongs to the run rather than to this task."""
+        self.has_files = True
+        other = copy(self)
+        other.cwd = Path(self.claim.run.workspace)
+        spec = self.claim.spec.model_copy(update={"env": dict(variables)})
+        other.claim = self.claim.model_copy(update={"spec": spec})
+        return other
+
+    def failure(self, category: Category, message: str, step: Step | None = None) -> Failure:
+        """With what `step` printed, if it was run."""
+        output = excerpt_of(self.log, SIGNED_BYTES) if step else ""
+        run = self.claim.run
+        names = [name for name in (os.path.realpath(run.workspace), run.workspace) if name != "/"]
+        names += [run.id] if len(run.id) >= MIN_DISTINCT_ID else []
+        # The message of a check names its command, which may differ for the same fault.
+        said = message.partition("` failed: ")[2] or message
+        return Failure(
+            category=category,
+            message=message,
+            excerpt=excerpt_of(self.log) if step else "",
+            signature=signature_of(category, said, output, describe(step) if step else "", names),
+            terms=terms_of(" ".join([self.claim.id, message, *symptoms(output), output[-2000:]])),
+        )
+
+    def drift(self) -> Drift:
+        return Drift(self.memory, self.claim.run.id, self.settings.home)
+
+    def look_for_drift(self) -> None:
+        persist(lambda: self.drift().mark_after_repair(self.claim.id, self.lease.actor))
 
     def digests(self, patterns: list[str]) -> files.Manifest:
         return files.digests(self.cwd, patterns, self.settings.home)
@@ -66,15 +109,14 @@ class Job:
         self.log.unlink(missing_ok=True)
         if self.has_files:
             for kind in ("input", "result", "checkpoint"):
-                path = self.folder.file(self.claim.key, kind)
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                remove(self.folder.file(self.claim.key, kind))
 
     @cached_property
     def _results(self) -> dict[str, str | None]:
         if not (needs := self.claim.spec.needs):
             return {}
         stored = persist(lambda: self.memory.history.results_for(self.claim.key))
-        return {**dict.fromkeys(needs), **stored}
+        return {need: stored.get(need) for need in needs}
 
     def _write_files(self) -> dict[str, str]:
         self.has_files = True
@@ -85,7 +127,7 @@ class Job:
             "AGENTTRACE_CHECKPOINT": self.folder.file(key, "checkpoint"),
         }
         for path in paths.values():
-            path.unlink(missing_ok=True)
+            remove(path)
         with paths["AGENTTRACE_INPUT"].open("wb") as file:
             self._write_input(file)
         stored = {
@@ -135,8 +177,15 @@ class Job:
                     return self.load(self.claim.checkpoint)
                 case "save":
                     return self._save(request.argument.encode())
+                case "remember":
+                    return self._remember(**json.loads(request.argument))
         except NotFound as error:
             return error
+
+    def _remember(self, kind: str, text: str, for_ms: int | None) -> bytes:
+        leases, name = self.memory.leases, new_id()
+        persist(lambda: leases.remember(self.lease, self.claim.key, name, kind, text, for_ms))
+        return b"null"
 
     def _save(self, state: bytes) -> bytes | BaseException:
         if not self.is_executing:

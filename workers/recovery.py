@@ -6,14 +6,27 @@ from collections.abc import Sequence
 
 from agenttrace.graph.database import persist
 from agenttrace.graph.records import Ruling
+from agenttrace.graph.states import TaskState
+from agenttrace.workers.guard.services import end_service
 from agenttrace.workers.job import Job
-from agenttrace.workers.rulings import Answer, rule, wait_for_probe, wants_probe
+from agenttrace.workers.repairing import repair
+from agenttrace.workers.rulings import Answer, may_repair, rule, wait_for_probe, wants_probe
 from agenttrace.workers.trail import excerpt_of
 
 
 def recover(jobs: Sequence[Job]) -> None:
-    rulings = [_ruling(job) for job in jobs]
-    persist(lambda: jobs[0].memory.leases.recover(jobs[0].lease, rulings))
+    if rulings := list(filter(None, map(_settle, jobs))):
+        persist(lambda: jobs[0].memory.leases.recover(jobs[0].lease, rulings))
+
+
+def _settle(job: Job) -> Ruling | None:
+    """None if a repair was inserted, which is a write of its own."""
+    end_service(job.settings.home, job.claim.key)
+    ruling = _ruling(job)
+    left = persist(lambda: repair(job, ruling)) if may_repair(job.claim, ruling) else ruling
+    if left and left.to is TaskState.FAILED and job.claim.depth:
+        job.look_for_drift()  # the repair ends here, and may have changed files on the way
+    return left
 
 
 def _ruling(job: Job) -> Ruling:

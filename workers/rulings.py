@@ -5,6 +5,7 @@ from typing import Any
 
 from agenttrace.graph.records import Claim, Failure, Ruling
 from agenttrace.graph.states import Category, Effect, Outcome, Permit, TaskState
+from agenttrace.workers.reviews import next_generation
 
 MAX_BACKOFF_SECONDS = 300
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
@@ -80,7 +81,8 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
                 Category.UNSTABLE, f"unstable: its inputs changed {executions} times; {what}"
             )
         kind, asks = ("hold", "repeat") if external else ("retry", None)
-        return ruling(kind, TaskState.READY, what, asks=asks, changes={"input_changes": executions})
+        renewed = next_generation(claim) | {"input_changes": executions}
+        return ruling(kind, TaskState.READY, what, asks=asks, changes=renewed)
 
     changes = {"failures": claim.failures + 1}
     if claim.failures >= claim.spec.retries or attempt.category is Category.POISON:
@@ -93,6 +95,11 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     delay_ms = backoff_ms(claim.spec.backoff, claim.failures, jitter)
     reason = f"{what}; retry {claim.failures + 1} of {claim.spec.retries} in {delay_ms / 1000:.1f}s"
     return ruling("retry", TaskState.READY, reason, delay_ms=delay_ms, changes=changes)
+
+
+def may_repair(claim: Claim, ruling: Ruling) -> bool:
+    """Only a failure that would otherwise be retried, or be final."""
+    return "failures" in ruling.changes and claim.attempt.category is not Category.POISON
 
 
 def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:

@@ -16,9 +16,10 @@ from agenttrace.workers.context import Call, Raised, Request, Returned
 from agenttrace.workers.environment import host_command
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
-from agenttrace.workers.trail import excerpt_of, size_of
+from agenttrace.workers.trail import size_of
 
 TICK_SECONDS = 0.2
+LOAD_SECONDS = 300
 TIMEOUT_GRACE_SECONDS = 2.0
 MAX_LOG_BYTES = 4 << 30
 
@@ -43,8 +44,7 @@ class Watch:
     tick: Callable[[], None] = lambda: None
 
     def failed(self, category: Category, message: str, exit_code: int | None = None) -> Ending:
-        failure = Failure(category=category, message=message, excerpt=excerpt_of(self.log))
-        return Ending(failure, exit_code)
+        return Ending(Failure(category=category, message=message), exit_code)
 
 
 class _OverLimit(Exception):
@@ -80,7 +80,9 @@ class Runner:
         code = answer.code
         if -code in _ENDED_FROM_OUTSIDE:
             raise Interrupted(
-                f"its command was ended by {signal.Signals(-code).name}", charged=True
+                f"its command was ended by {signal.Signals(-code).name}, from outside or by its "
+                "own `kill 0`",
+                charged=True,
             )
         if code < 0:
             return watch.failed(Category.CRASH, f"crashed: {signal.strsignal(-code)}", code)
@@ -95,7 +97,7 @@ class Runner:
             if self.host is None or self.host.poll():  # an idle host says nothing, unless it died
                 self._forget_host()
                 self.host = self.guard.spawn_host(host_command(self.sources), self.env)
-                if isinstance(loaded := self._await(watch, math.inf, self.host), Raised):
+                if isinstance(loaded := self._load_tools(watch), Raised):
                     self._forget_host()
                     return watch.failed(Category.NOT_STARTED, loaded.error)
             self._require_lease()
@@ -117,6 +119,13 @@ class Runner:
             return watch.failed(Category.BAD_RESULT, f"its result is not JSON: {answer.error}")
         return watch.failed(Category.EXCEPTION, f"raised {answer.error}")
 
+    def _load_tools(self, watch: Watch) -> object:
+        try:
+            return self._await(watch, time.monotonic() + LOAD_SECONDS, self.host)
+        except _OverLimit:
+            self.guard.stop()
+            return Raised(f"Loading the tools took more than {LOAD_SECONDS} s.", False, False)
+
     def _require_lease(self) -> None:
         self.guard.receive(0)
         self.guard.raise_if_alarmed()
@@ -134,7 +143,7 @@ class Runner:
             if answer is not None:
                 return answer
             if time.monotonic() >= deadline:
-                raise _OverLimit(f"timed out after {watch.timeout:g}s")
+                raise _OverLimit(f"timed out after {watch.timeout or 0:g}s")
             if size_of(watch.log) > MAX_LOG_BYTES:
                 raise _OverLimit(f"was stopped after printing more than {MAX_LOG_BYTES >> 30} GB")
             overdue_ticks = overdue_ticks + 1 if self.guard.is_overdue() else 0

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited
 from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned, work_folder
+from agenttrace.workers.guard.services import forget_ended_services
 from agenttrace.workers.slot import Slot, WorkerSetup
 
 
@@ -57,22 +59,26 @@ class Worker:
         self.member = this_process(role)
         self.member.pool, self.member.slots = pool, slots
         self.member.tools = describe_tools(tool_sources, environment)
-        self.setup = WorkerSetup(settings, role, self.member.name, tool_sources, environment)
+        (scratch := work_folder(settings.home)).mkdir(0o700, parents=True, exist_ok=True)
+        # Else Celery makes a temporary folder for its nameless files, which a kill leaves behind.
+        multiprocessing.current_process()._config["tempdir"] = str(scratch)  # type: ignore[attr-defined]
+        self.quarantine = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+        self.setup = WorkerSetup(
+            settings, role, self.member.name, tool_sources, environment, self.quarantine.fileno()
+        )
         self.slot: Slot | None = None
         self.is_leaving = False
 
     def run(self) -> int:
         end_leftovers(self.setup.settings.home)
+        forget_ended_services(self.setup.settings.home)
         self.store.await_database()
         app = make_app(self.broker.url)
-        # Else Celery makes a temporary folder for its nameless files, which a kill leaves behind.
-        (scratch := work_folder(self.setup.settings.home)).mkdir(0o700, parents=True, exist_ok=True)
-        multiprocessing.current_process()._config["tempdir"] = str(scratch)  # type: ignore[attr-defined]
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
-        def work(tenant: str, run: str, tasks: list[str]) -> None:
+        def work(tenant: str, run: str, tasks: list[str], suspect: bool) -> None:
             assert self.slot
-            self.slot.work(tenant, run, tasks)
+            self.slot.work(tenant, run, tasks, suspect)
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # ours is set up already
         signals.worker_process_init.connect(self._open_slot)
@@ -101,11 +107,11 @@ class Worker:
             self.slot.close()
 
     def _join(self, sender: Any, **_: Any) -> None:
+        sender.timer.call_repeatedly(HEARTBEAT_SECONDS, self._beat)
         with suppress(Unavailable):
             self.store.roster.join(self.member)
         self._beat()
         self.broker.ring(FLEET_CHANGED)
-        sender.timer.call_repeatedly(HEARTBEAT_SECONDS, self._beat)
 
     def _beat(self) -> None:
         with suppress(Unavailable):

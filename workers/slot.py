@@ -1,5 +1,6 @@
 """A slot takes one message at a time: it claims the tasks, works on them, and writes back."""
 
+import fcntl
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -39,6 +40,8 @@ class WorkerSetup:
     tool_sources: Sequence[str]
     environment: Mapping[str, str]
     """As the worker was started with, before Celery added to it."""
+    quarantine: int
+    """A file that the worker's slots share, to lock."""
 
 
 class Slot:
@@ -53,7 +56,23 @@ class Slot:
         if not self.runner.guard.folder.lease.exists():
             self.runner.close()
 
-    def work(self, tenant: str, run: str, tasks: list[str]) -> None:
+    def work(self, tenant: str, run: str, tasks: list[str], suspect: bool) -> None:
+        """Of the tasks that are suspected of killing workers, a worker takes one at a time.
+
+        So the culprit spends its last interruptions without taking its neighbours with it.
+        """
+        if not suspect:
+            return self._work(tenant, run, tasks)
+        try:
+            fcntl.lockf(self.setup.quarantine, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return None  # it is offered again
+        try:
+            return self._work(tenant, run, tasks)
+        finally:
+            fcntl.lockf(self.setup.quarantine, fcntl.LOCK_UN)
+
+    def _work(self, tenant: str, run: str, tasks: list[str]) -> None:
         self._ensure_guard()
         guard, memory = self.runner.guard, self.store.memory(tenant)
         lease = Lease(id=new_id(), tenant=tenant, run=run, tasks=tasks, actor=self.setup.name)
@@ -71,11 +90,12 @@ class Slot:
             log.exception("The work on %s broke off.", [job.claim.id for job in jobs])
             guard.stop()
             self._give_up(memory, lease, f"its worker hit {error!r}", charged=True)
-        self.broker.ring(tenant)
-        guard.release()
-        for job in jobs:
-            job.clean_up()
-        self._ensure_guard()
+        finally:
+            self.broker.ring(tenant)
+            guard.release()  # whatever went wrong, the lease must be free to run out
+            for job in jobs:
+                job.clean_up()
+            self._ensure_guard()
 
     def _claim(self, memory: Memory, lease: Lease) -> tuple[list[Claim], float]:
         """The claims won, and when they were asked for."""

@@ -72,18 +72,16 @@ def _summary(error: BaseException) -> str:
 @contextmanager
 def _surroundings(call: Call) -> Iterator[None]:
     """The task's variables, and its log as standard output and error."""
-    earlier = {name: os.environ.get(name) for name in call.env}
+    earlier = os.environb.copy()
     os.environ.update(call.env)
     _write_to(call.log)
     try:
         yield
     finally:
         _write_to(os.devnull)
-        for name, value in earlier.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        for name in os.environb.keys() - earlier.keys():
+            del os.environb[name]
+        os.environb.update(earlier.items() - os.environb.items())
 
 
 def _write_to(path: str) -> None:

@@ -1,6 +1,7 @@
 """What a tool leaves as it runs, its log and its checkpoint, on their way to the store."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,18 +17,23 @@ MAX_VALUE_BYTES = 64 << 20  # of a result or a checkpoint
 
 
 def size_of(path: Path) -> int:
+    """0 unless it is a file that we can read. A tool may have put anything at its paths."""
+    return path.stat().st_size if path.is_file() and os.access(path, os.R_OK) else 0
+
+
+def remove(path: Path) -> None:
     try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
+        path.unlink(missing_ok=True)
+    except OSError:
+        shutil.rmtree(path, ignore_errors=True)
 
 
-def excerpt_of(log: Path) -> str:
+def excerpt_of(log: Path, limit: int = EXCERPT_BYTES) -> str:
     if not (size := size_of(log)):
         return ""
     with log.open("rb") as file:
-        file.seek(max(0, size - EXCERPT_BYTES))
-        return file.read(EXCERPT_BYTES).decode(errors="replace")
+        file.seek(max(0, size - limit))
+        return file.read(limit).decode(errors="replace")
 
 
 def store_file(blobs: Blobs, path: Path) -> str | None:
@@ -88,7 +94,9 @@ class Trail:
             self.shipped += len(content)
 
     def _ship_checkpoint(self) -> None:
-        with self.folder.file(self.claim.key, "checkpoint").open("rb") as file:
+        if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):
+            return
+        with path.open("rb") as file:
             version = _version(file.fileno())
             if version == self.stored_version or not 0 < version[0] <= MAX_VALUE_BYTES:
                 return

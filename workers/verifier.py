@@ -3,34 +3,67 @@
 from collections.abc import Sequence
 
 from agenttrace.graph.database import persist
-from agenttrace.graph.records import Failure, Verdict
-from agenttrace.graph.states import Category
+from agenttrace.graph.records import Failure, Ruling, Verdict
+from agenttrace.graph.states import Category, TaskState
 from agenttrace.graph.views import CheckView
-from agenttrace.workers import files
+from agenttrace.workers import files, reviews
+from agenttrace.workers.artifacts import keep_artifacts
 from agenttrace.workers.checks import run_check
+from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.job import Job
-from agenttrace.workers.trail import excerpt_of
 
 
 class _Rejection(Exception):
-    def __init__(self, category: Category, message: str, excerpt: str = "") -> None:
-        self.failure = Failure(category=category, message=message, excerpt=excerpt)
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
 
 
 def verify(jobs: Sequence[Job]) -> None:
-    verdicts = [_judge(job) for job in jobs]
-    persist(lambda: jobs[0].memory.leases.judge(jobs[0].lease, verdicts))
+    leases, lease = jobs[0].memory.leases, jobs[0].lease
+    verdicts: list[Verdict] = []
+    rulings: list[tuple[Ruling, Verdict | None]] = []
+    for job in jobs:
+        if job.claim.review and (ruling := _review(job)):
+            rulings.append((ruling, None))
+        elif (verdict := _judge(job)).failure and _was_verified(job):
+            rulings.append((reviews.redo(job.claim, verdict.failure.message), verdict))
+        else:
+            verdicts.append(verdict)
+    mended = any(job.claim.mended for job in jobs)
+    accepted = persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else []
+    accepted += persist(lambda: leases.review(lease, rulings)) if rulings else []
+    if len(accepted) < len(jobs):
+        raise Interrupted("evidence went stale while it was being checked", charged=False)
+
+
+def _was_verified(job: Job) -> bool:
+    return job.claim.bound_for is TaskState.VERIFIED
+
+
+def _review(job: Job) -> Ruling | None:
+    staleness, claim = job.memory.staleness, job.claim
+
+    def own_changes() -> str:
+        if claim.bound_for is TaskState.VERIFYING:
+            return ""  # its first verification compares them
+        return job.drift().changes(staleness.files(claim.key), _was_verified(job))
+
+    return persist(lambda: reviews.review(claim, staleness.reverified(claim.key), own_changes()))
 
 
 def _judge(job: Job) -> Verdict:
     verdict = Verdict(task=job.claim.key)
     try:
-        _observe(job, verdict)
+        if job.claim.lapses >= job.settings.interruption_budget:
+            message = f"poison: its checks lost {job.claim.lapses} verifiers"
+            raise _Rejection(job.failure(Category.POISON, message))
+        (_observe_again if _was_verified(job) else _observe)(job, verdict)
     except _Rejection as rejection:
         verdict.failure = rejection.failure
     except OSError as error:
-        message = f"its files cannot be read: {error}"
-        verdict.failure = Failure(category=Category.CHECK, message=message)
+        verdict.failure = job.failure(Category.CHECK, f"its files cannot be read: {error}")
+    if job.claim.ends_repair and not verdict.failure:
+        job.look_for_drift()  # before the verdict, which lets the mended task start
     return verdict
 
 
@@ -38,17 +71,15 @@ def _observe(job: Job, verdict: Verdict) -> None:
     claim, spec = job.claim, job.claim.spec
 
     def require(check: str, category: Category, trouble: str) -> None:
-        verdict.checks.append(
-            CheckView(check=check, passed=not trouble, saw=trouble or "as declared")
-        )
+        seen = CheckView(check=check, passed=not trouble, saw=trouble or "as declared")
+        verdict.checks.append(seen)
         if trouble:
-            raise _Rejection(category, f"{check}: {trouble}")
+            raise _Rejection(job.failure(category, f"{check}: {trouble}"))
 
-    if claim.lapses >= job.settings.interruption_budget:
-        raise _Rejection(Category.POISON, f"poison: its checks lost {claim.lapses} verifiers")
     # The files come first: checks that ran on edited tests, or on other inputs, prove nothing.
-    if claim.baseline:
-        changes = files.differences(job.load_manifest(claim.baseline), job.digests(spec.protect))
+    baseline = job.load_manifest(claim.baseline) if claim.baseline else None
+    if baseline is not None:
+        changes = files.differences(baseline, job.digests(spec.protect))
         require("protected files", Category.PROTECTED, changes)
     if spec.inputs:
         inputs = job.digests(spec.inputs)
@@ -57,21 +88,40 @@ def _observe(job: Job, verdict: Verdict) -> None:
     if spec.outputs:
         missing = files.unmatched(job.cwd, spec.outputs, job.settings.home)
         require("outputs", Category.MISSING_OUTPUT, ", ".join(f"{p} is missing" for p in missing))
-    for check in spec.verify:
+    _run_checks(job, verdict)
+    if baseline and spec.verify:
+        # The checks ran the attempt's code. They may add files, such as caches, but change none.
+        now = job.digests(spec.protect)
+        if changes := files.differences(baseline, now, but=now.keys() - baseline.keys()):
+            require("protected files", Category.PROTECTED, f"{changes} during the checks")
+    if spec.outputs:
+        outputs = job.digests(spec.outputs)
+        verdict.outputs = job.store_manifest(outputs)
+        verdict.artifacts = persist(lambda: keep_artifacts(job.memory.blobs, job.cwd, outputs))
+
+
+def _observe_again(job: Job, verdict: Verdict) -> None:
+    """The review has just found its files as they were verified."""
+    spec = job.claim.spec
+    _run_checks(job, verdict)
+    [earlier] = persist(lambda: job.memory.staleness.files(job.claim.key)).verified
+    verdict.inputs = earlier.inputs
+    verdict.keeps_expiry = not spec.verify  # only a check can show that it still holds
+    if outputs := earlier.outputs:
+        manifest = persist(lambda: job.drift().manifest(spec, spec.outputs, outputs))
+        verdict.outputs = job.store_manifest(manifest)
+
+
+def _run_checks(job: Job, verdict: Verdict) -> None:
+    for check in job.claim.spec.verify:
         verdict.checks.append(seen := run_check(job, check))
         if not seen.passed:
             message = f"the check `{seen.check}` failed: {seen.saw}"
-            raise _Rejection(Category.CHECK, message, excerpt_of(job.log))
-    if spec.outputs:
-        verdict.outputs = job.store_manifest(job.digests(spec.outputs))
+            raise _Rejection(job.failure(Category.CHECK, message, check))
 
 
 def _input_changes(job: Job, now: files.Manifest) -> str:
     if (reference := job.claim.attempt.inputs) is None:
         return ""  # it was interrupted before its tool started, and its effect was found done
-    outputs = set(files.find(job.cwd, job.claim.spec.outputs, job.settings.home))
-    before, after = (
-        {name: digest for name, digest in manifest.items() if name not in outputs}
-        for manifest in (job.load_manifest(reference), now)
-    )
-    return files.differences(before, after)
+    outputs = files.find(job.cwd, job.claim.spec.outputs, job.settings.home)
+    return files.differences(job.load_manifest(reference), now, but=outputs)

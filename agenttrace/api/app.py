@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agenttrace.api import fleet, problems, runs, tasks
+from agenttrace.api import evidence, fleet, problems, procedures, runs, tasks
 from agenttrace.api.access import Backend
 from agenttrace.graph.errors import Denied, Refused, Unavailable
 from agenttrace.graph.plan.document import MAX_PLAN_BYTES
@@ -58,7 +58,7 @@ def make_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for router in (runs.router, tasks.router, fleet.router):
+    for router in (runs.router, tasks.router, evidence.router, procedures.router, fleet.router):
         app.include_router(router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(fleet.health)
     app.add_middleware(Door, backend=backend)

@@ -48,10 +48,13 @@ class Submission(Body):
     """An absolute path on the workers' machines. Else the plan's `workspace`."""
 
 
+def read_document(written: object) -> Document:
+    return Document.from_text(written) if isinstance(written, str) else Document(written)
+
+
 @router.post("/runs", status_code=201)
 def start_run(caller: Authenticated, submission: Submission) -> RunStatus:
-    written = submission.plan
-    document = Document.from_text(written) if isinstance(written, str) else Document(written)
+    document = read_document(submission.plan)
     catalog = caller.backend.store.roster.catalog() if tools_named(document) else {}
     plan = validate_plan(document, catalog)
     workspace = submission.workspace or plan.workspace

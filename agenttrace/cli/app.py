@@ -5,12 +5,37 @@ from typing import Annotated
 
 import typer
 
-from agenttrace.cli import chaos, fleet, plans, reading, roles, rulings, running
+from agenttrace.cli import (
+    chaos,
+    demo,
+    explaining,
+    fleet,
+    plans,
+    procedures,
+    reading,
+    roles,
+    rulings,
+    running,
+)
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
-    "Plans": [plans.init, plans.validate, plans.schema],
-    "Runs": [running.run, running.wait, running.resume, running.pause, running.cancel],
-    "Decide": [rulings.approve, rulings.reject, rulings.retry, rulings.resolve],
+    "Plans": [demo.demo, plans.init, plans.validate, plans.schema],
+    "Runs": [
+        running.run,
+        running.wait,
+        running.resume,
+        running.refresh,
+        running.pause,
+        running.cancel,
+    ],
+    "Decide": [
+        rulings.approve,
+        rulings.reject,
+        rulings.retry,
+        rulings.resolve,
+        rulings.repair,
+        rulings.invalidate,
+    ],
     "Look": [
         reading.runs,
         reading.status,
@@ -18,8 +43,10 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         reading.result,
         reading.logs,
         reading.history,
+        explaining.artifacts,
         reading.audit,
     ],
+    "Explain": [explaining.why, explaining.impact, explaining.recall],
     "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker],
 }
@@ -39,6 +66,8 @@ def make_app(only: str | None = None) -> typer.Typer:
     typed = [(group, command) for group, command in commands if command.__name__ == only]
     for group, command in typed or commands:
         app.command(rich_help_panel=group)(command)
+    if not typed:
+        app.add_typer(procedures.app, name="procedure", rich_help_panel="Decide")
     return app
 
 

@@ -60,7 +60,7 @@ class Progress:
             )
         else:
             self.active.pop(event.task, None)
-        is_routine = event.kind in ("added", "unblocked") and event.to != TaskState.HELD
+        is_routine = event.kind in ("added", "unblocked", "blocked") and event.to != TaskState.HELD
         if not is_routine and not (self.is_live and is_active and not event.note):
             self.write(f"{event.at.astimezone():%H:%M:%S} {event.task} {event_line(event)}")
 

@@ -1,10 +1,11 @@
 """Commands by which an operator settles a task."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from agenttrace.cli.options import AsJson, RunId, TaskId, connect
+from agenttrace.cli.options import AsJson, RunId, TaskId, Tools, connect
 from agenttrace.cli.output import emit, say, tell
 from agenttrace.graph.errors import Refused
 
@@ -65,6 +66,27 @@ def resolve(
     if done == absent:
         raise Refused("Pass either --done or --absent.")
     _report(connect().run(run).resolve(task, done=done, attempt=attempt), as_json)
+
+
+def repair(
+    run: RunId,
+    task: TaskId,
+    file: Annotated[Path, Argument(help="A plan.", show_default=False)],
+    tools: Tools = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a plan's tasks before a failed task. If that mends it, they become a procedure."""
+    _report(connect(tools).run(run).repair(task, file), as_json)
+
+
+def invalidate(
+    run: RunId,
+    task: TaskId,
+    reason: Annotated[str, Option(help="Kept with the decision.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Execute a task again, and verify again all that is downstream."""
+    _report(connect().run(run).invalidate(task, reason), as_json)
 
 
 def _report(moved: "Moved", as_json: bool) -> None:

@@ -1,22 +1,27 @@
 """Commands that start, follow and stop runs."""
 
 import gc
+import math
+import os
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.cli.summary import EXIT_CODES, print_status
+from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally
 from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.errors import Refused, WaitTimeout
 
 if TYPE_CHECKING:
     from agenttrace.client import Run
+    from agenttrace.graph.views import RunStatus
 
 CANCEL_WAIT_SECONDS = 15
+WATCH_SECONDS = 0.5
 
 
 def run(
@@ -32,6 +37,8 @@ def run(
     """Submit a plan and follow it. Ctrl-C pauses the run."""
     limit = seconds(timeout)
     started = connect(tools).start(plan, id=id, params=_params(param or []), workspace=workspace)
+    if id and workspace and (its_own := started.status().workspace) != os.path.abspath(workspace):
+        tell(f"Run {id} exists already, and keeps its workspace {its_own}.")
     if not detach:
         _follow(started, limit, as_json, after=0)
     elif as_json:
@@ -55,6 +62,40 @@ def resume(
     after = handle.status().seq
     handle.resume()
     _follow(handle, limit, as_json, after)
+
+
+def refresh(
+    run: RunId,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what is stale.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Go on looking, until Ctrl-C.")] = False,
+    timeout: Timeout = None,
+    tools: Tools = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find what went stale, redo it, and follow the run."""
+    from agenttrace.cli.progress import showing
+
+    limit, handle = seconds(timeout), connect(tools).run(run)
+    if dry_run and watch:
+        raise Refused("Pass either --dry-run or --watch.")
+    if dry_run:
+        found = handle.refresh(dry_run=True)
+        emit(found) if as_json else print_staleness(found)
+        return
+    gc.enable()
+    deadline = time.monotonic() + (math.inf if limit is None else limit)
+    status, shown = handle.status(), 0
+    with suppress(WaitTimeout, *[KeyboardInterrupt] * watch):
+        while True:
+            with showing(handle, status.seq) as show:
+                status = handle.refresh(timeout=deadline - time.monotonic(), progress=show)
+            if not watch or time.monotonic() >= deadline:
+                _end(status, as_json)
+            if status.seq != shown:
+                shown = status.seq
+                tell(f"Run {run} {status.state}: {tally(status.counts)}. Watching; Ctrl-C ends it.")
+            time.sleep(WATCH_SECONDS)
+    _end(handle.status(), as_json)
 
 
 def pause(run: RunId, as_json: AsJson = False) -> None:
@@ -103,5 +144,9 @@ def _follow(
         status = run.pause()
         if as_json:
             tell(f"To go on: {command_line('resume', [run.id])}")
+    _end(status, as_json)
+
+
+def _end(status: "RunStatus", as_json: bool) -> NoReturn:
     print_status(status, as_json)
     raise Exit(EXIT_CODES[status.state])

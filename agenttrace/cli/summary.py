@@ -1,6 +1,6 @@
 """A run's status in words: where it stands, what failed and why, and what to type next."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from agenttrace.cli.output import emit, one_line, say
@@ -8,6 +8,7 @@ from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.states import NEEDS_OPERATOR, RunState, TaskState
 
 if TYPE_CHECKING:
+    from agenttrace.graph.explanations import Staleness
     from agenttrace.graph.views import Attention, RunStatus
 
 EXCERPT_LINES = 12
@@ -35,15 +36,32 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
     say(f"Run {status.id} {verb}{state}: {tally(status.counts)}.")
     for item in status.attention:
-        _print_attention(item)
+        print_attention(item)
     shown = sum(item.state in NEEDS_OPERATOR for item in status.attention)
-    if shown and (more := sum(status.counts[state] for state in NEEDS_OPERATOR) - shown):
+    asking = sum(status.counts[state] for state in NEEDS_OPERATOR) - status.excused
+    if status.excused:
+        say(f"Failed repairs that were withdrawn: {status.excused}.")
+    if shown and (more := asking - shown):
         say(f"\n{more} more need you. To list them:\n  {command_line('tasks', [status.id])}")
     if status.state is RunState.PAUSED:
         say(f"\nTo go on:\n  {command_line('resume', [status.id])}")
 
 
-def _print_attention(item: "Attention") -> None:
+def print_staleness(found: "Staleness") -> None:
+    for task, reason in found.reasons.items():
+        say(f"{task} is stale: {one_line(reason, 500)}")
+    if found.downstream:
+        say(f"To verify again, or redo if what they need differs: {some(found.downstream)}")
+    if not found.stale:
+        say("Nothing is stale.")
+
+
+def some(names: Sequence[str], limit: int = 20) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def print_attention(item: "Attention") -> None:
     say(f"\n{item.task} ({item.state}): {one_line(item.reason, 1000)}")
     for line in item.excerpt.rstrip().splitlines()[-EXCERPT_LINES:]:
         say(f"  | {line[:300]}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from agenttrace.client.run import Run
-from agenttrace.client.transport import Transport
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport
 from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import new_run_id
@@ -24,12 +24,14 @@ from agenttrace.workers.tool_sources import stop_here_if_loading
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
+    from agenttrace.client.procedures import Procedures
+    from agenttrace.graph.explanations import Recollection
     from agenttrace.graph.plan.document import Document
     from agenttrace.graph.plan.models import Plan
     from agenttrace.graph.plan.tools import ToolSpec
 
-LONG_ANSWER_SECONDS = 600.0  # for the largest plan, and for an audit of everything
 RUNS_A_PAGE = 200
+MAX_QUESTION_CHARACTERS = 2000  # a pasted log ends with its error
 
 
 class Client:
@@ -50,10 +52,11 @@ class Client:
         self._local: LocalFleet | None = None
         if url := url or os.environ.get("AGENTTRACE_URL"):
             address = _checked(url, token or os.environ.get("AGENTTRACE_TOKEN", ""))
-            self._transport = Transport(lambda: address)
+            self._transport = self._follower = Transport(lambda: address)
         else:
             self._local = LocalFleet(notify=lambda notice: print(notice, file=sys.stderr))
             self._transport = Transport(self._local.locate)
+            self._follower = Transport(self._local.locate_working)
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +104,7 @@ class Client:
 
     def run(self, id: str) -> Run:
         """A handle on an existing run."""
-        return Run(id, self._transport, self._workers, self._wake)
+        return Run(id, self._transport, self._workers, self._wake, self._follower)
 
     def runs(self, state: str | None = None) -> Iterator[RunSummary]:
         """The newest first."""
@@ -112,6 +115,19 @@ class Client:
             if page.next is None:
                 return
             query["after"] = page.next
+
+    def recall(self, text: str, limit: int = 10) -> "list[Recollection]":
+        """Search the failures, procedures, facts and notes of all runs, the best match first."""
+        from agenttrace.graph.explanations import Recalled
+
+        query = {"text": text[-MAX_QUESTION_CHARACTERS:], "limit": limit}
+        return Recalled.model_validate_json(self._get("/recall", query)).results
+
+    @property
+    def procedures(self) -> "Procedures":
+        from agenttrace.client.procedures import Procedures
+
+        return Procedures(self._transport, self._workers)
 
     def audit(self, run: str | None = None) -> AuditReport:
         reply = self._transport.request("GET", "/audit", {"run": run}, timeout=LONG_ANSWER_SECONDS)

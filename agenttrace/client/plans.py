@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -60,3 +61,16 @@ def make_workspace(workspace: Path) -> None:
         workspace.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Refused(f"The workspace {workspace} cannot be made: {error.strerror}.") from None
+
+
+@contextmanager
+def sending(source: Any, workers: Callable[[], AbstractContextManager[None]]) -> Iterator[Any]:
+    """What to send of a file or of data that the API is to judge. Its faults name the file."""
+    document = read_plan(source)[0]
+    data = document.data
+    names_tools = "tool" in (document.text or json.dumps(data))  # only workers know the tools
+    try:
+        with workers() if names_tools else nullcontext():
+            yield document.text or data
+    except PlanError as error:
+        raise PlanError(error.faults, document.name) from None

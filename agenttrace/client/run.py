@@ -5,13 +5,17 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agenttrace.client.transport import Transport, path_of
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
 from agenttrace.graph.errors import WaitTimeout
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import Event, EventPage, Moved, RunStatus, TaskPage, TaskView
+
+if TYPE_CHECKING:
+    from agenttrace.client.plans import PlanSource
+    from agenttrace.graph.explanations import Impact, Staleness, Why
 
 LONG_POLL_SECONDS = 5.0
 OUTAGE_SECONDS = 60.0  # how long following a run rides out an outage
@@ -28,11 +32,13 @@ class Run:
         transport: Transport,
         workers: Callable[[], AbstractContextManager[None]],
         wake: Callable[[], None],
+        follower: Transport,
     ) -> None:
         self.id = id
         self._transport = transport
         self._workers = workers
         self._wake = wake
+        self._follower = follower
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -57,7 +63,7 @@ class Run:
         yield status
         while status.state is RunState.RUNNING:
             if time.monotonic() >= deadline:
-                raise WaitTimeout(f"Run {self.id} is still running after {timeout:g}s.")
+                raise WaitTimeout(f"Run {self.id} is still running, and the time limit is over.")
             yield (status := self._next_status(every, deadline))
 
     def tasks(self, state: str | None = None, at: int | None = None) -> list[TaskView]:
@@ -76,6 +82,20 @@ class Run:
     def result(self, task: str) -> Any:
         """The result of a verified task, or None if it gave none."""
         return json.loads(self._get("tasks", task, "result"))
+
+    def artifact(self, task: str, path: str, *, attempt: int | None = None) -> bytes:
+        """An output as it was verified, by default for the last time."""
+        return self._get("tasks", task, "artifact", query={"path": path, "attempt": attempt})
+
+    def why(self, task: str) -> "Why":
+        from agenttrace.graph.explanations import Why
+
+        return Why.model_validate_json(self._get("tasks", task, "why"))
+
+    def impact(self, task: str) -> "Impact":
+        from agenttrace.graph.explanations import Impact
+
+        return Impact.model_validate_json(self._get("tasks", task, "impact"))
 
     def history(self, after: int = 0) -> Iterator[Event]:
         cursor: int | None = after
@@ -162,6 +182,47 @@ class Run:
             return self._rule(task, "retry", attempt, **options)
         return self._move("retry", seq=self.status().seq, **options)
 
+    def repair(self, task: str, plan: "PlanSource") -> Moved:
+        """Run the plan's tasks, and then the failed task again."""
+        from agenttrace.client.plans import sending
+
+        with sending(plan, self._workers) as written:
+            return self._move("tasks", task, "repair", plan=written)
+
+    def invalidate(self, task: str, reason: str = "") -> Moved:
+        """Have the task executed again, and all that is downstream verified again."""
+        return self._move("tasks", task, "invalidate", reason=reason)
+
+    def refresh(
+        self,
+        *,
+        dry_run: bool = False,
+        timeout: float | None = None,
+        progress: Callable[[RunStatus], None] = lambda _: None,
+    ) -> "Staleness":
+        """Find what went stale, redo it and wait, until nothing more does."""
+        from agenttrace.graph.explanations import Staleness
+
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        refresh = new_id()
+        reasons: dict[str, str] = {}
+        downstream: list[str] = []
+        while True:
+            seq = self.status().seq
+            order = {"dry_run": dry_run, "refresh": refresh, "request": new_id()}
+            found = Staleness.model_validate_json(self._post("refresh", body=order))
+            if dry_run:
+                return found
+            reasons, downstream = found.reasons | reasons, downstream + found.downstream
+            for status in self.follow(None if timeout is None else deadline - time.monotonic()):
+                progress(status)
+            # What was executed meanwhile may have changed files that other tasks stand on.
+            if not any(event.kind == "finished" for event in self.history(seq)):
+                others = [task for task in dict.fromkeys(downstream) if task not in reasons]
+                return Staleness(
+                    **dict(status), stale=list(reasons), reasons=reasons, downstream=others
+                )
+
     def _rule(self, task: str, verb: str, attempt: int | None, **order: Any) -> Moved:
         # The number pins the order to one attempt, however late or often it arrives.
         seen = len(self.task(task).attempts) if attempt is None else attempt
@@ -175,7 +236,7 @@ class Run:
 
     def _next_status(self, seconds: float, deadline: float) -> RunStatus:
         left = max(0.0, deadline - time.monotonic())
-        reply = self._transport.request(
+        reply = self._follower.request(
             "GET",
             path_of("runs", self.id, "wait"),
             {"timeout": round(min(seconds, left), 3)},
@@ -187,4 +248,5 @@ class Run:
         return self._transport.request("GET", path_of("runs", self.id, *parts), query).content
 
     def _post(self, *parts: str, body: dict[str, Any] | None = None) -> bytes:
-        return self._transport.request("POST", path_of("runs", self.id, *parts), body=body).content
+        path = path_of("runs", self.id, *parts)
+        return self._transport.request("POST", path, body=body, timeout=LONG_ANSWER_SECONDS).content

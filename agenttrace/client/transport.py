@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -26,6 +27,7 @@ from agenttrace.graph.errors import (
 PATIENCE_SECONDS = 3.0  # rides out a restart of the API or the database
 CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 60.0
+LONG_ANSWER_SECONDS = 600.0  # for the largest plan, a refresh of it, and an audit of everything
 
 _ERRORS = {error.http_status: error for error in (Denied, NotFound, Conflict, TooLarge)}
 
@@ -36,9 +38,9 @@ class Reply(NamedTuple):
 
 
 def path_of(*parts: str) -> str:
-    for part in parts:
-        if not part or "/" in part:  # no id is like this, and it would lead to another route
-            raise NotFound(f"There is no {'run' if part is parts[1] else 'task'} {part!r}.")
+    for kind, name in pairwise(parts):
+        if not name or "/" in name:  # no id is like this, and it would lead to another route
+            raise NotFound(f"There is no {kind.removesuffix('s')} {name!r}.")
     return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
 
 

@@ -6,10 +6,14 @@ from collections.abc import Callable
 from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Database, persist
 from agenttrace.graph.memory.control import Control
+from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.plans import Plans
+from agenttrace.graph.memory.procedures import Procedures
+from agenttrace.graph.memory.repairs import Repairs
 from agenttrace.graph.memory.schedule import Schedule
+from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import GRAPH_PREFIX, TenantGraph
 from agenttrace.graph.roster import Roster
 from agenttrace.graph.settings import Settings
@@ -26,6 +30,10 @@ class Memory:
         self.schedule = Schedule(graph)
         self.control = Control(graph)
         self.history = History(graph, blobs)
+        self.procedures = Procedures(graph)
+        self.repairs = Repairs(graph)
+        self.staleness = Staleness(graph)
+        self.explaining = Explaining(graph, self.history, self.repairs)
 
 
 class Store:

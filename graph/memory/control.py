@@ -25,6 +25,7 @@ class Control:
         self.graph.record("cancel_run", run=run.key, actor=actor)
         while self.cancel_tasks(run.key, actor):
             pass
+        self.graph.write("stop_expiry", run=run.key)
 
     def cancel_tasks(self, run_key: str, actor: str) -> bool:
         """One small step of a cancel. False when no task without a lease is left."""
@@ -41,17 +42,14 @@ class Control:
         actor: str,
     ) -> Moved:
         """Apply a command to one task, if `attempt` is still its latest."""
-        run = self._open_run(run_id)
-        found = self._standings([run.task_key(task_id)])
-        if not found:
-            raise run.no_such_task(task_id)
-        task = found[0]
+        run = self.graph.open_run(run_id)
+        task = self.graph.standing(run, task_id)
         if attempt not in (None, task.attempts) and task.decided_by != request:
             raise Conflict(
                 f"Task {task_id} is now at attempt {task.attempts}, not {attempt}. "
                 f"Look again with `agenttrace status {run_id}`."
             )
-        moved = self._apply(run, found, command, request, actor)
+        moved = self._apply(run, [task], command, request, actor)
         if moved.skipped:
             raise Conflict(moved.skipped[task_id])
         return moved
@@ -60,7 +58,7 @@ class Control:
         self, run_id: str, command: Command, *, seq: int | None, request: str, actor: str
     ) -> Moved:
         """Apply a command to every task that had failed by event `seq`."""
-        run = self._open_run(run_id)
+        run = self.graph.open_run(run_id)
         queue = f"{run.uid}:{TaskState.FAILED}"
         [row] = self.graph.read("queued", queues=[queue], limit=sum(run.counts))
         failed = [Standing.model_validate(present(task)) for task in row["tasks"]]
@@ -80,24 +78,14 @@ class Control:
         for task in tasks:
             try:
                 if task.decided_by != request:
-                    items.append({**command(task).model_dump(), "seen": task.seq})
+                    items.append({**command(task).as_item(), "seen": task.seq})
             except Conflict as refusal:
                 moved.skipped[task.id] = str(refusal)
         rows = self.graph.record("command", run=run.key, actor=actor, items=items, request=request)
         written = {key for row in rows for key in row["tasks"]}
-        for task in self._standings([task.key for task in tasks]):
+        for task in self.graph.standings([task.key for task in tasks]):
             if task.key in written or task.decided_by == request:
                 moved.tasks[task.id] = task.state
             else:
                 moved.skipped.setdefault(task.id, f"Task {task.id} became {task.state} meanwhile.")
         return moved
-
-    def _open_run(self, run_id: str) -> RunRecord:
-        run = self.graph.run(run_id)
-        if run.cancel:
-            raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
-        return run
-
-    def _standings(self, keys: list[str]) -> list[Standing]:
-        rows = self.graph.read("standing", keys=keys)
-        return [Standing.model_validate(present(row["task"])) for row in rows]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from agenttrace.graph.attention import asks_operator, lacks_worker
 from agenttrace.graph.blobs import INLINE, Blobs
@@ -11,8 +11,9 @@ from agenttrace.graph.errors import Conflict, NotFound, Refused
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.records import Member, Route, Standing, present
 from agenttrace.graph.replay import Replay
-from agenttrace.graph.states import CLAIMED_FROM, RunState, TaskState
+from agenttrace.graph.states import CLAIMED_FROM, Role, RunState, TaskState
 from agenttrace.graph.views import (
+    ArtifactView,
     AttemptView,
     Attention,
     Event,
@@ -69,6 +70,7 @@ class History:
             "state": past.state,
             "seq": seq,
             "counts": past.counts,
+            "excused": sum(task.excused for task in past.tasks.values()),
             "cancelling": past.cancel_requested and past.state is not RunState.CANCELLED,
             "updated": past.last.at,
         }
@@ -82,6 +84,7 @@ class History:
             )
             for task in past.tasks.values()
             if task.state in (TaskState.HELD, TaskState.UNCERTAIN, TaskState.FAILED)
+            and not task.excused
         ]
         return RunStatus(**_summary(run) | then, attention=attention[:MAX_ATTENTION])
 
@@ -111,6 +114,16 @@ class History:
         if (state := row["task"]["state"]) != TaskState.VERIFIED:
             raise Conflict(f"Task {task_id} is {state}, so it has no verified result.")
         return self._json(max(row["attempts"], key=lambda a: a["number"]).get("result"))
+
+    def artifact(self, run_id: str, task_id: str, path: str, attempt: int | None) -> BinaryIO:
+        """The copy of an output as it was verified, by default for the last time."""
+        files = self._task_row(run_id, task_id)["artifacts"]
+        found = [f for f in files if f["path"] == path and attempt in (None, f["attempt"])]
+        if not found:
+            raise NotFound(f"Task {task_id} has no verified artifact {path!r}.")
+        if not (blob := max(found, key=lambda file: file["attempt"])["blob"]):
+            raise NotFound(f"{path} was too large to keep. Only its digest is known.")
+        return self.blobs.open(blob)
 
     def results_for(self, task_key: str) -> dict[str, str | None]:
         """References to the results of a task's prerequisites."""
@@ -173,7 +186,10 @@ class History:
         states = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED)
         queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
         found = self._queued(queues, MAX_ATTENTION)
-        attention = [asks_operator(run.id, task) for _, task in found[:MAX_ATTENTION]]
+        return self.attention(run, [task for _, task in found[:MAX_ATTENTION]])
+
+    def attention(self, run: RunRecord, tasks: Sequence[Standing]) -> list[Attention]:
+        attention = [asks_operator(run.id, task) for task in tasks]
         for item in attention:
             if item.attempt:
                 [row] = self.graph.read("task", task=run.task_key(item.task))
@@ -187,6 +203,8 @@ class History:
             for role, state in CLAIMED_FROM.items():
                 if run.count_by_state[state] and not any(m.serves(role, route) for m in members):
                     unserved[f"{lane['key']}:{state}"] = role, route
+                    if role is Role.VERIFIER:
+                        unserved[f"{lane['key']}:rechecking"] = role, route
         return [
             lacks_worker(run.id, task, *unserved[queue], members)
             for queue, task in self._queued(list(unserved), limit=1)
@@ -215,10 +233,19 @@ def _task_view(row: Row) -> TaskView:
     return TaskView(
         **present(row["task"]),
         title=spec.get("title") or spec["id"],
-        needs=spec.get("needs", []),
+        needs=spec.get("needs", []) + [name for _, name in sorted(row["repairs"])],
+        repair=bool(row["task"]["depth"]),
         effect=spec["effect"],
         attempts=[
-            AttemptView(**attempt, checks=checks.get(attempt["number"], []))
+            AttemptView(
+                **attempt,
+                checks=checks.get(attempt["number"], []),
+                artifacts=[
+                    ArtifactView(**file, stored=bool(file["blob"]))
+                    for file in sorted(row["artifacts"], key=lambda file: file["path"])
+                    if file["attempt"] == attempt["number"]
+                ],
+            )
             for attempt in sorted(row["attempts"], key=lambda attempt: attempt["number"])
         ],
     )

@@ -7,7 +7,8 @@ from typing import Any
 from agenttrace.graph.database import Row
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.records import Claim, Lease, Report, Ruling, Snapshot, Verdict, present
-from agenttrace.graph.states import CLAIMED_FROM, Outcome, Role
+from agenttrace.graph.states import CLAIMED_FROM, Role
+from agenttrace.graph.terms import terms_of
 
 
 class Leases:
@@ -16,7 +17,10 @@ class Leases:
 
     def claim(self, role: Role, lease: Lease) -> list[Claim]:
         query = "claim" if role is Role.EXECUTOR else "claim_review"
-        return _claims(self._write(query, lease, _named(lease), state=CLAIMED_FROM[role]))
+        rows = self._write(query, lease, _named(lease), state=CLAIMED_FROM[role])
+        if role is Role.VERIFIER and not rows:
+            rows = self._write("claim_recheck", lease, _named(lease))
+        return _claims(rows)
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """What the lease holds. For a claimant that lost a reply, and so cannot know."""
@@ -35,35 +39,41 @@ class Leases:
         items = [{"task": task, "checkpoint": saved} for task, saved in checkpoints.items()]
         return _tasks(self._write("save_checkpoint", lease, items))
 
-    def finish(self, lease: Lease, reports: Sequence[Report], checked: set[str]) -> list[str]:
+    def remember(
+        self, lease: Lease, task: str, id: str, kind: str, text: str, for_ms: int | None
+    ) -> None:
+        """Store a `fact` or a `note` of the attempt under way."""
+        item = {"task": task, "id": id, "kind": kind, "text": text, "for_ms": for_ms}
+        self._write("remember", lease, [item | {"terms": terms_of(text)}])
+
+    def finish(self, lease: Lease, reports: Sequence[Report]) -> list[str]:
         """End attempts. Those that were given up meanwhile keep the report as evidence only."""
         items = [report.model_dump() for report in reports]
-        for item in items:
-            if item["outcome"] is Outcome.SUCCEEDED and item["task"] not in checked:
-                item["verification"] = {"passed": True}
         accepted = _tasks(self._write("finish", lease, items, keys=[r.task for r in reports]))
         if late := [item for item in items if item["task"] not in accepted]:
             self._write("keep_late", lease, late)
         return accepted
 
-    def judge(self, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
+    def judge(self, lease: Lease, verdicts: Sequence[Verdict], mended: bool = False) -> list[str]:
+        """A verdict on a task whose evidence went stale meanwhile is not among those accepted."""
         items = [
-            {
-                "task": verdict.task,
-                "failure": verdict.failure and verdict.failure.model_dump(),
-                "verification": {
-                    "passed": verdict.failure is None,
-                    "checks": json.dumps([c.model_dump(exclude_none=True) for c in verdict.checks]),
-                    "inputs": verdict.inputs,
-                    "outputs": verdict.outputs,
-                },
-            }
+            verdict.model_dump(include={"task", "failure", "artifacts"})
+            | {"verification": _verification(verdict)}
             for verdict in verdicts
         ]
-        return _tasks(self._write("judge", lease, items, keys=[v.task for v in verdicts]))
+        query = "judge_mended" if mended else "judge"
+        return _tasks(self._write(query, lease, items, keys=[v.task for v in verdicts]))
+
+    def review(self, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> list[str]:
+        """Rule on stale tasks, each with the failed checks that led to it, if any did."""
+        items = [
+            ruling.as_item() | {"verification": verdict and _verification(verdict)}
+            for ruling, verdict in rulings
+        ]
+        return _tasks(self._write("review", lease, items, request=lease.id))
 
     def recover(self, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
-        items = [ruling.model_dump() for ruling in rulings]
+        items = [ruling.as_item() for ruling in rulings]
         return _tasks(self._write("recover", lease, items, request=lease.id))
 
     def interrupt(
@@ -104,3 +114,10 @@ def _claims(rows: list[Row]) -> list[Claim]:
         )
         for row in rows
     ]
+
+
+def _verification(verdict: Verdict) -> Row:
+    return verdict.model_dump(include={"inputs", "outputs", "keeps_expiry"}) | {
+        "passed": verdict.failure is None,
+        "checks": json.dumps([check.model_dump(exclude_none=True) for check in verdict.checks]),
+    }

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
-from typing import Any
 
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import digest_of, key_of, new_id
+from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.plan.models import Plan, Step, Task
-from agenttrace.graph.plan.spec import is_checked, lease_seconds, settle_params, settle_task
+from agenttrace.graph.plan.models import Plan, Task
+from agenttrace.graph.plan.repairs import versions_in
+from agenttrace.graph.plan.spec import settle_params, settle_task
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.records import Route
-from agenttrace.graph.states import Role
 
 CHUNK_TASKS = 500
 CHUNK_EDGES = 5000
@@ -41,7 +40,10 @@ class Plans:
         if run and not run.is_active and run.fingerprint != fingerprint:
             self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
         if not (run and run.is_active):
-            run = self._create(plan, run_id, values, workspace, fingerprint, actor)
+            if versions := versions_in(plan, catalog):
+                self.graph.write("plan_procedures", versions=versions)
+            procedures = [version["key"] for version in versions]
+            run = self._create(plan, run_id, values, workspace, fingerprint, procedures, actor)
         if run and run.fingerprint == fingerprint and not run.is_active:
             self._load(run, plan, settled, actor)
             run = self.graph.find_run(run_id)
@@ -64,6 +66,7 @@ class Plans:
         params: dict[str, str],
         workspace: str,
         fingerprint: str,
+        procedures: list[str],
         actor: str,
     ) -> RunRecord | None:
         [row] = self.graph.record(
@@ -77,6 +80,7 @@ class Plans:
             workspace=workspace,
             params=json.dumps(params),
             fingerprint=fingerprint,
+            procedures=procedures,
             resources=[
                 {"key": key_of(name), "name": name, "capacity": resource.capacity}
                 for name, resource in plan.resources.items()
@@ -93,7 +97,7 @@ class Plans:
         lanes: set[str] = set()
         offset = 0
         for positions in _chunks(settled):
-            chunk = _Chunk(run, lanes)
+            chunk = Chunk(run, lanes)
             for position in positions:
                 own_retries = "retries" in plan.tasks[position].model_fields_set
                 chunk.add(settled[position], position, own_retries)
@@ -119,60 +123,3 @@ def _chunks(tasks: Sequence[Task]) -> Iterator[list[int]]:
             chunk, edges = [], 0
     if chunk:
         yield chunk
-
-
-class _Chunk:
-    def __init__(self, run: RunRecord, known_lanes: set[str]) -> None:
-        self.run = run
-        self.known_lanes = known_lanes
-        self.rows: dict[str, list[Any]] = {"tasks": [], "lanes": [], "needs": [], "uses": []}
-
-    def add(self, task: Task, position: int, own_retries: bool) -> None:
-        key = self.run.task_key(task.id)
-        checked = is_checked(task)
-        detail = {
-            "position": position,
-            "needs": task.needs,
-            "effect": task.effect,
-            "checked": checked,
-        }
-        if task.title:
-            detail["title"] = task.title
-        self.rows["tasks"].append(
-            {
-                "key": key,
-                "id": task.id,
-                "position": position,
-                "spec": task.model_dump_json(exclude_unset=True),
-                "lane": self._lane(task),
-                "effect": task.effect,
-                "priority": task.priority,
-                "lease_ms": round(lease_seconds(task) * 1000),
-                "checked": checked,
-                "own_retries": own_retries or None,
-                "uses": len(task.uses) or None,
-                "asks": "start" if task.approval else None,
-                "unmet": len(task.needs),
-                "detail": json.dumps(detail, separators=(",", ":")),
-            }
-        )
-        self.rows["needs"] += [(key, self.run.task_key(need)) for need in task.needs]
-        self.rows["uses"] += [(key, key_of(name)) for name in task.uses]
-
-    def _lane(self, task: Task) -> str:
-        route = route_of(task).model_dump_json()
-        key = key_of(self.run.uid, route)
-        if key not in self.known_lanes:
-            self.known_lanes.add(key)
-            self.rows["lanes"].append({"key": key, "route": route})
-        return key
-
-
-def route_of(task: Task) -> Route:
-    steps: dict[Role, Sequence[Step]] = {
-        Role.EXECUTOR: [task],
-        Role.VERIFIER: task.verify,
-        Role.RECOVERY: [task.reconcile] if task.reconcile else [],
-    }
-    tools = {role: sorted({step.tool for step in steps[role] if step.tool}) for role in Role}
-    return Route(pool=task.pool, tools=tools, uses=sorted(task.uses))

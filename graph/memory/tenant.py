@@ -5,9 +5,11 @@ from typing import Any
 from pydantic import Json
 
 from agenttrace.graph.database import Database, Graph, Row
-from agenttrace.graph.errors import NotFound
+from agenttrace.graph.dependencies import Dependencies
+from agenttrace.graph.errors import Conflict, NotFound
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.model import Model
+from agenttrace.graph.records import Standing, present
 from agenttrace.graph.states import RunState, TaskState
 
 GRAPH_PREFIX = "agenttrace."
@@ -31,6 +33,9 @@ class RunRecord(Model):
     counts: list[int]
     pause: bool
     cancel: bool
+    marking: int
+    excused: int
+    procedures: list[str]
     created: int
     updated: int
 
@@ -71,3 +76,22 @@ class TenantGraph(Graph):
         if run is None or not run.is_active:
             raise NotFound(f"There is no run {run_id!r}. `agenttrace runs` lists them.")
         return run
+
+    def open_run(self, run_id: str) -> RunRecord:
+        run = self.run(run_id)
+        if run.cancel:
+            raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
+        return run
+
+    def standings(self, keys: list[str]) -> list[Standing]:
+        rows = self.read("standing", keys=keys)
+        return [Standing.model_validate(present(row["task"])) for row in rows]
+
+    def standing(self, run: RunRecord, task_id: str) -> Standing:
+        for task in self.standings([run.task_key(task_id)]):
+            return task
+        raise run.no_such_task(task_id)
+
+    def dependencies(self, run: RunRecord) -> Dependencies:
+        [row] = self.read("dependencies", run=run.key)
+        return Dependencies(line.split(" ") for line in row["lines"].split("/"))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import yaml
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.fields import Plain
+from agenttrace.graph.plan.models import Plan, Procedure
 
 MAX_PLAN_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 64
@@ -37,6 +38,8 @@ class Document:
     name: str = "The plan"
     text: str = ""
     faults: list[Fault] = field(default_factory=list)
+    written: "Document | None" = None
+    skipped: int = 0
 
     @classmethod
     def from_file(cls, path: Path) -> "Document":
@@ -63,8 +66,14 @@ class Document:
         reader = _YamlReader(text, name)
         return cls(reader.read(), name, text, reader.faults)
 
+    def showing(self, data: Any, skipped: int = 0) -> "Document":
+        """The same text as other data, whose locations have `skipped` further steps in front."""
+        return replace(self, data=data, written=self, skipped=skipped)
+
     def line_of(self, location: Location) -> int | None:
         """The line of the value at `location`, or of the nearest thing around it."""
+        if self.written:
+            return self.written.line_of(location[self.skipped :])
         node, line = self._with_lines, None
         for step in location:
             try:
@@ -120,7 +129,7 @@ class _YamlReader:
     def _without_templates(self, top: Any) -> Any:
         """A top-level block that is there to be aliased is no unknown field."""
         if isinstance(top, _Mapping):
-            known = ("name", "goal", "workspace", "params", "resources", "defaults", "tasks")
+            known = {*Plan.model_fields, *Procedure.model_fields, "if"}
             for key in [key for key in top if key not in known and self._is_template(top[key])]:
                 del top[key]
         return top

@@ -135,6 +135,24 @@ def _json_data(value: Any) -> Any:
     return data
 
 
+def compile_pattern(pattern: str) -> Any:
+    """RE2, because a user's pattern must not be able to hang a worker."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(f"(?m){pattern}", options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace").replace("(?m)", "")
+        raise ValueError(f"is no RE2 pattern: {cause}") from None
+
+
+def _pattern(text: str) -> str:
+    compile_pattern(text)
+    return text
+
+
 def _once_each(items: list[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
@@ -148,6 +166,7 @@ Text = Annotated[
 ]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 Id = Annotated[Text, AfterValidator(check_id)]
+Pattern = Annotated[FilledText, AfterValidator(_pattern)]
 Pool = Annotated[Text, AfterValidator(check_pool)]
 VariableName = Annotated[Text, AfterValidator(_variable_name)]
 Names = Annotated[

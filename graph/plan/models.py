@@ -14,6 +14,7 @@ from agenttrace.graph.plan.fields import (
     JsonObject,
     Names,
     Paths,
+    Pattern,
     Pool,
     Text,
     VariableName,
@@ -24,6 +25,8 @@ from agenttrace.graph.states import Effect
 
 DEFAULT_POOL = "default"
 DEFAULT_CHECK_TIMEOUT = 600.0
+MAX_REPAIR_TASKS = 100
+MAX_PROCEDURES = 1000
 MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
 
 
@@ -146,6 +149,8 @@ class TaskOptions(PlanModel):
     """The delay before the first retry. It doubles, up to five minutes."""
     timeout: Annotated[Duration, Field(gt=0)] | None = None
     """The limit for one attempt."""
+    fresh_for: Annotated[Duration, Field(gt=0)] | None = None
+    """How long a verification holds."""
     lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
     """How long a silent worker keeps the task."""
     priority: int = Field(default=0, ge=-(10**9), le=10**9)
@@ -174,6 +179,36 @@ class Task(TaskOptions, Step):
         return self
 
 
+class Symptom(PlanModel):
+    """What a failure must look like. All that is given must fit."""
+
+    output: Pattern | None = None
+    """An RE2 pattern. Its named groups reach the repair as AGENTTRACE_MATCH_<NAME>."""
+    exit_code: int | None = Field(default=None, ge=-255, le=255)
+    tool: FilledText | None = None
+    signature: Annotated[Text, Field(pattern="^[0-9a-f]{16}$")] | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("needs at least one of output, exit_code, tool, signature")
+        return self
+
+
+class Procedure(PlanModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    id: Id
+    title: Text | None = None
+    when: Symptom
+    precondition: Annotated[
+        Check | None, BeforeValidator(_text_means_run, json_schema_input_type=Check | str | None)
+    ] = Field(default=None, alias="if")
+    """A check that must pass, or the procedure is turned down."""
+    repair: list[Task] = Field(min_length=1, max_length=MAX_REPAIR_TASKS)
+    """Tasks that run one after another, before the failed task runs again."""
+
+
 class Resource(PlanModel):
     capacity: int = Field(ge=1, le=1_000_000)
     """How many tasks may hold it at once."""
@@ -200,6 +235,8 @@ class Plan(PlanModel):
     ] = Field(default_factory=dict)
     defaults: TaskOptions = Field(default_factory=TaskOptions)
     tasks: list[Task] = Field(min_length=1)
+    procedures: list[Procedure] = Field(default_factory=list, max_length=MAX_PROCEDURES)
+    """Repairs that are approved for the runs of this plan."""
 
     @field_validator("params")
     @classmethod
@@ -215,6 +252,13 @@ class Plan(PlanModel):
     def as_written(self) -> dict[str, Any]:
         """JSON data that leaves out what the author left out, so `defaults` still apply."""
         return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Library(PlanModel):
+    """A file for `procedure add`."""
+
+    defaults: TaskOptions = Field(default_factory=TaskOptions)
+    procedures: list[Procedure] = Field(min_length=1, max_length=MAX_PROCEDURES)
 
 
 def param_variable(name: str) -> str:

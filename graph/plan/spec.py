@@ -7,7 +7,7 @@ from wcmatch import glob
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.fields import check_id
-from agenttrace.graph.plan.models import Plan, Task
+from agenttrace.graph.plan.models import Library, Plan, Task
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
 from agenttrace.graph.states import Effect
@@ -54,13 +54,15 @@ def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def effect_of(task: Task, plan: Plan, catalog: Catalog) -> Effect | None:
+def effect_of(task: Task, plan: Plan | Library, catalog: Catalog) -> Effect | None:
     """None if nobody says, which counts as `external`."""
     tools_own = catalog[task.tool].effect if task.tool else None
     return task.effect or tools_own or plan.defaults.effect
 
 
-def settle_task(task: Task, plan: Plan, params: Mapping[str, str], catalog: Catalog) -> Task:
+def settle_task(
+    task: Task, plan: Plan | Library, params: Mapping[str, str], catalog: Catalog
+) -> Task:
     defaults = plan.defaults
     changes: dict[str, Any] = {
         name: getattr(defaults, name) for name in defaults.model_fields_set - task.model_fields_set
@@ -72,7 +74,7 @@ def settle_task(task: Task, plan: Plan, params: Mapping[str, str], catalog: Cata
         changes["protect"] = [*defaults.protect, *task.protect]
     settled = task.model_copy(update=changes)
     if params:
-        _fill_paths(settled, params)
+        fill_paths(settled, params)
     return settled
 
 
@@ -85,7 +87,7 @@ def is_checked(task: Task) -> bool:
     return bool(task.verify or task.inputs or task.outputs or task.protect)
 
 
-def _fill_paths(task: Task, params: Mapping[str, str]) -> None:
+def fill_paths(task: Task, params: Mapping[str, str]) -> None:
     def fill(path: str, quote: Callable[[str], str] = str) -> str:
         return PARAM_REFERENCE.sub(lambda reference: quote(params[reference[1]]), path)
 

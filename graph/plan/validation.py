@@ -17,7 +17,17 @@ from agenttrace.graph.errors import Fault, PlanError
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location
 from agenttrace.graph.plan.fields import as_list, as_names, as_text, is_null, typed
-from agenttrace.graph.plan.models import Check, Plan, Probe, Resource, Task, TaskOptions
+from agenttrace.graph.plan.models import (
+    Check,
+    Library,
+    Plan,
+    Probe,
+    Procedure,
+    Resource,
+    Symptom,
+    Task,
+    TaskOptions,
+)
 from agenttrace.graph.plan.tools import Catalog
 
 MAX_TASKS = 200_000
@@ -42,12 +52,29 @@ SYNONYMS = {
 
 
 def validate_plan(document: Document, catalog: Catalog) -> Plan:
+    return _validate(document, catalog, Plan)
+
+
+def validate_library(document: Document, catalog: Catalog) -> Library:
+    """The file has one procedure, a list of them, or `procedures` as a plan has."""
+    data = document.data
+    if isinstance(data, dict) and "procedures" in data:
+        kept = {name: data[name] for name in Library.model_fields if name in data}
+        return _validate(document.showing(kept), catalog, Library)
+    if not isinstance(data, dict | list):
+        fault = Fault("a procedure is a mapping with `id`, `when` and `repair`", line=1)
+        raise PlanError([fault], document.name)
+    skipped = 1 if isinstance(data, list) else 2
+    return _validate(document.showing({"procedures": as_list(data)}, skipped), catalog, Library)
+
+
+def _validate[M: Model](document: Document, catalog: Catalog, model: type[M]) -> M:
     _check_limits(document)
-    inspection = _Inspection(document, catalog)
-    plan = inspection.run()
-    if plan is None or inspection.faults:
+    inspection = _Inspection(document, catalog, model)
+    valid = inspection.run()
+    if not isinstance(valid, model) or inspection.faults:
         raise PlanError(dict.fromkeys(inspection.faults), document.name)
-    return plan
+    return valid
 
 
 def tools_named(document: Document) -> set[str]:
@@ -79,16 +106,26 @@ def _check_limits(document: Document) -> None:
     raise refuse(f"it is nested deeper than {MAX_DEPTH} levels")
 
 
-def _tasks(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
-    tasks = data.get("tasks") if isinstance(data, dict) else None
-    for index, task in enumerate(tasks if isinstance(tasks, list) else ()):
-        if isinstance(task, dict):
-            yield ("tasks", index), task
+type _Found = list[tuple[Location, dict[str, Any]]]
+
+
+def _listed(data: Any, field: str, within: Location = ()) -> _Found:
+    items = data.get(field) if isinstance(data, dict) else None
+    numbered = enumerate(items if isinstance(items, list) else ())
+    return [((*within, field, n), item) for n, item in numbered if isinstance(item, dict)]
+
+
+def _task_lists(data: Any) -> list[_Found]:
+    repairs = [_listed(found, "repair", at) for at, found in _listed(data, "procedures")]
+    return [_listed(data, "tasks"), *repairs]
 
 
 def _steps(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
-    """The defaults and each task, with their checks and probes."""
-    owners = list(_tasks(data))
+    """The defaults and each task, with their checks and probes, and the procedures' checks."""
+    for location, procedure in _listed(data, "procedures"):
+        if isinstance(precondition := procedure.get("if"), dict):
+            yield (*location, "if"), precondition
+    owners = [task for tasks in _task_lists(data) for task in tasks]
     if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
         owners.append((("defaults",), data["defaults"]))
     for location, owner in owners:
@@ -105,7 +142,8 @@ def _names(value: Any) -> list[str]:
 
 
 class _Inspection:
-    def __init__(self, document: Document, catalog: Catalog) -> None:
+    def __init__(self, document: Document, catalog: Catalog, model: type[Model]) -> None:
+        self.model = model
         self.document = document
         self.catalog = catalog
         self.faults = list(document.faults)
@@ -117,8 +155,9 @@ class _Inspection:
             if not str(key).startswith(("x-", ".", "$schema"))
         }
 
-    def run(self) -> Plan | None:
-        self._check_dependencies()
+    def run(self) -> Model | None:
+        for named_once in (*_task_lists(self.data), _listed(self.data, "procedures")):
+            self._check_dependencies(named_once)
         for location, step in _steps(self.data):
             self._check_references(location, step)
             if isinstance(step.get("tool"), str) and not is_null(step["tool"]):
@@ -126,24 +165,24 @@ class _Inspection:
             if isinstance(step.get("result"), dict):
                 self._check_schema((*location, "result"), step["result"])
         try:
-            return Plan.model_validate(self.data)
+            return self.model.model_validate(self.data)
         except ValidationError as error:
             for details in error.errors(include_url=False):
                 self._add(details["loc"], self._explain(details))
         return None
 
-    def _check_dependencies(self) -> None:
+    def _check_dependencies(self, tasks: _Found) -> None:
         first: dict[str, Location] = {}
         graph: dict[str, list[str]] = {}
-        for location, task in _tasks(self.data):
+        for location, task in tasks:
             if not isinstance(name := as_text(task.get("id")), str):
                 continue
             if first.setdefault(name, location) != location:
                 line = self.document.line_of((*first[name], "id"))
-                earlier = f"on line {line}" if line else f"as task {int(first[name][1]) + 1}"
+                earlier = f"on line {line}" if line else f"as task {int(first[name][-1]) + 1}"
                 self._add((*location, "id"), f"repeated id {name!r} (first {earlier})")
             graph.setdefault(name, []).extend(_names(task.get("needs")))
-        for location, task in _tasks(self.data):
+        for location, task in tasks:
             for index, name in enumerate(_names(task.get("needs"))):
                 if name not in first:
                     self._unknown((*location, "needs", index), "dependency", name, first)
@@ -158,7 +197,8 @@ class _Inspection:
         for field in step.keys() & {"inputs", "outputs", "protect", "cwd", "file", "junit"}:
             for path in as_list(step[field]):
                 for name in PARAM_REFERENCE.findall(path) if isinstance(path, str) else ():
-                    if name not in (declared := self._declared("params")):
+                    # A library's paths are filled by the run that it repairs.
+                    if self.model is Plan and name not in (declared := self._declared("params")):
                         self._unknown((*location, field), "parameter", name, declared)
         if isinstance(cwd := step.get("cwd"), str) and cwd and leaves_workspace(cwd):
             self._add((*location, "cwd"), f"{str(cwd)!r} is not a folder inside the workspace")
@@ -228,11 +268,16 @@ class _Inspection:
 
     def _add(self, location: Location, message: str) -> None:
         owner, inner = "", location
-        if len(location) > 1 and location[0] == "tasks" and isinstance(location[1], int):
-            task = as_list(self.data["tasks"])[location[1]]
+        if (
+            len(location) > 1
+            and location[0] in ("tasks", "procedures")
+            and type(location[1]) is int
+        ):
+            kind = str(location[0]).removesuffix("s")
+            task = as_list(self.data[location[0]])[location[1]]
             name = as_text(task.get("id")) if isinstance(task, dict) else None
             named = name and isinstance(name, str)
-            owner = f"task {str(name)[:200]!r}" if named else f"task {location[1] + 1}"
+            owner = f"{kind} {str(name)[:200]!r}" if named else f"{kind} {location[1] + 1}"
             inner = location[2:]
         field = ".".join(step for step in inner if isinstance(step, str) and step != "[key]")
         where = ", ".join(filter(None, (owner, field)))
@@ -246,9 +291,14 @@ def _fields_at(location: Location) -> Collection[str]:
         "resources": Resource,
         "defaults": TaskOptions,
         "tasks": Task,
+        "procedures": Procedure,
+        "when": Symptom,
+        "if": Check,
+        "repair": Task,
     }
     inside = [models[step] for step in location if isinstance(step, str) and step in models]
-    return (inside[-1] if inside else Plan).model_fields
+    fields = (inside[-1] if inside else Plan).model_fields
+    return [field.alias or name for name, field in fields.items()]
 
 
 def _cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:

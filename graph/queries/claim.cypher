@@ -1,20 +1,14 @@
 // Starts an attempt at each named task that may start. One write is atomic, so of any number of
 // racers exactly one finds the task ready.
 //> named
-WHERE r.state = 'running' AND NOT r.cancel
+WHERE r.state = 'running' AND NOT r.cancel AND r.marking = 0
   // Ready, and not waiting out a backoff.
   AND t.queue = t.lane + ':ready'
   AND t.unmet = 0
   // An effect is never tried again without a permit that names the last attempt. Raising
   // t.attempts below uses the permit up.
   AND (t.effect <> 'external' OR t.attempts = 0 OR t.permit = t.attempts)
-WITH r, now, collect({task: t, resources: [(t)-[:USES]->(resource) | resource]}) AS candidates
-// Each winner counts against the capacity that is left for the candidates after it.
-WITH r, now, reduce(won = [], c IN [c IN candidates WHERE size(c.resources) > 0] |
-  CASE WHEN all(resource IN c.resources WHERE outdegree(resource, 'HELD_BY')
-    + size([w IN won WHERE resource IN w.resources]) < resource.capacity)
-  THEN won + [c] ELSE won END) + [c IN candidates WHERE size(c.resources) = 0] AS winners
-WHERE size(winners) > 0
+//> admit
 MERGE (g:Agent {key: $actor_key}) ON CREATE SET g.name = $actor
 WITH r, now, g, winners
 UNWIND winners AS winner

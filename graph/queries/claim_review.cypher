@@ -1,6 +1,4 @@
-// Leases tasks that wait in $state for a verifier or a recovery worker. Their state stays.
+// Leases tasks that wait in $state for a verifier or a recovery worker.
 //> named
-WHERE NOT r.cancel AND t.queue = t.lane + ':' + $state
-SET t.fence = t.fence + 1, t.lease = $lease, t.alarm = now + t.lease_ms, t.queue = null
-WITH r, now, t
-//> claimed
+WHERE NOT r.cancel AND r.marking = 0 AND t.queue = t.lane + ':' + $state
+//> lease

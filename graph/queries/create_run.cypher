@@ -16,7 +16,8 @@ CALL {
   CREATE (r:Run {
     key: $run, uid: $uid, id: $id, name: $name, goal: $goal, workspace: $workspace,
     params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, seq: 1,
-    counts: [state IN $states | 0], pause: false, cancel: false, created: now, updated: now
+    counts: [state IN $states | 0], pause: false, cancel: false, marking: 0, excused: 0,
+    procedures: $procedures, created: now, updated: now
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
   WITH r
   UNWIND $resources AS declared

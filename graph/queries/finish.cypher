@@ -1,10 +1,14 @@
-// Ends attempts with what the executor saw. Only a task with nothing to check is verified here.
+// Ends attempts with what the executor saw. Only a task that leaves the verifier nothing to
+// check, review or learn is verified here.
 //> fenced
   AND t.state = 'running'
 WITH r, now, t, item
 //> attempt
 WITH r, now, t, item, a
 MATCH (a)-[:BY]->(g)
+WITH r, now, t, item, a, g,
+  CASE WHEN item.outcome = 'succeeded' AND NOT t.checked AND r.marking = 0
+    AND coalesce(t.review, t.mended, t.ends_repair) IS NULL THEN {passed: true} END AS seen
 SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,
   a.exit_code = item.exit_code
 //> failure
@@ -13,7 +17,7 @@ WITH r, now, collect({
   task: t, kind: 'finished', outcome: item.outcome, note: item.failure.message,
   to: CASE
     WHEN item.outcome <> 'succeeded' THEN 'recovering'
-    WHEN t.checked THEN 'verifying'
+    WHEN seen IS NULL THEN 'verifying'
     ELSE 'verified'
   END
 }) AS moves

@@ -5,6 +5,6 @@ CALL {
   MATCH (t:Task {queue: queue})
   WITH t ORDER BY t.position LIMIT $limit
   RETURN collect(t {.key, .id, .state, .seq, .spec, .effect, .attempts, .asks, .reason, .permit,
-    .decided_by}) AS tasks
+    .decided_by, .depth, .excused}) AS tasks
 }
 RETURN queue, tasks

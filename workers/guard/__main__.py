@@ -17,6 +17,7 @@ import psutil
 
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.workers.guard import protocol, tree
+from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder
 from agenttrace.workers.guard.renewal import Renewal, first_renewal_in, open_store
 
@@ -35,10 +36,12 @@ class Guard:
         self.adopts_orphans = (
             sys.platform == "linux" and ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1) == 0
         )
+        tree.mark_descendants(folder)
         self.renewal: Renewal | None = None
         self.first_renewal = 0.0
         self.alarm: Alarm | None = None
         self.command: subprocess.Popen[bytes] | None = None
+        self.output: Output | None = None
         self.may_leave_running = False
         self.host: subprocess.Popen[bytes] | None = None
         self.shutting_down = False
@@ -54,8 +57,11 @@ class Guard:
         """Serve the slot until it dies or dismisses us."""
         with suppress(EOFError, ConnectionError):
             while True:
-                if self.woken in wait([self.channel, self.woken], self._patience()):
+                printing = [self.output.reading] if self.output and self.output.has_writers else []
+                if self.woken in wait([self.channel, self.woken, *printing], self._patience()):
                     os.read(self.woken, 4096)
+                if self.output:
+                    self.output.copy()
                 self._reap()
                 while self.channel.poll():
                     if (message := self.channel.recv()) is None:
@@ -123,13 +129,20 @@ class Guard:
 
     def _spawn(self, spawn: protocol.Spawn) -> None:
         try:
-            with open(spawn.log, "ab") as log, crash_points("spawn"):
+            self.output = Output(spawn.log)
+            with open(self.output.writing, "wb") as pipe, crash_points("spawn"):
                 self.command = self._start(
-                    spawn.argv, spawn.env, cwd=spawn.cwd, stdout=log, stderr=log
+                    spawn.argv, spawn.env, cwd=spawn.cwd, stdout=pipe, stderr=pipe
                 )
             self.may_leave_running = spawn.may_leave_running
         except (OSError, ValueError) as error:
+            self._close_output()
             self.channel.send(protocol.NotStarted(str(error)))
+
+    def _close_output(self, outlived: bool = False) -> None:
+        if self.output:
+            self.output.close(outlived)
+        self.output = None
 
     def _spawn_host(self, spawn: protocol.SpawnHost, channel: int) -> None:
         try:
@@ -160,6 +173,7 @@ class Guard:
         if left and not (code == 0 and self.may_leave_running):
             self._end_tools(spare_host=True)
             left = False
+        self._close_output(outlived=left)
         self.channel.send(protocol.Exited(code, left))
 
     def _collect_dead(self) -> bool:
@@ -185,6 +199,7 @@ class Guard:
             grace = min(grace, protocol.read_deadline(self.lock) - time.monotonic())
         tree.end_all(lambda: self._tools(spare_host), grace)
         self._collect_dead()
+        self._close_output()
         self.command = None
 
     def _retire(self) -> None:

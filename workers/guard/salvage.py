@@ -55,8 +55,10 @@ def salvage(folder: GuardFolder, open_store: Callable[[], "Store"], *, charged: 
             _report(folder, lease_json, open_store(), charged)
     except Unavailable as error:
         log.warning("%s The next worker here will report the interruption.", error)
-    else:
-        shutil.rmtree(folder.path, ignore_errors=True)
+        return
+    except Exception:
+        log.exception("An interruption cannot be reported, so its lease is left to run out.")
+    shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def _report(folder: GuardFolder, lease_json: str, store: "Store", charged: bool) -> None:

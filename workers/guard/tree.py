@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,7 +37,10 @@ def recorded_process(path: Path) -> psutil.Process | None:
 
 def is_alive(process: psutil.Process) -> bool:
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # A process shows as a zombie once its first thread is gone, while others can still act.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     except psutil.NoSuchProcess:
         return False
 
@@ -46,6 +50,24 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
         return process.children(recursive=True)
     except psutil.NoSuchProcess:
         return []
+
+
+def _mark(folder: GuardFolder) -> int:
+    return int(folder.path.name[:15], 16)
+
+
+def mark_descendants(folder: GuardFolder) -> None:
+    """Linux ignores the limit on file locks, and passes it on even through `env -i` and setsid."""
+    if sys.platform == "linux":
+        with suppress(ValueError, OSError):
+            ceiling = psutil.Process().rlimit(psutil.RLIMIT_LOCKS)[1]
+            psutil.Process().rlimit(psutil.RLIMIT_LOCKS, (_mark(folder), ceiling))
+
+
+def _is_marked(process: psutil.Process, folder: GuardFolder) -> bool:
+    if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] == _mark(folder):
+        return True
+    return process.environ().get(MARKER) == folder.path.name
 
 
 class Leftovers:
@@ -66,7 +88,7 @@ class Leftovers:
             with suppress(psutil.Error, OSError):
                 if process:
                     session_of[process] = os.getsid(process.pid)
-                    if process.environ().get(MARKER) == self.folder.path.name:
+                    if _is_marked(process, self.folder):
                         found.add(process)
         found.update(*[descendants(process) for process in found])
         self.sessions.update(session_of[process] for process in found if process in session_of)

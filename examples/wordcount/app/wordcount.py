@@ -6,7 +6,7 @@ from collections import Counter
 
 
 def most_common(text: str, limit: int = 10) -> list[tuple[str, int]]:
-    return Counter(re.findall(r"\w+", text.casefold())).most_common(limit)
+    return Counter(re.findall(r"\w+", text)).most_common(limit)
 
 
 def main() -> None:

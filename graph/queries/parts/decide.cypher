@@ -2,7 +2,7 @@
 // Takes r, now, t and item.
 CREATE (d:Decision {
   id: r.id + '/' + t.id + '!' + toString(t.seq), kind: item.kind, choice: item.to,
-  reason: item.reason, observed: item.observed, actor: $actor, at: now
+  reason: item.reason, observed: item.observed, options: item.options, actor: $actor, at: now
 })-[:ABOUT]->(t)
 SET t.reason = item.reason, t.asks = item.asks, t.decided_by = $request,
   t.permit = CASE WHEN item.permit IS NULL THEN t.permit ELSE t.attempts END,
@@ -22,10 +22,22 @@ CALL {
   CREATE (d)-[:BASED_ON]->(evidence)
   RETURN count(d) AS bound
 }
+CALL {
+  WITH rulings
+  UNWIND rulings AS ruling
+  UNWIND ruling.item.evidence AS named
+  WITH ruling.decision AS d, named.node AS node, named.id AS id
+  MATCH (further) WHERE ID(further) = node
+  WITH d, further, id WHERE further.id = id
+  CREATE (d)-[:BASED_ON]->(further)
+  RETURN count(d) AS also_bound
+}
 WITH r, now, [ruling IN rulings | {
   task: ruling.task, to: ruling.item.to, kind: ruling.item.kind, delay: ruling.item.delay_ms,
-  note: ruling.item.reason
+  note: ruling.item.reason, detail: ruling.item.detail
 }] AS moves
+//> blame
+//> withdraw
 //> record
 //> release
-RETURN [move IN moves | move.task.key] AS tasks
+RETURN [move IN moves WHERE move.kind <> 'withdrawn' | move.task.key] AS tasks

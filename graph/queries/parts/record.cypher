@@ -5,24 +5,31 @@ WITH r, now, moves WHERE size(moves) > 0
 UNWIND range(0, size(moves) - 1) AS i
 WITH r, now, r.seq + i + 1 AS seq, moves[i] AS move
 WITH r, now, seq, move, move.task AS t
-WITH r, now, seq, move, t, t.state AS was,
+// A task with doubtful evidence goes to the verifier first, and remembers where it was bound.
+WITH r, now, seq, move, t,
+  t.review IS NOT NULL AND move.to IN ['ready', 'verifying', 'verified', 'failed'] AS diverted
+WITH r, now, seq, move, t, diverted, t.state AS was,
   CASE
-    WHEN r.cancel AND move.to <> 'verified' THEN 'cancelled'
+    WHEN r.cancel AND (diverted OR move.to <> 'verified') THEN 'cancelled'
+    WHEN t.unmet > 0 AND (diverted OR move.to = 'ready') THEN 'waiting'
+    WHEN diverted THEN 'verifying'
     WHEN move.to <> 'ready' THEN move.to
-    WHEN t.unmet > 0 THEN 'waiting'
     WHEN t.asks IS NOT NULL THEN 'held'
     ELSE 'ready'
   END AS to
-WITH r, now, seq, move, t, was, to, to IN ['ready', 'verifying', 'recovering'] AS due
+WITH r, now, seq, move, t, diverted, was, to, to IN ['ready', 'verifying', 'recovering'] AS due,
+  NOT diverted AND coalesce(move.delay, 0) > 0 AS delayed
 SET t.state = to, t.seq = seq, t.lease = move.lease,
+  t.bound_for = CASE WHEN diverted THEN coalesce(t.bound_for, move.to) END,
   t.lapses = CASE WHEN to = was THEN t.lapses END,
   t.alarm = CASE
     WHEN move.lease IS NOT NULL THEN now + t.lease_ms
-    WHEN due AND move.delay > 0 THEN now + move.delay
+    WHEN due AND delayed THEN now + move.delay
   END,
   t.queue = CASE
-    WHEN to IN ['held', 'uncertain', 'failed'] THEN r.uid + ':' + to
-    WHEN due AND coalesce(move.delay, 0) = 0 THEN t.lane + ':' + to
+    WHEN to IN ['held', 'uncertain', 'failed'] AND t.excused IS NULL THEN r.uid + ':' + to
+    WHEN to = 'verifying' AND t.uses > indegree(t, 'HELD_BY') THEN t.lane + ':rechecking'
+    WHEN due AND NOT delayed THEN t.lane + ':' + to
   END
 CREATE (:Event {
   run: r.uid, seq: seq, kind: move.kind, task: t.id, was: was, to: to, attempt: t.attempts,

@@ -1,0 +1,97 @@
+"""Routes that explain a run, and that put its evidence in doubt."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from agenttrace.api.access import Authenticated
+from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Repeatable
+from agenttrace.graph.explanations import Impact, Recalled, Staleness, Why
+from agenttrace.graph.memory.staleness import Marking
+from agenttrace.graph.plan.fields import Id, Text
+from agenttrace.graph.states import TaskState
+from agenttrace.graph.views import Moved
+from agenttrace.workers.drift import Drift
+
+router = APIRouter(tags=["evidence"])
+
+
+class Refresh(Repeatable):
+    dry_run: bool = False
+    refresh: Id | None = None
+    """Give the rounds of one refresh the same id, so that a task that never settles fails."""
+
+
+class Invalidation(Repeatable):
+    reason: Text = Field(default="", max_length=400)
+
+
+@router.post("/runs/{run}/refresh")
+def refresh_run(caller: Authenticated, run: str, order: Refresh | None = None) -> Staleness:
+    """One round: finds what went stale, and marks it. The workers then redo it."""
+    order, memory = order or Refresh(), caller.memory
+    record = memory.graph.open_run(run)
+    drift = Drift(memory, run, caller.backend.store.settings.home)
+    roots = drift.survey([TaskState.VERIFIED, TaskState.FAILED])
+    if not order.dry_run:
+        refresh = order.refresh or order.request
+        memory.staleness.mark(
+            Marking(id=order.request, run=run, roots=roots, refresh=refresh, actor=caller.name)
+        )
+        caller.ring()
+    downstream: list[str] = []
+    if roots:
+        graph = memory.graph.dependencies(record)
+        found = graph.downstream(roots) - roots.keys()
+        downstream = [task for task in graph.states if task in found]
+    return Staleness(
+        **dict(caller.status(run)), stale=list(roots), reasons=roots, downstream=downstream
+    )
+
+
+@router.post("/runs/{run}/tasks/{task}/invalidate")
+def invalidate_task(
+    caller: Authenticated, run: str, task: str, order: Invalidation | None = None
+) -> Moved:
+    order = order or Invalidation()
+    moved = caller.memory.staleness.invalidate(run, task, order.reason, order.request, caller.name)
+    caller.ring()
+    return moved
+
+
+@router.get("/runs/{run}/tasks/{task}/why")
+def get_why(caller: Authenticated, run: str, task: str) -> Why:
+    return caller.memory.explaining.why(run, task)
+
+
+@router.get("/runs/{run}/tasks/{task}/impact")
+def get_impact(caller: Authenticated, run: str, task: str) -> Impact:
+    return caller.memory.explaining.impact(run, task)
+
+
+@router.get("/runs/{run}/tasks/{task}/artifact", response_class=StreamingResponse)
+def get_artifact(
+    caller: Authenticated, run: str, task: str, path: str, attempt: int | None = None
+) -> StreamingResponse:
+    """An output as it was verified."""
+    file = caller.memory.history.artifact(run, task, path, attempt)
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(LOG_BYTES_A_PIECE), b"")
+
+    headers = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
+    return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")
+
+
+@router.get("/recall")
+def recall(
+    caller: Authenticated,
+    text: Annotated[str, Query(max_length=10_000)],
+    limit: Annotated[int, Query(ge=1, le=200)] = 10,
+) -> Recalled:
+    """Searches the failures, procedures, facts and notes of all runs, the best match first."""
+    return caller.memory.explaining.recall(text, limit)

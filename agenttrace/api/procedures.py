@@ -1,0 +1,74 @@
+"""Routes for repairs: by hand, and as procedures."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from agenttrace.api.access import Authenticated
+from agenttrace.api.runs import Body, Limit, read_document
+from agenttrace.api.tasks import Repeatable
+from agenttrace.graph.explanations import ProcedurePage, ProcedureView
+from agenttrace.graph.plan.validation import validate_library, validate_plan
+from agenttrace.graph.views import Moved
+
+router = APIRouter(tags=["procedures"])
+
+
+class Repair(Repeatable):
+    plan: dict[str, Any] | str
+    """Its tasks become prerequisites of the failed task."""
+
+
+class Addition(Body):
+    procedures: dict[str, Any] | list[Any] | str
+    """One, a list or a plan's `procedures`: as data, or as the text of a YAML or JSON file."""
+
+
+class Approval(Body):
+    version: str | None = None
+    """The version that the operator saw. If there is another now, it is refused."""
+
+
+@router.post("/runs/{run}/tasks/{task}/repair")
+def repair_task(caller: Authenticated, run: str, task: str, order: Repair) -> Moved:
+    """If the task is verified afterwards, the repair becomes a proposed procedure."""
+    document = read_document(order.plan)
+    if isinstance(document.data, dict):
+        document = document.showing(document.data | {"params": caller.memory.graph.run(run).params})
+    catalog = caller.backend.store.roster.catalog()
+    plan = validate_plan(document, catalog)
+    moved = caller.memory.repairs.by_hand(run, task, plan, catalog, order.request, caller.name)
+    caller.ring()
+    return moved
+
+
+@router.get("/procedures")
+def list_procedures(caller: Authenticated, after: str = "", limit: Limit = 200) -> ProcedurePage:
+    return caller.memory.procedures.page(after, limit)
+
+
+@router.post("/procedures", status_code=201)
+def add_procedures(caller: Authenticated, addition: Addition) -> ProcedurePage:
+    """A new or changed procedure is `proposed`."""
+    document = read_document(addition.procedures)
+    catalog = caller.backend.store.roster.catalog()
+    return caller.memory.procedures.add(validate_library(document, catalog), catalog)
+
+
+@router.get("/procedures/{procedure}")
+def get_procedure(caller: Authenticated, procedure: str) -> ProcedureView:
+    return caller.memory.procedures.get(procedure).view()
+
+
+@router.post("/procedures/{procedure}/approve")
+def approve_procedure(
+    caller: Authenticated, procedure: str, approval: Approval | None = None
+) -> ProcedureView:
+    return caller.memory.procedures.approve(
+        procedure, (approval or Approval()).version, caller.name
+    )
+
+
+@router.post("/procedures/{procedure}/revoke")
+def revoke_procedure(caller: Authenticated, procedure: str) -> ProcedureView:
+    return caller.memory.procedures.revoke(procedure, caller.name)

@@ -1,0 +1,120 @@
+"""Commands that explain. They only look."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from agenttrace.cli.options import AsJson, RunId, TaskId, connect
+from agenttrace.cli.output import emit, inert, one_line, say, table
+from agenttrace.cli.summary import print_attention, some
+
+if TYPE_CHECKING:
+    from agenttrace.graph.explanations import DecisionView, Recollection, Why
+
+MAX_EVIDENCE_SHOWN = 8
+
+
+def why(run: RunId, task: TaskId, as_json: AsJson = False) -> None:
+    """Why a task is as it is: what blocks it, its attempts, and each decision's evidence."""
+    found = connect().run(run).why(task)
+    emit(found) if as_json else print_why(found)
+
+
+def impact(run: RunId, task: TaskId, as_json: AsJson = False) -> None:
+    """All that depends on a task, at any depth, and what can still go on."""
+    found = connect().run(run).impact(task)
+    if as_json:
+        emit(found)
+        return
+    groups = {
+        "Affected": found.affected,
+        "Unaffected": found.unaffected,
+        "Can go on": found.can_go_on,
+    }
+    for title, tasks in groups.items():
+        say(f"{title} ({len(tasks)}): {some(tasks, 100)}".removesuffix(": "))
+
+
+def recall(
+    text: Annotated[list[str], Argument(metavar="TEXT", show_default=False)],
+    limit: Annotated[int, Option(min=1, max=200, help="At most this many.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Search the failures, procedures, facts and notes of all runs."""
+    found = connect().recall(" ".join(text), limit)
+    if as_json:
+        emit({"results": found})
+    else:
+        say("\n\n".join(map(_recollection, found)) or "Nothing like that is remembered.")
+
+
+def artifacts(
+    run: RunId,
+    task: TaskId,
+    path: Annotated[str | None, Argument(help="Print this one.", show_default=False)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a task's verified outputs, or print one as it was when it was verified."""
+    handle = connect().run(run)
+    if path is not None and not as_json:
+        content = handle.artifact(task, path)
+        if sys.stdout.isatty():
+            print(inert(content.decode(errors="replace")), end="")
+        else:
+            sys.stdout.buffer.write(content)
+        return
+    kept = [attempt.artifacts for attempt in handle.task(task).attempts if attempt.artifacts]
+    found = [file for latest in kept[-1:] for file in latest if path in (None, file.path)]
+    if as_json:
+        emit({"artifacts": found})
+    else:
+        table(("PATH", "BYTES", "SHA-256"), ((f.path, f.size, f.digest) for f in found))
+
+
+def print_why(found: "Why") -> None:
+    state = f"{found.state}, and stale" if found.stale else found.state
+    say(f"{found.task} is {state}" + (f": {one_line(found.reason, 1000)}" if found.reason else "."))
+    if found.blockers:
+        say(f"It is held up by: {some(found.blockers)}")
+    if found.attempts:
+        say("\nAttempts")
+    for attempt in found.attempts:
+        error = f": {one_line(attempt.error)}" if attempt.error else ""
+        signature = f" (signature {attempt.signature})" if attempt.signature else ""
+        say(f"  {attempt.number}. {attempt.outcome or 'running'}{error}{signature}")
+    if found.related:
+        say("\nThe same fault, earlier")
+    for past in found.related:
+        cure = f", resolved by {some(past.resolved_by)}" if past.resolved_by else ""
+        say(f"  {past.at.astimezone():%Y-%m-%d %H:%M} {past.run} {past.task}{cure}")
+    if found.decisions:
+        say("\nDecisions")
+    for decision in found.decisions:
+        _print_decision(decision)
+    for item in found.attention:
+        item.next = [line for line in item.next if item.task != found.task or " why " not in line]
+        print_attention(item)
+
+
+def _print_decision(decision: "DecisionView") -> None:
+    say(f"  {decision.at.astimezone():%H:%M:%S} {decision.kind}: {one_line(decision.reason, 500)}")
+    for node in decision.evidence[:MAX_EVIDENCE_SHOWN]:
+        say(f"    on {node.label} {node.id}: {one_line(node.summary, 120)}".removesuffix(": "))
+    if (more := len(decision.evidence) - MAX_EVIDENCE_SHOWN) > 0:
+        say(f"    and on {more} more")
+    for option in decision.turned_down:
+        say(f"    not {option.procedure}: {one_line(option.reason)}")
+
+
+def _recollection(found: "Recollection") -> str:
+    source = f"{found.run} {found.task}" if found.run else found.id
+    lines = [f"{found.kind} {found.at.astimezone():%Y-%m-%d} {source}: {one_line(found.text, 500)}"]
+    lines += [f"  | {one_line(line)}" for line in (found.excerpt or "").strip().splitlines()[-3:]]
+    if found.times > 1:
+        lines.append(f"  seen {found.times} times")
+    if found.resolved_by:
+        lines.append(f"  resolved by {some(found.resolved_by)}")
+    if found.holds is False:
+        lines.append("  it has expired, or its source is not verified")
+    return "\n".join(lines)

@@ -1,0 +1,54 @@
+"""The library of procedures."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from agenttrace.client.transport import Transport, path_of
+from agenttrace.graph.explanations import ProcedurePage, ProcedureView
+
+if TYPE_CHECKING:
+    from agenttrace.graph.plan.models import Procedure
+
+type Written = Procedure | Mapping[str, Any]
+
+
+class Procedures:
+    def __init__(
+        self, transport: Transport, workers: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._transport = transport
+        self._workers = workers
+
+    def add(
+        self, source: Written | Sequence[Written] | str | os.PathLike[str]
+    ) -> Sequence[ProcedureView]:
+        """From a file or from data. A new or changed procedure is `proposed`."""
+        from agenttrace.client.plans import sending
+
+        with sending(source, self._workers) as written:
+            reply = self._transport.request("POST", "/procedures", body={"procedures": written})
+        return ProcedurePage.model_validate_json(reply.content).procedures
+
+    def list(self) -> Iterator[ProcedureView]:
+        after: str | None = ""
+        while after is not None:
+            reply = self._transport.request("GET", "/procedures", {"after": after})
+            page = ProcedurePage.model_validate_json(reply.content)
+            yield from page.procedures
+            after = page.next
+
+    def show(self, id: str) -> ProcedureView:
+        return self._one("GET", id)
+
+    def approve(self, id: str, *, version: str | None = None) -> ProcedureView:
+        """For all runs. With `version`, it is refused if the procedure has changed since."""
+        return self._one("POST", id, "approve", body={"version": version})
+
+    def revoke(self, id: str) -> ProcedureView:
+        return self._one("POST", id, "revoke")
+
+    def _one(self, method: str, *parts: str, body: dict[str, Any] | None = None) -> ProcedureView:
+        reply = self._transport.request(method, path_of("procedures", *parts), body=body)
+        return ProcedureView.model_validate_json(reply.content)

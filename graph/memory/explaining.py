@@ -1,0 +1,126 @@
+"""Answers why, impact and recall from what was stored at the time."""
+
+import json
+
+from agenttrace.graph.attention import describe
+from agenttrace.graph.database import Row
+from agenttrace.graph.errors import Refused
+from agenttrace.graph.explanations import (
+    DecisionView,
+    EvidenceView,
+    Impact,
+    PastFailure,
+    Recalled,
+    Recollection,
+    Why,
+)
+from agenttrace.graph.memory.history import MAX_ATTENTION, History
+from agenttrace.graph.memory.repairs import Repairs
+from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.plan.models import Procedure
+from agenttrace.graph.records import Standing, present
+from agenttrace.graph.states import NEEDS_OPERATOR, TaskState
+from agenttrace.graph.terms import words_of
+
+MAX_BLOCKERS = 1000
+MAX_DECISIONS = 200
+MAX_WORDS = 100
+
+_FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED)
+_KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decision": "note"}
+
+
+class Explaining:
+    def __init__(self, graph: TenantGraph, history: History, repairs: Repairs) -> None:
+        self.graph = graph
+        self.history = history
+        self.repairs = repairs
+
+    def why(self, run_id: str, task_id: str) -> Why:
+        run = self.graph.run(run_id)
+        task, view = self.graph.standing(run, task_id), self.history.task(run_id, task_id)
+        rows = self.graph.read("upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
+        blockers = [Standing.model_validate(present(row["task"])) for row in rows]
+        asking = [t for t in (task, *blockers) if t.state in NEEDS_OPERATOR and not t.excused]
+        decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
+        decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
+        related: list[PastFailure] = []
+        for failure in self.graph.read("latest_signature", task=task.key):
+            found = self.repairs.similar(failure["signature"], failure["id"], failure["at"])
+            related += [PastFailure(**dict(similar)) for similar in found]
+        return Why(
+            run=run_id,
+            task=task_id,
+            state=view.state,
+            stale=view.stale,
+            reason=view.reason,
+            blockers=[blocker.id for blocker in blockers],
+            attention=[] if run.cancel else self.history.attention(run, asking[:MAX_ATTENTION]),
+            attempts=view.attempts,
+            related=related,
+            decisions=[_decision(row) for row in decisions],
+        )
+
+    def impact(self, run_id: str, task_id: str) -> Impact:
+        run = self.graph.run(run_id)
+        graph = self.graph.dependencies(run)
+        if task_id not in graph.states:
+            raise run.no_such_task(task_id)
+        affected = graph.downstream([task_id])
+        others = [task for task in graph.states if task not in affected and task != task_id]
+        return Impact(
+            affected=[task for task in graph.states if task in affected],
+            unaffected=others,
+            can_go_on=[task for task in others if graph.states[task] not in _FINISHED],
+        )
+
+    def recall(self, text: str, limit: int) -> Recalled:
+        if not text.strip():
+            raise Refused("Say what to look for.")
+        if not (words := words_of(text)[:MAX_WORDS]):
+            return Recalled(results=[])
+        rows = self.graph.read("recall", search="|".join(words), words=words, limit=limit)
+        return Recalled(results=[self._recollection(row, len(words)) for row in rows])
+
+    def _recollection(self, row: Row, words: int) -> Recollection:
+        memo = present(row["memo"])
+        kind = _KINDS[_label(row["labels"])]
+        memo["text"] = memo.get("message") or memo.get("reason")
+        if kind == "procedure":
+            procedure = Procedure.model_validate_json(memo["definition"])
+            memo["text"] = procedure.title or "; ".join(map(describe, procedure.repair))
+        elif kind == "failure":
+            similar = self.repairs.similar(memo["signature"], "")
+            memo["resolved_by"] = sorted({name for past in similar for name in past.resolved_by})
+            memo["times"] = row["times"]
+        elif kind == "fact":
+            memo["holds"] = all(row["verified"]) and not memo.get("expired")
+        return Recollection.model_validate(
+            memo | {"kind": kind, "score": round(row["matched"] / words, 2)}
+        )
+
+
+def _label(labels: list[str]) -> str:
+    return next(label for label in labels if label != "Memo")
+
+
+def _decision(row: Row) -> DecisionView:
+    stored = present(row["decision"])
+    if stored["kind"] == "start":  # its reason is always the same, so it is not stored each time
+        stored["reason"] = f"attempt {stored['attempt']} started, with every prerequisite verified"
+    evidence = [
+        EvidenceView(label=_label(node["labels"]), id=node["id"], summary=_summary(present(node)))
+        for node in row["evidence"]
+    ]
+    return DecisionView(
+        **stored,
+        turned_down=json.loads(stored.get("options", "[]")),
+        evidence=sorted(evidence, key=lambda node: (node.label, node.id)),
+    )
+
+
+def _summary(node: Row) -> str:
+    """Only of what never changes, so that it reads as it did when it was bound."""
+    if "passed" in node:
+        return "passed" if node["passed"] else "did not pass"
+    return f"version {node['version']}" if "version" in node else str(node.get("message", ""))

@@ -1,0 +1,3 @@
+// The procedures that could apply to a failure in a run, approved or not.
+MATCH (p:Procedure) WHERE (p.listed OR p.key IN $planned) AND coalesce(p.signature, $signature) = $signature
+//> procedure_view

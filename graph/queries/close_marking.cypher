@@ -1,0 +1,5 @@
+// Lets the run go on.
+MATCH (r:Run {key: $run})
+WITH r
+MATCH (r)-[:HAS_MARKING]->(m) WHERE m.id = $id AND m.open
+SET m.open = false, m.order = null, r.marking = r.marking - 1

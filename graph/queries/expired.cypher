@@ -1,0 +1,7 @@
+// Verified tasks whose time has run out.
+WITH timestamp() AS now
+MATCH (t:Task) WHERE t.expires <= now
+WITH t WHERE t.state = 'verified'
+WITH t LIMIT $limit
+MATCH (t)<-[:HAS_TASK]-(r)
+RETURN r.id AS run, r.cancel AS cancelled, collect(t.id) AS tasks, max(t.expires) AS latest

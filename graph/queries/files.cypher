@@ -1,0 +1,4 @@
+// The same as survey, for one task.
+MATCH (t:Task {key: $task})
+WITH t
+//> files

@@ -1,0 +1,8 @@
+// Makes a revoked procedure's tasks that have not started ask an operator first.
+//> named
+WHERE t.asks IS NULL AND t.state IN ['waiting', 'ready']
+SET t.asks = 'start'
+WITH r, now, t WHERE t.state = 'ready'
+WITH r, now, collect({task: t, to: 'ready', kind: 'revoked', note: $note}) AS moves
+//> record
+RETURN size(moves) AS held

@@ -1,0 +1,10 @@
+// The latest Failure of a task's latest attempt, with the output that shows it.
+MATCH (t:Task {key: $task})
+WITH t
+//> attempt
+WITH t, a
+MATCH (a)-[:CAUSED]->(f)
+WITH t, a, f ORDER BY f.at DESC LIMIT 1
+RETURN f.id AS id, f.signature AS signature, f.message AS message, f.excerpt AS excerpt,
+  f.category AS category, a.exit_code AS exit_code, a.log AS log, coalesce(t.tried, []) AS tried,
+  [(a)<-[:CHECKED]-(v) WHERE v.id = f.id | v.checks] AS checks

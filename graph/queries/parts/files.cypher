@@ -1,0 +1,5 @@
+// The digests of the files that each task t stands on: as verified, and as its attempt began.
+//> attempt
+RETURN t.id AS id, t.position AS position, t.state AS state, t.spec AS spec, a.inputs AS began_with,
+  a.category AS category, coalesce(t.expires <= timestamp(), false) AS expired,
+  [(a)<-[:CHECKED]-(v) WHERE v.id = t.verification | v {.inputs, .outputs}] AS verified

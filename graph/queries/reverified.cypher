@@ -1,0 +1,15 @@
+// The prerequisites that were verified anew since a task's latest attempt began: what that attempt
+// was bound to, and what holds now.
+MATCH (t:Task {key: $task})
+WITH t
+//> attempt
+WITH t, a
+MATCH (t)<-[:ABOUT]-(d:Decision) WHERE d.kind = 'start' AND d.attempt = a.number
+WITH a, d
+MATCH (d)-[:BASED_ON]->(old)-[:CHECKED]->(then)<-[:HAS_ATTEMPT]-(p) WHERE p.verification <> old.id
+WITH a, p, old, then
+MATCH (p)-[:HAS_ATTEMPT]->(since)<-[:CHECKED]-(new) WHERE new.id = p.verification
+RETURN p.id AS task, {id: new.id, node: ID(new)} AS evidence,
+  {attempt: then.number, result: then.result, outputs: old.outputs} AS before,
+  {attempt: since.number, result: since.result, outputs: new.outputs} AS after,
+  since.started < a.ended AS began_meanwhile

@@ -1,0 +1,5 @@
+// After a cancel, no time runs out in a run any more.
+MATCH (r:Run {key: $run})
+WITH r
+MATCH (r)-[:HAS_TASK]->(t) WHERE t.expires IS NOT NULL
+SET t.expires = null

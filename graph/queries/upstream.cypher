@@ -1,0 +1,7 @@
+// Of all that a task depends on at any depth: the one named $id, and those that hold it up.
+MATCH (t:Task {key: $task})
+CALL algo.BFS(t, -1, 'DEPENDS_ON') YIELD nodes
+UNWIND nodes AS p
+WITH p WHERE p.id = $id OR ($id IS NULL AND p.unmet = 0 AND p.state <> 'verified')
+WITH p ORDER BY p.state IN ['failed', 'uncertain', 'held'] DESC, p.position LIMIT $limit
+RETURN p {.key, .id, .state, .seq, .spec, .attempts, .asks, .reason, .permit} AS task

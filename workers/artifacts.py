@@ -1,0 +1,35 @@
+"""Keeps copies of a task's verified outputs."""
+
+import hashlib
+from itertools import islice
+from pathlib import Path
+
+from agenttrace.graph.blobs import INLINE, STORED, Blobs
+from agenttrace.graph.records import Artifact
+from agenttrace.workers.files import Manifest
+from agenttrace.workers.trail import store_file
+
+MAX_ARTIFACTS = 100
+MAX_COPIED_BYTES = 256 << 20
+
+
+def keep_artifacts(blobs: Blobs, folder: Path, outputs: Manifest) -> list[Artifact]:
+    artifacts = []
+    room = MAX_COPIED_BYTES
+    for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
+        size, blob = (folder / name).stat().st_size, None
+        if size <= room:
+            room -= size
+            blob = _copy(blobs, folder / name, digest)
+        artifacts.append(Artifact(path=name, digest=digest, size=size, blob=blob))
+    return artifacts
+
+
+def _copy(blobs: Blobs, path: Path, digest: str) -> str | None:
+    """None if the file has changed since it was hashed."""
+    if blobs.exists(reference := STORED + digest):
+        return reference
+    copy = store_file(blobs, path) or INLINE
+    if copy.startswith(INLINE):
+        return copy if hashlib.sha256(blobs.get(copy)).hexdigest() == digest else None
+    return copy if copy == reference else None

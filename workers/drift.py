@@ -1,0 +1,98 @@
+"""Finds the tasks whose files are no longer as their evidence says.
+
+The API looks on a refresh, and a worker after a repair. Either only raises a doubt: the verifier
+looks again, where the task runs, before anything is executed.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.staleness import Files, Marking
+from agenttrace.graph.plan.models import Task
+from agenttrace.graph.states import Category, TaskState
+from agenttrace.workers import files
+
+
+class Drift:
+    def __init__(self, memory: Memory, run_id: str, home: Path) -> None:
+        self.memory = memory
+        self.run = memory.graph.run(run_id)
+        self.home = home
+        self._asked: set[str] = set()
+        self._written: dict[tuple[str, str], set[str]] = {}
+
+    def survey(self, states: Sequence[TaskState]) -> dict[str, str]:
+        """Why each task is stale. A failed one is, if its inputs have changed since it failed."""
+        found = {}
+        for task in self.memory.staleness.survey(self.run, states):
+            is_verified = task.state is TaskState.VERIFIED
+            if is_verified and task.expired:
+                found[task.id] = "its `fresh_for` ran out"
+            elif is_verified or task.category is not Category.UNSTABLE:
+                found[task.id] = self.changes(task, is_verified)
+        return {task: reason for task, reason in found.items() if reason}
+
+    def mark_after_repair(self, repair: str, actor: str) -> None:
+        found = self.survey([TaskState.VERIFIED])
+        roots = {task: f"after {repair}, {reason}" for task, reason in found.items()}
+        marking = Marking(id=new_id(), run=self.run.id, roots=roots, after_repair=True, actor=actor)
+        self.memory.staleness.mark(marking)
+
+    def changes(self, task: Files, was_verified: bool) -> str:
+        """What differs, for people. Empty if nothing does."""
+        try:
+            if not was_verified:
+                return self._since_start(task)
+            [verified] = task.verified
+            for kind in ("inputs", "outputs"):
+                if reference := getattr(verified, kind):
+                    now = self.manifest(task.spec, getattr(task.spec, kind), reference)
+                    if changes := files.differences(self.load(reference), now):
+                        return f"its {kind} differ: {changes}"
+        except OSError as error:
+            return f"its files cannot be read: {error}"
+        return ""
+
+    def manifest(self, task: Task, patterns: list[str], earlier: str) -> files.Manifest:
+        """The files now, but as they were `earlier` where a descendant has rewritten them."""
+        before, now = self.load(earlier), files.digests(self._folder(task), patterns, self.home)
+        changed = {name: digest for name, digest in now.items() if before.get(name) != digest}
+        self._find_writers(set(changed.values()))
+        descendants: dict[str, bool] = {}
+        for name, digest in changed.items():
+            writers = self._written.get((self._path(task, name), digest), set())
+            for writer in writers - descendants.keys():
+                descendants[writer] = self.memory.staleness.depends_on(self.run, writer, task.id)
+            if any(descendants[writer] for writer in writers):
+                del now[name]
+                now |= {name: before[name]} if name in before else {}
+        return now
+
+    def load(self, reference: str) -> files.Manifest:
+        return dict(json.loads(self.memory.blobs.get(reference)))
+
+    def _since_start(self, task: Files) -> str:
+        if task.began_with is None:
+            return ""
+        now = self.manifest(task.spec, task.spec.inputs, task.began_with)
+        own = files.find(self._folder(task.spec), task.spec.outputs, self.home)
+        changes = files.differences(self.load(task.began_with), now, but=own)
+        return changes and f"its inputs differ: {changes}"
+
+    def _find_writers(self, digests: set[str]) -> None:
+        if new := digests - self._asked:
+            self._asked |= new
+            for writer in self.memory.staleness.writers(self.run, sorted(new)):
+                for name, digest in self.load(writer.outputs).items():
+                    place = self._path(writer.spec, name)
+                    self._written.setdefault((place, digest), set()).add(writer.id)
+
+    def _folder(self, task: Task) -> Path:
+        return Path(self.run.workspace, task.cwd or "")
+
+    def _path(self, task: Task, name: str) -> str:
+        return os.path.normpath(self._folder(task) / name)

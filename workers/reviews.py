@@ -1,0 +1,68 @@
+"""What happens to a task whose evidence was put in doubt: from evidence to a decision. No I/O."""
+
+from collections.abc import Sequence
+
+from agenttrace.graph.memory.staleness import Reverified
+from agenttrace.graph.records import Claim, Failure, Ruling
+from agenttrace.graph.states import Category, Effect, TaskState
+
+MAX_EXECUTIONS_A_REFRESH = 3
+
+
+def review(claim: Claim, prerequisites: Sequence[Reverified], own_changes: str) -> Ruling | None:
+    """None if its checks are to decide."""
+    if claim.review == "invalidated":
+        return redo(claim, "it was invalidated")
+    if changed := [(found, how) for found in prerequisites if (how := _difference(found))]:
+        ruling = redo(claim, f"its prerequisite {changed[0][0].task} {changed[0][1]}")
+        ruling.evidence = [found.evidence for found, _ in changed]
+        return ruling
+    if own_changes:
+        return redo(claim, own_changes)
+    if claim.bound_for in (TaskState.READY, TaskState.FAILED):
+        return Ruling(
+            task=claim.key, kind="restore", to=claim.bound_for, reason=claim.reason, asks=claim.asks
+        )
+    if claim.bound_for is TaskState.VERIFIED and claim.expired and not claim.spec.verify:
+        return redo(claim, "its `fresh_for` ran out, and it has no check")
+    return None
+
+
+def redo(claim: Claim, reason: str) -> Ruling:
+    changes = next_generation(claim) | dict.fromkeys(["failures", "interruptions", "input_changes"])
+    # An attempt that did not pass may itself have changed the protected files.
+    if claim.bound_for is TaskState.VERIFIED:
+        changes["baseline"] = None
+    ruling = Ruling(task=claim.key, kind="redo", to=TaskState.READY, reason=reason, changes=changes)
+    ruling.changes["redone"] = claim.redone + 1
+    if claim.spec.effect is Effect.EXTERNAL and claim.permit != claim.attempt.number:
+        ruling.asks = "repeat"
+    elif claim.spec.approval:
+        ruling.asks = "start"
+    if claim.redone >= MAX_EXECUTIONS_A_REFRESH:
+        ruling.to = TaskState.FAILED
+        ruling.reason = f"unstable: it was executed {claim.redone} times in one refresh; {reason}"
+        ruling.failure = Failure(category=Category.UNSTABLE, message=ruling.reason)
+    return ruling
+
+
+def next_generation(claim: Claim) -> dict[str, int | None]:
+    """It gets a new idempotency key, and no progress that rests on the old evidence."""
+    return {
+        "generation": claim.generation + 1,
+        "earlier_attempts": claim.attempt.number,
+        "checkpoint": None,
+    }
+
+
+def _difference(found: Reverified) -> str:
+    before, after = found.before, found.after
+    if before.outputs != after.outputs:
+        return "has other outputs"
+    if before.result != after.result:
+        return "has another result"
+    if before.attempt == after.attempt:
+        return ""
+    if not (after.outputs or after.result):
+        return "ran again, and has no outputs or result to compare"
+    return "ran again while this task was running" if found.began_meanwhile else ""
