@@ -17,7 +17,7 @@ from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
 from agenttrace.deploy.chaos.judge import ChaosReport, ChaosViolation, Finding, Testimony, judge
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.launcher import LocalFleet
-from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable
+from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
 from agenttrace.graph.states import Outcome, RunState, TaskState
 from agenttrace.graph.views import Attention, Event
 
@@ -35,6 +35,7 @@ class _Watched:
     plan: dict[str, Any]
     workspace: Path
     is_submitted: bool = False
+    is_refreshed: bool = False
     seen: list[Event] = field(default_factory=list)
     orders: list[tuple[str, str]] = field(default_factory=list)
     moved_at: float = field(default_factory=time.monotonic)
@@ -109,7 +110,7 @@ class _Trial:
     def _add_run(self) -> None:
         name = f"run-{self.report.runs + len(self.watched) + 1}"
         run = _Watched(name, workload.random_plan(self.chance), self.folder / name)
-        run.workspace.mkdir()
+        workload.prepare(run.workspace)
         self.watched.append(run)
         self.saboteur.workspaces.append(run.workspace)
 
@@ -145,7 +146,16 @@ class _Trial:
                 return [("needed_operator", item.task, item.reason)]
             elif item.state is TaskState.FAILED:
                 return [("failed_run", item.task, item.reason)]
-        return [] if status.state is RunState.SUCCEEDED else None
+        if status.state is not RunState.SUCCEEDED:
+            return None
+        if run.is_refreshed:
+            return []
+        if (source := run.workspace / workload.SOURCE).read_text() != workload.EDITED_TEXT:
+            source.write_text(workload.EDITED_TEXT)
+        with suppress(WaitTimeout):
+            handle.refresh(timeout=0)
+        run.is_refreshed = True
+        return None
 
     def _answer(self, run: _Watched, item: Attention) -> None:
         handle = self.client.run(run.id)
@@ -165,7 +175,10 @@ class _Trial:
         results = {task: handle.result(task) for task in verified}
         if not findings:  # else the run is still moving, and the two accounts differ in age
             events = list(handle.history())
-            findings += judge(Testimony(entries, tasks, results, events, run.seen, run.orders))
+            files = {name: (run.workspace / name).read_text() for name in workload.EXPECTED_FILES}
+            findings += judge(
+                Testimony(entries, tasks, results, events, run.seen, run.orders, files)
+            )
         self._note(run, *findings)
 
         interrupted = {
@@ -178,6 +191,8 @@ class _Trial:
         report.runs += 1
         report.tasks += len(tasks)
         report.effects += sum(entry.what == "effect" for entry in entries)
+        report.repairs += sum(task.repair for task in tasks.values())
+        report.refreshes += run.is_refreshed
         report.interruptions += len(interrupted)
         report.kills_between_effect_and_report += len(
             interrupted & self.saboteur.killed_after_effect

@@ -148,8 +148,8 @@ class Fleet:
                     assert Client().audit().violations == []
         finally:
             for process in self.by_hand:
-                process.kill()
-                process.communicate()
+                with process:
+                    process.kill()
             left = self.everything()
             self.store.database.close()
             with self.as_default():

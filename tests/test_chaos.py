@@ -29,6 +29,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert sum(report["faults"].values()) == 40
     assert report["faults"]["kill-database"]
     assert report["interruptions"]
+    assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
 
 

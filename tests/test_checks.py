@@ -161,3 +161,13 @@ def test_file_lists_take_globs_folders_and_exclusions(tmp_path, patterns, found)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert files.find(tmp_path, patterns, home=tmp_path / "home") == found
+
+
+def test_a_protected_file_that_changes_during_the_checks_is_rejected(fleet, tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests" / "a").write_text("strict")
+    task = {"run": "true", "protect": "tests"}
+    caching = fleet.start(tmp_path, task | {"id": "a", "verify": "touch tests/cache"})
+    assert finish(caching).state == "succeeded"
+    editing = fleet.start(tmp_path, task | {"id": "a", "verify": "echo lax > tests/a"})
+    assert "tests/a was changed during the checks" in finish(editing).attention[0].reason

@@ -40,8 +40,8 @@ def through_outage(action):
     return until(attempt)[0]
 
 
-def start(fleet, workspace, *tasks):
-    plan = {"defaults": {"effect": "idempotent", "backoff": "50ms"}, "tasks": tasks}
+def start(fleet, workspace, *tasks, **more):
+    plan = {"defaults": {"effect": "idempotent", "backoff": "50ms"}, "tasks": tasks, **more}
     name = new_id()
     return through_outage(lambda: fleet.client().start(plan, id=name, workspace=workspace))
 
@@ -121,6 +121,52 @@ def abandoned_plan(fleet, workspace, point):
     assert graph.query(orphans).result_set == []
 
 
+def repairs(fleet, workspace, point):
+    """A repair by hand is learned, and with an added procedure heals the next run."""
+    client, fault = fleet.client(), new_id().translate(str.maketrans("0123456789", "ghijklmnop"))
+    task = {"id": "a", "run": f"test -e fixed || {{ echo error {fault}; exit 1; }}"}
+    first = start(fleet, workspace, task)
+    assert through_outage(lambda: finish(first)).state == "failed"
+    first.repair("a", {"tasks": [{"id": "fix", "run": "touch fixed", "effect": "idempotent"}]})
+    assert through_outage(lambda: finish(first)).state == "succeeded"
+    (workspace / "fixed").unlink()
+    steps = [EFFECT, {"id": "fix", "run": "touch fixed", "effect": "idempotent"}]
+    client.procedures.add({"id": fault, "when": {"output": fault}, "repair": steps})
+    client.procedures.approve(fault)
+    succeeds_with_one_effect(start(fleet, workspace, task), workspace)
+    assert client.procedures.show(fault).successes == 1
+
+
+def revocation(fleet, workspace, point):
+    steps = [{"id": "wait", "run": wait_for_file("go"), "effect": "none"}, EFFECT]
+    procedure = {"id": new_id(), "when": {"exit_code": 1}, "repair": steps}
+    run = start(
+        fleet, workspace, {"id": "a", "run": "false", "effect": "none"}, procedures=[procedure]
+    )
+    until(lambda: len(through_outage(run.tasks)) == 3)
+    fleet.client().procedures.revoke(procedure["id"])
+    (workspace / "go").touch()
+    assert through_outage(lambda: finish(run)).state == "blocked"
+    assert lines(workspace / "ledger") == []
+
+
+def staleness(fleet, workspace, point):
+    (workspace / "in").write_text("1")
+    run = start(
+        fleet,
+        workspace,
+        {"id": "a", "run": "wc -c in > out; cp in copy", "inputs": "in", "outputs": "out"},
+        EFFECT | {"needs": "a", "uses": "lock"},
+        {"id": "noting", "tool": "remember", "args": {"fact": "x"}},
+        resources={"lock": 1},
+    )
+    succeeds_with_one_effect(run, workspace)
+    (workspace / "in").write_text("2")
+    run.refresh()
+    until(lambda: lines(workspace / "copy") == ["2"])
+    succeeds_with_one_effect(run, workspace)
+
+
 def new_worker(fleet, workspace, point):
     while point.exists():
         (worker := fleet.process("recovery")).terminate()
@@ -137,8 +183,11 @@ REACHED_BY = {
     late_result: "keep_late",
     lost_reply: "reclaim",
     orders: "command pause_run",
-    cancel: "cancel_run cancel_tasks",
+    cancel: "cancel_run cancel_tasks stop_expiry",
     abandoned_plan: "abandon_runs discard_tasks discard_runs",
+    repairs: "repair_by_hand judge_mended add_procedures approve_procedure repair",
+    revocation: "plan_procedures revoke_procedure hold_repair",
+    staleness: "open_marking mark close_marking review claim_recheck remember",
     new_worker: "announce forget_members",
 }
 POINTS = {

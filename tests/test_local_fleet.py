@@ -2,9 +2,10 @@
 
 import json
 import stat
+import subprocess
 
 from agenttrace.deploy import control
-from tests.fleet import finish, kill, lines, until, wait_for_file
+from tests.fleet import TOOLS, finish, kill, lines, until, wait_for_file
 
 ROLES = [
     "api",
@@ -144,3 +145,36 @@ def test_status_does_not_import_what_only_the_fleet_needs(fleet):
     imports = fleet.cli("status", "x", env={"PYTHONPROFILEIMPORTTIME": "1"}, expect=2).stderr
     assert "agenttrace.client" in imports
     assert not [m for m in ("celery", "fastapi", "redis", "rich", "yaml") if f" {m}\n" in imports]
+
+
+def test_a_standing_fleet_keeps_its_tools_through_a_broken_file_and_a_rescale(new_fleet):
+    fleet = new_fleet()
+    fleet.cli("up", "--tools", TOOLS)
+    plan = write_plan(fleet, tool="echo")
+    (fleet.folder / "broken.py").write_text("undefined\n")
+    assert "NameError" in fleet.cli("run", plan, "--tools", "broken.py", expect=2).stderr
+    fleet.cli("run", plan)
+    fleet.cli("up", "--executors", 2)
+    fleet.cli("run", plan)
+
+
+def test_a_new_supervisor_keeps_the_fleets_environment(new_fleet):
+    fleet = new_fleet(COLOUR="red").up()
+    kill(fleet.process("supervisor"))
+    fleet.cli("runs", env={"COLOUR": "blue"})
+    kill(fleet.process("executor"))
+    fleet.cli("run", write_plan(fleet, run="echo $COLOUR > seen"))
+    assert lines(fleet.folder / "seen") == ["red"]
+
+
+def test_a_follower_brings_back_a_killed_fleet_but_not_a_stopped_one(new_fleet):
+    fleet = new_fleet()
+    plan = write_plan(fleet, run=f"echo >> started; {wait_for_file('go')}", effect="none")
+    following = fleet.spawn("run", plan, "--id", "r", stderr=subprocess.PIPE, text=True)
+    next(line for line in following.stderr if "a started" in line)
+    until(lambda: lines(fleet.folder / "started"))
+    kill(*fleet.everything())
+    next(line for line in following.stderr if "attempt 2" in line)
+    fleet.cli("down", "--timeout", 0)
+    assert following.wait() == 4
+    assert "The fleet was stopped" in following.stderr.read()

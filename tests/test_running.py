@@ -191,9 +191,12 @@ def test_cancel_ends_the_whole_process_tree_and_starts_nothing(fleet, tmp_path):
 
 
 def test_a_service_outlives_its_task_and_later_failures(fleet, tmp_path):
+    talker = "while seq 30000; do echo >> said; sleep 0.05; done & echo $! > pid"
     failures = [{"id": f"f{n}", "run": "exit 1", "needs": "serve"} for n in range(12)]
-    run = fleet.start(tmp_path, {"id": "serve", "run": "sleep 600 & echo $! > pid"}, *failures)
+    run = fleet.start(tmp_path, {"id": "serve", "run": talker}, *failures)
     assert finish(run).counts["failed"] == 12
+    said = len(lines(tmp_path / "said"))
+    until(lambda: len(lines(tmp_path / "said")) > said + 3)
     [pid] = lines(tmp_path / "pid")
     assert is_running(pid)
     psutil.Process(int(pid)).kill()
@@ -267,3 +270,15 @@ def test_logs_follow_a_task_from_before_its_start_through_its_retry(fleet, tmp_p
     (tmp_path / "go").touch()
     assert b"".join(pieces) == b"try 2\n"
     assert b"".join(run.logs("a", attempt=1)) == b"try 1\n"
+
+
+def test_writing_to_dev_stderr_keeps_the_log_so_far(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "run": "echo one; echo two > /dev/stderr; echo three"})
+    finish(run)
+    assert b"".join(run.logs("a")) == b"one\ntwo\nthree\n"
+
+
+def test_a_tools_variables_do_not_reach_the_next_task(fleet, tmp_path):
+    run = fleet.start(tmp_path, *({"id": f"t{n}", "tool": "leave_a_variable"} for n in range(9)))
+    finish(run)
+    assert {run.result(f"t{n}") for n in range(9)} == {None}

@@ -161,6 +161,35 @@ def test_a_task_that_kills_its_worker_every_time_fails_as_poison(fleet, tmp_path
     assert len(lines(tmp_path / "ledger")) == 6
 
 
+def test_a_task_that_kills_its_whole_worker_does_not_poison_its_neighbours(new_fleet, tmp_path):
+    fleet = new_fleet().up()
+    parent = "$(cut -d' ' -f4 /proc/{}/stat)".format
+    killer = {"id": "a", "run": f"sleep 0.3; kill -9 {parent(parent('$PPID'))}; sleep 600"}
+    run = fleet.start(tmp_path, killer, *({"id": f"t{n}", "run": "sleep 3"} for n in range(2)))
+    assert finish(run).state == "failed"
+    assert states(run) == {"a": "failed", "t0": "verified", "t1": "verified"}
+    assert run.task("a").attempts[-1].category == "poison"
+
+
+def test_what_a_rejected_attempt_left_running_has_stopped_before_the_retry(fleet, tmp_path):
+    script = """
+        for p in $(cat pids); do ! grep -s '^State:.[RS]' /proc/$p/status || exit 1; done
+        setsid env -i sleep 600 & echo $! >> pids
+    """
+    run = fleet.start(tmp_path, {"id": "a", "run": script, "verify": "false", "retries": 1})
+    assert finish(run).state == "failed"
+    assert outcomes(run, "a") == ["rejected", "rejected"]
+    assert not any(map(is_running, lines(tmp_path / "pids")))
+
+
+@pytest.mark.parametrize("make", ["mkdir", "mkfifo"])
+def test_anything_at_a_tasks_own_paths_harms_no_worker(fleet, tmp_path, make):
+    script = f'{make} "$AGENTTRACE_CHECKPOINT" "$AGENTTRACE_RESULT"; {hang_once("sleep 0.5")}'
+    run = fleet.start(tmp_path, {"id": "a", "run": script, "lease": ENDLESS_LEASE})
+    kill_worker_of(tmp_path / "pid")
+    assert finish(run).state == "succeeded"
+
+
 def test_an_interruption_spends_no_retry(fleet, tmp_path):
     run = fleet.start(
         tmp_path, {"id": "a", "run": hang_once("[ $AGENTTRACE_ATTEMPT = 3 ]"), "retries": 1}
@@ -199,7 +228,7 @@ def test_stubborn_grandchildren_have_stopped_before_the_retry(fleet, tmp_path, v
         trap '' TERM
         sleep 600 & echo $! >> pids
         (setsid sleep 600 & echo $! >> pids)
-        setsid env -i sleep 600 & echo $! >> pids
+        (setsid env -i sleep 600 & echo $! >> pids)
         echo $$ >> pids; echo $$ > pid; wait
     """
     run = fleet.start(tmp_path, {"id": "a", "run": script, "lease": ENDLESS_LEASE})

@@ -105,3 +105,18 @@ def charge(ctx: Context):
 def was_charged(ctx: Context):
     ledger = ctx.workspace / "ledger"
     return "done" if ledger.exists() and ctx.task in ledger.read_text().split() else "absent"
+
+
+@tool(effect="none")
+def remember(ctx: Context, fact: str = "", until: str | None = None, note: str = ""):
+    if fact:
+        ctx.fact(fact, until)
+    if note:
+        ctx.note(note)
+
+
+@tool(effect="none")
+def leave_a_variable():
+    earlier = os.environ.get("LEFT_BEHIND")
+    os.environ["LEFT_BEHIND"] = "yes"
+    return earlier

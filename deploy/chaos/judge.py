@@ -1,12 +1,19 @@
 """Holds what the fleet says of a finished run against what the ledger shows. No I/O."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from agenttrace.deploy.chaos.ledger import Entry
-from agenttrace.deploy.chaos.workload import HOLDER, WITH_EFFECT, kind_of
+from agenttrace.deploy.chaos.workload import (
+    EXPECTED_FILES,
+    HOLDER,
+    REDONE_BY_REFRESH,
+    REDONE_BY_REPAIR,
+    WITH_EFFECT,
+    kind_of,
+)
 from agenttrace.graph.model import Model
 from agenttrace.graph.views import Event, TaskView
 
@@ -16,6 +23,7 @@ type Kind = Literal[
     "missing_effect",
     "repeated_task",
     "late_result",
+    "stale_result",
     "overlap",
     "early_start",
     "needed_operator",
@@ -39,6 +47,8 @@ class ChaosReport(Model):
     runs: int = 0
     tasks: int = 0
     effects: int = 0
+    repairs: int = 0
+    refreshes: int = 0
     interruptions: int = 0
     kills_between_effect_and_report: int = 0
     acknowledged_writes: int = 0
@@ -58,10 +68,11 @@ class Testimony:
     seen_earlier: Sequence[Event]
     orders: Sequence[tuple[str, str]]
     """Each operator's command that was acknowledged, with its task."""
+    files: Mapping[str, str]
 
 
 def judge(run: Testimony) -> Iterator[Finding]:
-    for examine in (_effects, _writes, _checkpoints, _order, _results, _overlaps):
+    for examine in (_effects, _writes, _checkpoints, _order, _repeats, _results, _overlaps):
         yield from examine(run)
 
 
@@ -103,18 +114,30 @@ def _order(run: Testimony) -> Iterator[Finding]:
         if what == "checked":
             checked.add(task)
         elif what == "start":
-            if task in relied_on:
+            if task in relied_on and task not in (*REDONE_BY_REFRESH, REDONE_BY_REPAIR):
                 yield "repeated_task", task, f"attempt {attempt} began after a dependent of it had"
             for need in set(run.tasks[task].needs) - checked:
                 yield "early_start", task, f"it began before {need} had passed its check"
             relied_on.update(run.tasks[task].needs)
-    verified_at = {e.task: e.attempt or 0 for e in reversed(run.events) if e.to == "verified"}
+
+
+def _repeats(run: Testimony) -> Iterator[Finding]:
+    verified: dict[str | None, set[int]] = defaultdict(set)
+    for event in run.events:
+        if event.to == "verified":
+            verified[event.task].add(event.attempt or 0)
     for what, task, attempt, _ in run.ledger:
-        if what == "start" and attempt > verified_at.get(task, attempt):
+        allowed = int(task in (*REDONE_BY_REFRESH, REDONE_BY_REPAIR))
+        if what == "start" and sum(earlier < attempt for earlier in verified[task]) > allowed:
             yield "repeated_task", task, f"attempt {attempt} began after it was verified"
+    if (repairs := sum(event.kind == "repair" for event in run.events)) > 1:
+        yield "repeated_task", None, f"one fault was repaired {repairs} times"
 
 
 def _results(run: Testimony) -> Iterator[Finding]:
+    for name, expected in EXPECTED_FILES.items():
+        if run.files[name] != expected:
+            yield "stale_result", None, f"{name} holds {run.files[name]!r}, not {expected!r}"
     for task, result in run.results.items():
         if result not in (None, last := len(run.tasks[task].attempts)):
             yield "late_result", task, f"attempt {last} was credited with the result of {result}"

@@ -1,5 +1,6 @@
 """The plans of a chaos run: random graphs of every kind of task, each named for its kind."""
 
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -37,7 +38,44 @@ KINDS: dict[str, dict[str, Any]] = {
     "counting": {"tool": "chaos_count"},
     HOLDER: {"run": _script(_PAUSE), "uses": ["lock"]},
 }
-_MIX = [*KINDS, *["pay"] * 6, "charge", "charge", "plain", HOLDER, HOLDER, HOLDER]
+_MIX = [*KINDS, *["pay"] * 7, "charge", "charge", HOLDER, HOLDER]
+
+
+def _copying(name: str, source: str, needs: list[str], command: str = "cat") -> dict[str, Any]:
+    script = f"{appending('start')} && {_PAUSE} && {command} {source} > {name}.out"
+    return {"id": name, "needs": needs, "run": script, "inputs": source, "outputs": f"{name}.out"}
+
+
+# Once the run has succeeded, SOURCE is edited and the run refreshed. `count` then gives the same
+# bytes, so the tasks that need it must be checked again and not executed.
+SOURCE, FIRST_TEXT, EDITED_TEXT = "source", "first\n", "edited\n"
+_REFRESHED = [
+    _copying("read", SOURCE, []),
+    _copying("copy", "read.out", ["read"]),
+    _copying("count", "read.out", ["read"], "wc -l"),
+]
+REDONE_BY_REFRESH = [task["id"] for task in _REFRESHED]
+
+# `broken` fails until a repair has rewritten SETTING, which makes `scan` stale.
+SETTING, MENDED_TEXT = "setting", "mended\n"
+REDONE_BY_REPAIR = "scan"
+_REPAIRED = [
+    _copying(REDONE_BY_REPAIR, SETTING, []),
+    {"id": "broken", "needs": ["scan"], "run": _script("{ grep mended scan.out || exit 42; }")},
+]
+_PROCEDURE = {
+    "id": "mend",
+    "when": {"exit_code": 42},
+    "if": _PAUSE,
+    "repair": [{"id": "rewrite", "run": _script(f"echo mended > {SETTING}", _PAUSE)}],
+}
+EXPECTED_FILES = {"copy.out": EDITED_TEXT, "scan.out": MENDED_TEXT}
+
+
+def prepare(workspace: Path) -> None:
+    workspace.mkdir()
+    for name in (SOURCE, SETTING):
+        (workspace / name).write_text(FIRST_TEXT)
 
 
 def kind_of(task: str) -> str:
@@ -48,7 +86,7 @@ def random_plan(chance: Random) -> dict[str, Any]:
     tasks: list[dict[str, Any]] = []
     for number, kind in enumerate(chance.sample(_MIX, len(_MIX))):
         earlier = chance.sample(tasks, min(len(tasks), chance.randint(0, MAX_NEEDS)))
-        needs = [task["id"] for task in earlier]
+        needs = [task["id"] for task in earlier] or chance.choice([[], [], ["count"], ["broken"]])
         tasks.append({"id": f"{kind}-{number}", "needs": needs, **KINDS[kind]})
     return {
         "name": "chaos",
@@ -58,5 +96,6 @@ def random_plan(chance: Random) -> dict[str, Any]:
             "lease": LEASE_SECONDS,
             "verify": f"{_PAUSE} && {appending('checked')}",
         },
-        "tasks": tasks,
+        "tasks": [*_REFRESHED, *_REPAIRED, *tasks],
+        "procedures": [_PROCEDURE],
     }
