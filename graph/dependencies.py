@@ -1,17 +1,16 @@
 """A run's tasks and prerequisites in memory. The database cannot walk them towards dependents."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 
 
 class Dependencies:
-    def __init__(self, tasks: Iterable[list[str]]) -> None:
-        """Each task is its id, its state and its prerequisites."""
-        self.states: dict[str, str] = {}
-        self.needs: dict[str, list[str]] = {}
-        for task, state, *needs in tasks:
-            self.states[task], self.needs[task] = state, needs
+    def __init__(self, tasks: Iterable[Sequence[str]], edges: Iterable[Sequence[str]]) -> None:
+        self.states = {pair[0]: pair[1] for pair in tasks}
+        self.needs: dict[str, list[str]] = {task: [] for task in self.states}
+        for task, need in edges:
+            self.needs[task].append(need)
 
     def downstream(self, roots: Iterable[str]) -> set[str]:
         """All that depends on any of them, at any depth."""

@@ -23,7 +23,7 @@ _NOISE = re.compile(
     r"^make(\[\d+\])?: (Entering|Leaving)|"
     r"^\s*(Compiling|Collecting|Download(ing|ed)|Using cached|Requirement already)\b|"
     r"\[ *\d+%\]$|\bin [\d.]+ ?m?s\b[ =()\d:]*$|^\s*\d* *\||complete log of this run|"
-    r"^\s*File \"|^\s+at \S|^\W*$|: warning: "
+    r"^\s*File \"|^\s+at \S|^[\W_]*$|: warning: "
 )
 _VARYING = [
     (re.compile(pattern), replacement)

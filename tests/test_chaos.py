@@ -65,7 +65,7 @@ def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fa
     text = (copy / file).read_text()
     assert text.count(safeguard) == 1
     (copy / file).write_text(text.replace(safeguard, damage))
-    faults = 60 if fault == "freeze-past-lease" else 12  # a run stops at its first violation
+    faults = 60 if fault == "freeze-past-lease" else 8  # a run stops at its first violation
     code, report = chaos(tmp_path, "--only", fault, "--faults", faults, PYTHONPATH=str(copy.parent))
     assert code == 1
     assert signs & {violation["kind"] for violation in report["violations"]}

@@ -74,6 +74,7 @@ def test_a_failed_run_ends_with_what_failed_why_and_what_to_type(fleet, tmp_path
         "  | no compiler\n"
         "  agenttrace logs broken build\n"
         "  agenttrace retry broken build\n"
+        "  agenttrace why broken build\n"
     )
 
 

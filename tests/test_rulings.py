@@ -14,7 +14,7 @@ def claim(effect, outcome, category=None, retries=1, reconciled=False, **counter
     attempt = AttemptRecord(
         number=1, outcome=outcome, category=category or CATEGORIES[outcome], reconciled=reconciled
     )
-    return Claim.model_construct(key="k", spec=spec, attempt=attempt, **counters)
+    return Claim.model_construct(key="k", generation=1, spec=spec, attempt=attempt, **counters)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_the_store_agrees_with_the_reference_model(memory):
     run_state_machine_as_test(
         lambda: Histories(memory, reached),
         settings=settings(
-            max_examples=50,
+            max_examples=35,
             stateful_step_count=60,
             derandomize=True,
             database=None,

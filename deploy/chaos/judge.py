@@ -116,9 +116,10 @@ def _order(run: Testimony) -> Iterator[Finding]:
         elif what == "start":
             if task in relied_on and task not in (*REDONE_BY_REFRESH, REDONE_BY_REPAIR):
                 yield "repeated_task", task, f"attempt {attempt} began after a dependent of it had"
-            for need in set(run.tasks[task].needs) - checked:
+            planned = {need for need in run.tasks[task].needs if not run.tasks[need].repair}
+            for need in planned - checked:
                 yield "early_start", task, f"it began before {need} had passed its check"
-            relied_on.update(run.tasks[task].needs)
+            relied_on |= planned
 
 
 def _repeats(run: Testimony) -> Iterator[Finding]:

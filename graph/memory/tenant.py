@@ -1,5 +1,6 @@
 """A tenant's graph, and how its runs and tasks are found."""
 
+from itertools import batched
 from typing import Any
 
 from pydantic import Json
@@ -94,4 +95,4 @@ class TenantGraph(Graph):
 
     def dependencies(self, run: RunRecord) -> Dependencies:
         [row] = self.read("dependencies", run=run.key)
-        return Dependencies(line.split(" ") for line in row["lines"].split("/"))
+        return Dependencies(batched(row["tasks"].split(), 2), batched(row["edges"].split(), 2))

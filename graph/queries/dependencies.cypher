@@ -1,9 +1,13 @@
-// A run's tasks in the order of its plan, as one text, which is many times quicker to read than
-// rows. Each part between slashes has a task, its state and its prerequisites.
+// A run's tasks in the order of its plan, and its edges. Each comes as one text of words, which is
+// many times quicker to read than rows.
 MATCH (r:Run {key: $run})
 WITH r
 MATCH (r)-[:HAS_TASK]->(t)
-WITH t.position AS position,
-  string.join([t.id, t.state] + [(t)-[:DEPENDS_ON]->(p) | p.id], ' ') AS line
-ORDER BY position
-RETURN string.join(collect(line), '/') AS lines
+WITH r, t ORDER BY t.position
+WITH r, string.join(collect(t.id + ' ' + t.state), ' ') AS tasks
+CALL {
+  WITH r
+  MATCH (r)-[:HAS_TASK]->(dependent)-[:DEPENDS_ON]->(p)
+  RETURN string.join(collect(dependent.id + ' ' + p.id), ' ') AS edges
+}
+RETURN tasks, edges
