@@ -156,15 +156,9 @@ class Repairs:
         chunk.rows["tasks"][-1]["ends_repair"] = True
         names = [task.id for task in tasks]
         ruling.detail = json.dumps({"needs_added": names})
-        rows = self.graph.record(
-            query,
-            run=run.key,
-            offset=run.loaded,
-            items=[ruling.as_item()],
-            withdrawal=json.dumps({"needs_removed": names}),
-            **(params | chunk.rows),
-        )
-        return bool(rows)
+        params |= {"items": [ruling.as_item()], "withdrawal": json.dumps({"needs_removed": names})}
+        params |= chunk.rows
+        return bool(self.graph.record(query, run=run.key, offset=run.loaded, **params))
 
 
 def _learned(repair: list[Task], failure: LastFailure) -> Procedure:
