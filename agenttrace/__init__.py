@@ -11,24 +11,29 @@ if TYPE_CHECKING:
     from agenttrace.client import Client, Run
     from agenttrace.graph.errors import (
         AgentTraceError,
+        ClaimLost,
         Conflict,
         NotFound,
+        OutcomeUnknown,
         PlanError,
         Refused,
         Unavailable,
         WaitTimeout,
     )
     from agenttrace.graph.plan.models import Check, Plan, Probe, Procedure, Task
-    from agenttrace.workers.context import Context
+    from agenttrace.workers.context import Context, Later
     from agenttrace.workers.tools import tool
 
 __all__ = [
     "AgentTraceError",
     "Check",
+    "ClaimLost",
     "Client",
     "Conflict",
     "Context",
+    "Later",
     "NotFound",
+    "OutcomeUnknown",
     "Plan",
     "PlanError",
     "Probe",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.commands import needs_permit
-from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step
+from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step, Task
 from agenttrace.graph.records import Member, Route, Standing
 from agenttrace.graph.states import Role, TaskState
 from agenttrace.graph.views import Attention
@@ -16,6 +16,8 @@ MAX_REASON_CHARACTERS = 1000
 def describe(step: Step) -> str:
     if isinstance(step, Check) and (step.file or step.result is not None):
         return f"file {step.file}" if step.file else "result"
+    if isinstance(step, Task) and step.agent:
+        return f"agent: {step.agent}"
     if isinstance(step.run, list):
         return shlex.join(step.run)
     return step.run.strip() if step.run else f"tool {step.tool}"
@@ -29,7 +31,8 @@ def asks_operator(run_id: str, task: Standing) -> Attention:
         reason = f"{reason}; {question}" if task.asks == "repeat" else question
         commands = [command_line("approve", names), command_line("reject", names)]
     elif task.state is TaskState.UNCERTAIN:
-        commands = [command_line("resolve", names, flag) for flag in ("--done", "--absent")]
+        key = [f"--key={shlex.quote(name)}" for name in task.open_effects[:1]]
+        commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
     else:
         commands = [command_line("logs", names)] if task.attempts else []
         commands.append(command_line("retry", names, *(["--again"] if needs_permit(task) else [])))

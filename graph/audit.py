@@ -12,7 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 from agenttrace.graph.database import Row
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.replay import Replay
+from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.states import (
     CLAIMED_FROM,
     IN_FLIGHT,
@@ -34,6 +34,7 @@ RUNS_A_READ = 200
 PERMIT_DECISIONS = {
     Permit.PROBE: {"retry", "repair", "fail"},
     Permit.RETRIES: {"retry"},
+    Permit.LATER: {"defer"},
     Permit.AGAIN: {"retry"},
     Permit.RESOLVE: {"resolve"},
     Permit.APPROVAL: {"approve"},
@@ -41,7 +42,9 @@ PERMIT_DECISIONS = {
 # The events that only a Decision can cause, whatever state the task was in.
 DECIDED = ("started", "stale", "redo", "restore", "fail", "note")
 # These move a task that waits for a decision, without being one.
-UNDECIDED = ("cancelled", "lease_lost", "blocked")
+UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
+
+STAYING = {TaskState.WAITING, TaskState.VERIFYING, TaskState.RECOVERING, TaskState.UNCERTAIN}
 
 type Finding = tuple[int, str]
 
@@ -115,10 +118,12 @@ class _RunAudit:
             if event.task and event.to and event.kind != "added":
                 yield from ((event.task, finding) for finding in _move(replay, event))
                 if event.kind == "started":
-                    self.needed[event.task, event.attempt] = replay.tasks[event.task].needs
+                    needs = map(replay.tasks.__getitem__, replay.tasks[event.task].needs)
+                    verified = [need.id for need in needs if not is_excused(need)]
+                    self.needed[event.task, event.attempt] = verified
             replay.apply(event)
         counts = self.run.count_by_state
-        excused = sum(task.excused for task in replay.tasks.values())
+        excused = sum(map(is_excused, replay.tasks.values()))
         implied = run_state(
             counts, excused=excused, paused=self.run.pause, cancelled=self.run.cancel
         )
@@ -157,7 +162,7 @@ class _RunAudit:
         queue = f"{task['lane']}:{'rechecking' if lacks_resources else state}"
         if awaits_pool and task["alarm"] is None and task["queue"] != queue:
             yield 11, f"it is {state}, but no queue, lease or timer would bring it back"
-        asks = state in NEEDS_OPERATOR and not task["excused"]
+        asks = state in NEEDS_OPERATOR and not (task["excused"] or _is_met(task))
         if asks and task["queue"] != f"{self.run.uid}:{state}":
             yield 11, f"it is {state}, but status would not show it"
         if row["holds"] and state not in IN_FLIGHT:
@@ -165,7 +170,7 @@ class _RunAudit:
         if state is TaskState.RUNNING and sorted(row["holds"]) != sorted(row["uses"]):
             yield 12, "it runs without holding its resources"
         if self.moved_meanwhile.isdisjoint(row["needs"]):
-            unmet = sum(self.stored[need]["task"]["state"] != "verified" for need in row["needs"])
+            unmet = sum(not _is_met(self.stored[need]["task"]) for need in row["needs"])
             unmarked = unmet and state in (TaskState.READY, TaskState.VERIFIED) and self.is_marked
             if unmet != task["unmet"] or (state is TaskState.WAITING and not unmet) or unmarked:
                 yield 1, f"it is {state} and counts {task['unmet']} unmet prerequisites of {unmet}"
@@ -206,6 +211,8 @@ class _RunAudit:
         task = row["task"]
         if task["state"] != TaskState.VERIFIED:
             return
+        if task["open_effects"]:
+            yield 5, f"it is verified, and the outcome of {task['open_effects'][0]!r} is unknown"
         current = [v for v in row["verifications"] if v["id"] == task["verification"]]
         if not any(v["passed"] and v["attempt"] == task["attempts"] for v in current):
             yield 3, "it is verified without a passed Verification of its last attempt"
@@ -234,20 +241,25 @@ class _RunAudit:
                     yield 7, f"start {decision['attempt']} is bound to no Verification of {need}"
 
 
+def _is_met(task: Row) -> bool:
+    state = task["state"]
+    return bool(state == TaskState.VERIFIED or (task["optional"] and state == TaskState.FAILED))
+
+
 def _move(before: Replay, event: Event) -> Iterator[Finding]:
     assert event.task
     assert event.to
     task, to = before.tasks[event.task], TaskState(event.to)
     if event.was != task.state:
         yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
-    stays = to is task.state and to in (TaskState.VERIFYING, TaskState.RECOVERING)
+    stays = to is task.state and to in STAYING
     if task.state is TaskState.VERIFIED and event.kind != "stale":
         yield 4, f"event {event.seq} moves it from verified to {to}, and its evidence was not stale"
     elif not stays and to not in TRANSITIONS[task.state]:
         yield 8, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
     if to in (TaskState.RUNNING, TaskState.VERIFIED):
         for need in task.needs:
-            if before.tasks[need].state is not TaskState.VERIFIED:
+            if not _is_met(dict(before.tasks[need])):
                 yield 1, f"it became {to} at event {event.seq}, before {need} was verified"
     if to is TaskState.VERIFIED and task.checked and task.state is not TaskState.VERIFYING:
         yield 3, f"event {event.seq} made it verified without the verifier"

@@ -1,17 +1,36 @@
 """What each of an operator's commands means for a task. No I/O."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from agenttrace.graph.errors import Conflict
-from agenttrace.graph.records import Ruling, Standing
+from agenttrace.graph.records import ClosedEffect, Ruling, Standing
 from agenttrace.graph.states import Effect, Permit, TaskState
 
+type Changes = dict[str, int | str | None]
 type Command = Callable[[Standing], Ruling]
 
 
 def needs_permit(task: Standing) -> bool:
     external = task.spec.effect is Effect.EXTERNAL
     return external and task.attempts > 0 and task.permit != task.attempts
+
+
+def next_generation(generation: int, attempts: int) -> Changes:
+    """It gets a new idempotency key, and no progress that rests on the old evidence."""
+    return {"generation": generation + 1, "earlier_attempts": attempts, "checkpoint": None}
+
+
+def fresh_start(generation: int, attempts: int) -> Changes:
+    renewed = [
+        "failures",
+        "interruptions",
+        "input_changes",
+        "began",
+        "baseline",
+        "stands_if_undone",
+    ]
+    return next_generation(generation, attempts) | dict.fromkeys(renewed)
 
 
 def approve(task: Standing) -> Ruling:
@@ -22,6 +41,7 @@ def approve(task: Standing) -> Ruling:
         to=TaskState.READY,
         reason=f"approved to {task.asks}",
         permit=Permit.APPROVAL if task.asks == "repeat" else None,
+        changes=fresh_start(task.generation, task.attempts) if task.stands_if_undone else {},
     )
 
 
@@ -38,13 +58,16 @@ def reject(task: Standing, reason: str = "") -> Ruling:
 
 def retry(task: Standing, again: bool = False, accept_protected: bool = False) -> Ruling:
     _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
+    _require_no_open_effect(task)
     asks = None if again and task.asks == "repeat" else task.asks
     if needs_permit(task) and not again and asks != "repeat":
         raise Conflict(
             f"Task {task.id} has an external effect, which attempt {task.attempts} may have had. "
             "Add --again to run it all the same."
         )
-    budgets = ["failures", "interruptions", "input_changes", "redone"]
+    if again and task.stands_if_undone:
+        return approve(task.model_copy(update={"state": TaskState.HELD}))
+    budgets = ["failures", "interruptions", "input_changes", "redone", "began"]
     return Ruling(
         task=task.key,
         kind="retry",
@@ -58,7 +81,9 @@ def retry(task: Standing, again: bool = False, accept_protected: bool = False) -
 
 def repair(task: Standing) -> Ruling:
     _require(task, "repaired", TaskState.FAILED)
-    renewed = ["failures", "interruptions", "input_changes", "redone", "baseline"]
+    if task.spec.optional:
+        raise Conflict(f"Task {task.id} is optional, and the run has gone on without it. Retry it.")
+    renewed = ["failures", "interruptions", "input_changes", "redone", "began", "baseline"]
     return Ruling(
         task=task.key,
         kind="repair",
@@ -70,8 +95,32 @@ def repair(task: Standing) -> Ruling:
     )
 
 
+def resolve_effect(task: Standing, done: bool, name: str, key: str) -> Ruling:
+    """With its last `once` effect settled, the task goes back to recovery."""
+    _require(task, "resolved", TaskState.UNCERTAIN)
+    if name not in task.open_effects:
+        raise Conflict(f"Task {task.id} has no open effect {name!r}. It has {task.open_effects}.")
+    state: Literal["done", "absent"] = "done" if done else "absent"
+    return Ruling(
+        task=task.key,
+        kind="resolve",
+        to=TaskState.UNCERTAIN if len(task.open_effects) > 1 else TaskState.RECOVERING,
+        reason=f"an operator found the effect {name!r} {state}",
+        closes=[ClosedEffect(key=key, state=state)],
+    )
+
+
+def _require_no_open_effect(task: Standing) -> None:
+    if task.open_effects:
+        raise Conflict(
+            f"Task {task.id} began the effect {task.open_effects[0]!r}, and the outcome is unknown."
+            " Say what happened with `resolve --key`."
+        )
+
+
 def resolve(task: Standing, done: bool) -> Ruling:
     _require(task, "resolved", TaskState.UNCERTAIN)
+    _require_no_open_effect(task)
     return Ruling(
         task=task.key,
         kind="resolve",

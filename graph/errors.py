@@ -59,6 +59,29 @@ class PlanError(Refused):
             lines.append(f"  and {count - MAX_FAULTS_SHOWN} more")
         super().__init__("\n".join(lines))
 
+    def __reduce__(self) -> tuple[type["PlanError"], tuple[list[Fault]]]:
+        return PlanError, (self.faults,)  # a tool gets it from another process
+
+
+class ClaimLost(AgentTraceError):
+    """Somebody else may have the task now. Stop working on it."""
+
+    exit_code = 6
+    http_status = 410
+
+
+class OutcomeUnknown(AgentTraceError):
+    """An effect was begun under this key and never ended, so it is not run again."""
+
+    exit_code = 7
+    http_status = 423
+
+
+class Forbidden(Refused):
+    """The token's role does not allow it."""
+
+    http_status = 403
+
 
 class Unavailable(AgentTraceError):
     """A service did not answer. A write that raised this may or may not have happened."""

@@ -58,7 +58,7 @@ class Impact(Model):
     affected: list[str]
     unaffected: list[str]
     can_go_on: list[str]
-    """The unaffected tasks that are unfinished."""
+    """The unaffected tasks that are unfinished, and that no failed task holds up."""
 
 
 class Staleness(RunStatus):

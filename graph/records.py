@@ -1,6 +1,8 @@
 """What workers and coordinators exchange with the store."""
 
 import json
+import math
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, Json
@@ -26,6 +28,8 @@ class Lease(Model):
     run: str
     tasks: list[str]
     actor: str
+    secrets: list[str] = Field(default_factory=list)
+    """The variables whose values must be masked in what its tasks leave."""
 
 
 class RunContext(Model):
@@ -45,6 +49,9 @@ class AttemptRecord(Model):
     reconciled: bool = False
     """Somebody has already said that its effect is done, and it went on to verification."""
     ended_ms_ago: int = 0
+    later_ms: int | None = None
+    cwd: str | None = None
+    """Where an outside agent worked, if not in the workspace."""
 
 
 class Evidence(Model):
@@ -86,8 +93,24 @@ class Claim(Model):
     """How often it was executed again in one refresh."""
     depth: int = 0
     """1 for a task of a repair, 2 for one that repairs such a task."""
+    meddled: bool = False
+    """Its last attempt left the protected files changed."""
     mended: bool = False
     ends_repair: bool = False
+    prerequisites: int = 0
+    spent_ms: int = 0
+    """Since the start of its first attempt."""
+    open_effects: list[str] = Field(default_factory=list)
+    """The keys of the `once` effects that it began and did not end."""
+
+    @property
+    def seconds_left(self) -> float:
+        """Until its deadline."""
+        return (self.spec.deadline or math.inf) - self.spent_ms / 1000
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.attempt.cwd or self.run.workspace, self.spec.cwd or "")
 
     @property
     def idempotency_key(self) -> str:
@@ -122,6 +145,7 @@ class Report(Model):
     result: str | None = None
     log: str | None = None
     exit_code: int | None = None
+    later_ms: int | None = None
     failure: Failure | None = None
 
 
@@ -142,6 +166,11 @@ class Verdict(Model):
     keeps_expiry: bool = False
 
 
+class ClosedEffect(Model):
+    key: str
+    state: Literal["done", "absent"]
+
+
 class Ruling(Model):
     """What should happen to a task next, and why. It is stored as a Decision."""
 
@@ -154,12 +183,13 @@ class Ruling(Model):
     permit: Permit | None = None
     asks: Question | None = None
     failure: Failure | None = None
-    changes: dict[str, int | None] = Field(default_factory=dict)
+    changes: dict[str, int | str | None] = Field(default_factory=dict)
     """New values for the task's counters."""
     evidence: list[Evidence] = Field(default_factory=list)
     """Besides the latest attempt, with its Failures and Verifications."""
     turned_down: list[TurnedDown] = Field(default_factory=list)
     detail: str | None = None
+    closes: list[ClosedEffect] = Field(default_factory=list)
     seen: int | None = None
     """For an operator's ruling: the task's last event when it was read."""
 
@@ -182,8 +212,12 @@ class Standing(Model):
     reason: str = ""
     permit: int | None = None
     decided_by: str | None = None
+    generation: int = 1
+    stands_if_undone: bool = False
+    """It is held to repeat an effect, and its evidence holds again if the change is undone."""
     depth: int = 0
     excused: bool = False
+    open_effects: list[str] = Field(default_factory=list)
 
 
 class Route(Model):
@@ -192,6 +226,8 @@ class Route(Model):
     pool: str
     tools: dict[Role, list[str]]
     uses: list[str]
+    agent: bool = False
+    """No executor takes them: outside agents claim them."""
 
 
 class DueTask(NamedTuple):
@@ -240,6 +276,8 @@ class Member(Model):
         return f"{self.role}.{self.pool}{toolset}"
 
     def serves(self, role: Role, route: Route) -> bool:
+        if role is Role.EXECUTOR and route.agent:
+            return False
         in_pool = self.role == role and self.pool == route.pool
         return in_pool and all(name in self.tools for name in route.tools[role])
 

@@ -49,6 +49,11 @@ class Replay:
             withdrawn.excused = withdrawn.state is TaskState.FAILED
 
 
+def is_excused(task: TaskView) -> bool:
+    """It has failed, and that fails neither the run nor its dependents."""
+    return task.excused or (task.optional and task.state is TaskState.FAILED)
+
+
 def _apply_to_task(task: TaskView, event: Event) -> None:
     if event.to:
         task.state = TaskState(event.to)

@@ -23,8 +23,9 @@ _NOISE = re.compile(
     r"^make(\[\d+\])?: (Entering|Leaving)|"
     r"^\s*(Compiling|Collecting|Download(ing|ed)|Using cached|Requirement already)\b|"
     r"\[ *\d+%\]$|\bin [\d.]+ ?m?s\b[ =()\d:]*$|^\s*\d* *\||complete log of this run|"
-    r"^\s*File \"|^\s+at \S|^[\W_]*$|: warning: "
+    r"^\w+ = |\bduration_ms\b|^\s+at \S|^[\W_]*$|: warning: "
 )
+_FRAME = re.compile(r'\s*File "')
 _VARYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -35,7 +36,10 @@ _VARYING = [
         (r"\b\d\d?:\d\d:\d\d([.,]\d+)?", "TIME"),
         (r"\b\d+(\.\d+)? ?(ns|[uµm]s|s|sec|seconds?|min|minutes?|[kKMG]i?B)\b", "AMOUNT"),
         (r"(?i)\b\d{1,3}(\.\d{1,3}){3}\b|\blocalhost\b|\[?(?<![\w:])::1\b\]?", "HOST"),
-        (r"(?<!\w:)(?<!\w:/)(?<![\w.~/-])([\w.~-]*/)+(?=[\w.-])", ""),  # the folders of a path
+        (r"(?<![\w.])\d{4,}\.\d{3,}\b", "TIME"),
+        (r"/tmp/[\w.-]*[a-z0-9_]{8}(?![\w./-])", "TEMP"),
+        # Inside the workspace a folder is part of the name. Elsewhere it belongs to the machine.
+        (r"\bHERE/|(?<![\w./])\./|(?<![\w.:/@~-])(~|\.\.)?/([\w.@~-]+/)*(?=[\w.-])", ""),
         (r"\btmp[._-]?[A-Za-z0-9_]{6,}|\bcc\w{6}\.o\b", "TEMP"),
         (r"(?i)\b0x[0-9a-f]+\b|(?<![0-9a-z])(?=[a-f]*\d)[0-9a-f]{7,}(?![0-9a-z])", "ID"),
         (r"(?<![A-Za-z0-9])(?=([A-Za-z]*\d){3})(?=\d*[A-Za-z])[A-Za-z0-9]{10,}", "ID"),
@@ -43,7 +47,7 @@ _VARYING = [
         (r"(?<=[\w\]>])(:\d+)+\b|(?<=\w)\[\d+\]|(?<=\w)\(\d+,\d+\)", ""),
         (r"(?<=' )\(\d+\)", ""),  # a thread's number
         (r"\b\d+ (passed|failed|skipped|ignored|warnings?|errors?|tests?|previous)\b", r"N \1"),
-        (r"(?<![A-Za-z\d.])\d{4,}(\.\d+)?(?![A-Za-z\d]|\.\d)", "N"),
+        (r"(?<![A-Za-z\d.])(?<![=<>~]=)\d{4,}(\.\d+)?(?![A-Za-z\d]|\.\d)", "N"),
         (r"([-=_*])\1{2,}|\s+", " "),
     )
 ]
@@ -56,22 +60,31 @@ def symptoms(output: str, names: Sequence[str] = ()) -> list[str]:
         output = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "HERE", output)
     lines = [line[:MAX_LINE_CHARACTERS].rstrip() for line in output.splitlines()]
     lines = [line for line in lines if not _NOISE.search(line)]
-    kept: list[str] = []
+    frames = [line for line in lines if _FRAME.match(line)]
+    lines = [line for line in lines if not _FRAME.match(line)]
+    kept = [_steady(frame) for frame in frames[-1:]]
     is_announced = False
     for number, line in enumerate(lines, 1):
-        for pattern, replacement in _VARYING:
-            line = pattern.sub(replacement, line)
+        line = _steady(line)
         if is_announced or number == len(lines) or _TELLING.search(line):
-            kept.append(line.strip())
-            is_announced = line.rstrip().endswith(":")
+            kept.append(line)
+            is_announced = line.endswith(":")
         else:
-            is_announced = line.rstrip().endswith("Caused by:")
+            is_announced = line.endswith("Caused by:")
     return list(dict.fromkeys(kept))[-MAX_LINES:]
+
+
+def _steady(line: str) -> str:
+    for pattern, replacement in _VARYING:
+        line = pattern.sub(replacement, line)
+    return line.strip()
 
 
 def signature_of(
     category: str, message: str, output: str = "", step: str = "", names: Sequence[str] = ()
 ) -> str:
-    """A `step` that printed nothing is told apart from others by its own text."""
-    shown = sorted(symptoms(output, names)) or symptoms(step, names)  # parallel jobs mix lines
+    """A `step` that tells of no fault is told apart from others by its own text."""
+    shown = sorted(symptoms(output, names))  # parallel jobs mix their lines
+    if not any(map(_TELLING.search, shown)):
+        shown += symptoms(step, names)
     return digest_of([category, symptoms(message, names), shown])[:16]

@@ -32,6 +32,8 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     TIMED_OUT = "timed_out"
     INTERRUPTED = "interrupted"
+    DEFERRED = "deferred"
+    UNCLAIMED = "unclaimed"
     CANCELLED = "cancelled"
 
 
@@ -62,6 +64,8 @@ class Category(StrEnum):
     INPUTS_CHANGED = "inputs_changed"
     UNSTABLE = "unstable"
     POISON = "poison"
+    DEADLINE = "deadline"
+    GAVE_UP = "gave_up"
 
 
 class Permit(StrEnum):
@@ -72,6 +76,7 @@ class Permit(StrEnum):
     AGAIN = "again"
     APPROVAL = "approval"
     RETRIES = "retries"
+    LATER = "later"
 
 
 class ProcedureState(StrEnum):
@@ -85,7 +90,7 @@ def _to(*states: str) -> frozenset[TaskState]:
 
 
 TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
-    TaskState.WAITING: _to("held", "ready", "verifying", "recovering", "cancelled"),
+    TaskState.WAITING: _to("held", "ready", "verifying", "recovering", "failed", "cancelled"),
     TaskState.HELD: _to("waiting", "ready", "verifying", "failed", "cancelled"),
     TaskState.READY: _to("waiting", "held", "running", "verifying", "cancelled"),
     TaskState.RUNNING: _to("waiting", "verifying", "verified", "recovering", "cancelled"),
@@ -96,7 +101,7 @@ TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
     TaskState.RECOVERING: _to(
         "waiting", "ready", "held", "verifying", "uncertain", "failed", "cancelled"
     ),
-    TaskState.UNCERTAIN: _to("waiting", "ready", "verifying", "cancelled"),
+    TaskState.UNCERTAIN: _to("waiting", "ready", "verifying", "recovering", "cancelled"),
     TaskState.FAILED: _to("waiting", "ready", "held", "verifying"),
     TaskState.CANCELLED: _to(),
 }

@@ -31,7 +31,7 @@ class RunSummary(Model):
     """The number of the run's last event."""
     counts: dict[TaskState, int]
     excused: int = 0
-    """How many of the failed tasks belong to withdrawn repairs, and so do not fail the run."""
+    """How many failed tasks do not fail the run: optional ones, and those of withdrawn repairs."""
     cancelling: bool
     """A cancel was asked for, and some tool has not stopped yet."""
     workspace: str
@@ -88,6 +88,9 @@ class TaskView(Model):
     """False if it has no check and no declared file, so that its own word was taken."""
     stale: bool = False
     """Its evidence was put in doubt, and it has not been verified since."""
+    optional: bool = False
+    agent: bool = False
+    """An outside agent does it."""
     repair: bool = False
     """A repair inserted it."""
     excused: bool = False
@@ -137,6 +140,12 @@ class Moved(Model):
     tasks: dict[str, TaskState]
     skipped: dict[str, str] = Field(default_factory=dict)
     """Why each of the others was left as it is."""
+
+
+class Extended(Model):
+    added: list[str]
+    linked: dict[str, list[str]]
+    """The new prerequisites of tasks that the run had already."""
 
 
 class Violation(Model):

@@ -156,7 +156,7 @@ def test_faults_in_json_have_lines_too():
     [
         ("", "a plan is a mapping"),
         ("tasks: []", "tasks: is empty"),
-        ("tasks:\n- {id: a}", "needs exactly one of run, tool"),
+        ("tasks:\n- {id: a}", "needs exactly one of run, tool, agent"),
         ("tasks:\n- {run: x}", "task 1, id: is required"),
         ("tasks:\n- {id: a b, run: x}", "holds ' '"),
         ("tasks:\n\t- {id: a, run: x}", "not tabs"),

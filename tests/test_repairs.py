@@ -300,3 +300,46 @@ def test_a_bad_procedure_is_refused_with_every_fault_and_its_line(fleet, tmp_pat
         "  line 5: procedure 'bad', repair.needs: unknown dependency 'b'",
     ]
     fleet.cli("procedure", "approve", "bad", expect=2)
+
+
+def test_a_failed_repair_by_hand_does_not_get_round_a_rejection(fleet, tmp_path, fault):
+    task = failing(fault, effect="external", retries=1)
+    run = fleet.start(tmp_path, task, procedures=[procedure(fault, "p", "true")])
+    finish(run), run.reject("a"), run.repair("a", {"tasks": [{"id": "fix", "run": "false"}]})
+    assert "its repair failed at fix" in finish(run).attention[0].reason
+    assert lines(tmp_path / "ledger") == ["a"]
+
+
+def test_a_revoked_step_is_not_retried_unasked(fleet, tmp_path, fault):
+    own = procedure(fault, "p", f"{wait_for_file('go')}; false")
+    own["repair"][0]["retries"] = 2
+    run = fleet.start(tmp_path, failing(fault), procedures=[own])
+    until(lambda: states(run).get("a.repair1.s0") == "running")
+    fleet.client().procedures.revoke(own["id"])
+    (tmp_path / "go").touch()
+    assert (finish(run).state, outcomes(run, "a.repair1.s0")) == ("blocked", ["failed"])
+
+
+def test_four_repairs_may_patch_what_a_prerequisite_made(fleet, tmp_path, fault):
+    script = f"for n in 1 2 3 4; do grep -qx $n src || {{ echo error: {fault} $n; exit 1; }}; done"
+    own = procedure(fault, "p", 'echo "$AGENTTRACE_MATCH_N" >> src')
+    own["when"] = {"output": f"{fault} (?P<n>.)"}
+    own["repair"][0]["outputs"] = "src"
+    run = fleet.start(
+        tmp_path,
+        {"id": "fetch", "run": f"{LEDGER}; : > src", "outputs": "src"},
+        {"id": "lint", "run": "cp src linted", "inputs": "src", "needs": "fetch"},
+        {"id": "test", "run": script, "inputs": "src", "needs": "lint"},
+        procedures=[own],
+    )
+    assert finish(run).state == "succeeded"
+    assert (lines(tmp_path / "ledger"), lines(tmp_path / "linted")) == (["fetch"], list("1234"))
+    assert run.refresh(dry_run=True).stale == []
+
+
+def test_tasks_that_meet_one_fault_together_are_all_mended(fleet, tmp_path, fault):
+    once_only = "mkdir busy || touch clash; sleep 0.3; rmdir busy; mkdir fixed"
+    tasks = [failing(fault, f"t{n}") for n in range(3)]
+    run = fleet.start(tmp_path, *tasks, procedures=[procedure(fault, "p", once_only)])
+    assert finish(run).state == "succeeded"
+    assert not (tmp_path / "clash").exists()

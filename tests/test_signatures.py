@@ -25,12 +25,21 @@ FAULTS = {
         (PYTEST, {"test_a.py": "@import users_pb2"}),
         (f"{PIP} nothing-like-it", {}),
         (f"{PIP} nothing-like-it==2.0", {}),
+        (f"{PIP} nothing-like-it==2023.1", {}),
+        (f"{PIP} nothing-like-it==2024.2", {}),
         (f"{PIP} -r requirements.txt", {}),
+        (f'{PIP} -r "$PWD/web/requirements.txt"', {}),
+        (f"{sys.executable} billing.py", {"billing.py": "@1 + None"}),
+        (f"{sys.executable} users.py", {"users.py": "@1 + None"}),
+        (PYTEST, {"test_a.py": "@import time\ndef test_sum(): assert time.time() < 0"}),
         (f'{PIP} -r "$PWD/requirements.txt"', {"requirements.txt": "@left pad ==="}),
         (f'{PIP} "$PWD/a-1-py3-none-any.whl"', {"a-1-py3-none-any.whl": "@no zip"}),
     ],
     "npm": [
         ("npm test", {}),
+        ("node --test", {"a.test.js": "@require('node:test')('sum', () => { throw Error('no') })"}),
+        ("node a.js", {"a.js": "@require('\\x40babel/core')"}),
+        ("node a.js", {"a.js": "@require('\\x40angular/core')"}),
         ("npm ci --offline", {"package.json": "{}"}),
         ("npm run build", {"package.json": "{}"}),
         ("npm run lint", {"package.json": "{}"}),
@@ -70,7 +79,7 @@ def fail(folder, command, files, moved):
     env = os.environ | {"COLUMNS": str(80 + moved), "npm_config_cache": str(folder / ".npm")}
     env |= {
         "npm_config_update_notifier": "false",
-        "PYTEST_ADDOPTS": f"'--basetemp={folder}/t{moved}'",
+        "PYTEST_ADDOPTS": f"'--basetemp={folder}.tmp'",
     }
     done = subprocess.run(f"{command} 2>&1", shell=True, cwd=folder, env=env, stdout=-1, text=True)
     assert done.returncode
@@ -119,6 +128,7 @@ def test_times_addresses_ids_and_folders_are_taken_out(one, same, other):
     assert first == second != third
 
 
-def test_commands_that_fail_in_silence_are_told_apart():
-    one, other = (signature_of("exit", "", "", f"test -e {name}") for name in "ab")
+@pytest.mark.parametrize("output", ["", "Checking"])
+def test_commands_that_name_no_fault_are_told_apart(output):
+    one, other = (signature_of("exit", "", output, f"test -e {name}") for name in "ab")
     assert one != other

@@ -308,3 +308,57 @@ def test_only_a_task_with_evidence_can_be_invalidated(memory):
     run = Driver(memory, {"id": "a"})
     with pytest.raises(Conflict, match="has not started"):
         memory.staleness.invalidate(run.id, "a", "", "request", "operator")
+
+
+def test_an_input_that_is_edited_during_the_checks_is_noticed(fleet, tmp_path):
+    write(tmp_path, x="old")
+    run = fleet.start(
+        tmp_path, step("a", "cat x", "x", verify=f"touch inside; {wait_for_file('go')}")
+    )
+    until((tmp_path / "inside").exists)
+    write(tmp_path, x="new", go="")
+    assert finish(run).state == "succeeded"
+    assert lines(tmp_path / "a.out") == ["new"]
+
+
+def test_an_unstable_task_is_redone_once_its_inputs_change_again(fleet, tmp_path):
+    write(tmp_path, x="restless")
+    run = fleet.start(tmp_path, step("a", "{ grep calm x || echo >> x; }", "x"))
+    assert "unstable" in finish(run).attention[0].reason
+    assert refresh(run).stale == []
+    write(tmp_path, x="calm")
+    assert refresh(run).state == "succeeded"
+
+
+@pytest.mark.parametrize(("meddling", "state"), [(":", "succeeded"), ("echo >> rules", "failed")])
+def test_a_failed_task_gets_a_new_baseline_unless_it_meddled(fleet, tmp_path, meddling, state):
+    write(tmp_path, x="bad", rules="")
+    task = step("a", f"{{ grep good x || {{ {meddling}; false; }}; }}", "x", protect=["x", "rules"])
+    run = fleet.start(tmp_path, task)
+    assert finish(run).state == "failed"
+    write(tmp_path, x="good")
+    assert refresh(run).state == state
+
+
+def test_an_unused_approval_does_not_cover_what_changed_since(fleet, tmp_path):
+    write(tmp_path, x="1")
+    deploy = {"id": "deploy", "run": "true", "needs": "build", "approval": True}
+    run = fleet.start(tmp_path, step("build", "cat x", "x"), deploy)
+    finish(run), run.pause(), run.approve("deploy")
+    write(tmp_path, x="2")
+    refresh(run), run.resume()
+    assert finish(run).state == "blocked"
+    assert states(run) == {"build": "verified", "deploy": "held"}
+
+
+def test_a_held_effect_stands_again_when_the_edit_is_undone(fleet, tmp_path):
+    write(tmp_path, x="1")
+    publish = {"id": "publish", "run": "echo $AGENTTRACE_IDEMPOTENCY_KEY >> keys", "needs": "build"}
+    run = succeed(fleet, tmp_path, step("build", "cat x", "x"), publish | {"effect": "external"})
+    for text, state in (("2", "blocked"), ("1", "succeeded"), ("3", "blocked")):
+        write(tmp_path, x=text)
+        assert refresh(run).state == state
+    assert len(lines(tmp_path / "keys")) == 1
+    run.approve("publish")
+    assert finish(run).state == "succeeded"
+    assert len(set(lines(tmp_path / "keys"))) == 2

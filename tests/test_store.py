@@ -132,7 +132,7 @@ def test_each_write_sent_twice_counts_once(memory):
         assert run.order("a", commands.approve, request="same").tasks == {"a": "ready"}
     lease, claims = run.claim("a")
     assert run.leases.claim(Role.EXECUTOR, lease) == []
-    assert run.leases.reclaim(lease) == claims
+    assert [claim.fence for claim in run.leases.reclaim(lease)] == [claims[0].fence]
     assert run.finish(lease, claims) == lease.tasks
     seq = run.status().seq
     assert run.finish(lease, claims) == []

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from agenttrace import Context, tool
+from agenttrace import Context, Later, tool
 
 
 def append(path, line):
@@ -120,3 +120,53 @@ def leave_a_variable():
     earlier = os.environ.get("LEFT_BEHIND")
     os.environ["LEFT_BEHIND"] = "yes"
     return earlier
+
+
+@tool(effect="idempotent")
+def wait_for(ctx: Context, name: str, seconds: float):
+    append(ctx.workspace / "looks", ctx.attempt)
+    if not (ctx.workspace / name).exists():
+        raise Later(seconds)
+
+
+@tool(effect="none")
+def gather(ctx: Context):
+    return {"results": dict(ctx.results), "failures": dict(ctx.failures)}
+
+
+@tool(effect="idempotent")
+def fan_out(ctx: Context, tasks: list, die: bool = False):
+    added = ctx.extend(tasks)
+    if die and ctx.attempt == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return added
+
+
+@tool(effect="idempotent")
+async def pay_once(ctx: Context, key: str, die: str = ""):
+    def die_if(moment):
+        if die == moment and ctx.attempt == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    async def pay():
+        die_if("before")
+        append(ctx.workspace / "ledger", key)
+        die_if("inside")
+        return {"receipt": ctx.task}
+
+    receipt = await ctx.once(key, pay)
+    die_if("after")
+    assert ctx.once(key, lambda: 1 / 0) == receipt
+    return receipt
+
+
+@tool(effect="idempotent")
+def blab(ctx: Context):
+    secret = os.environ["API_KEY"]
+    print(f"using {secret!r}")
+    ctx.note(f"the key is {secret}")
+    ctx.save([secret])
+    ctx.once("key", lambda: secret)
+    if ctx.attempt == 1:
+        raise RuntimeError(secret)
+    return {secret: f"Bearer {secret}"}

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from agenttrace.graph.blobs import INLINE, STORED, Blobs
+from agenttrace.graph.masking import Mask
 from agenttrace.graph.records import Artifact
 from agenttrace.workers.files import Manifest
 from agenttrace.workers.trail import store_file
@@ -13,12 +14,12 @@ MAX_ARTIFACTS = 100
 MAX_COPIED_BYTES = 256 << 20
 
 
-def keep_artifacts(blobs: Blobs, folder: Path, outputs: Manifest) -> list[Artifact]:
+def keep_artifacts(blobs: Blobs, folder: Path, outputs: Manifest, mask: Mask) -> list[Artifact]:
     artifacts = []
     room = MAX_COPIED_BYTES
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
         size, blob = (folder / name).stat().st_size, None
-        if size <= room:
+        if size <= room and not mask.is_in(folder / name):
             room -= size
             blob = _copy(blobs, folder / name, digest)
         artifacts.append(Artifact(path=name, digest=digest, size=size, blob=blob))

@@ -78,17 +78,30 @@ def objection(option: Option, state: ProcedureState, claim: Claim, failure: Last
     return ""
 
 
-def repair_ruling(claim: Claim, otherwise: Ruling, option: Option, renews_baseline: bool) -> Ruling:
+def shared_repair_ruling(claim: Claim, otherwise: Ruling, mended: str) -> Ruling:
+    """The fault was repaired for another task after this attempt began, so it just runs again."""
+    reason = f"{claim.attempt.error}; the same fault has been repaired for {mended}"
+    return _again(claim, otherwise, "retry", reason)
+
+
+def repair_ruling(claim: Claim, otherwise: Ruling, option: Option) -> Ruling:
+    reason = f"{claim.attempt.error}; repairing with {option.version.id} ({option.record})"
+    ruling = _again(claim, otherwise, "repair", reason)
+    ruling.evidence = [Evidence(node=option.version.node, id=option.version.id)]
+    return ruling
+
+
+def _again(claim: Claim, otherwise: Ruling, kind: str, reason: str) -> Ruling:
     """A repair spends no retry. Of the permits, only a probe's outlasts it."""
     permit = otherwise.permit if otherwise.permit == "probe" else None
+    meddled = otherwise.changes.get("meddled")
     return Ruling(
         task=claim.key,
-        kind="repair",
+        kind=kind,
         to=TaskState.READY,
-        reason=f"{claim.attempt.error}; repairing with {option.version.id} ({option.record})",
+        reason=reason,
         observed=otherwise.observed,
         permit=permit,
         asks="repeat" if claim.spec.effect is Effect.EXTERNAL and not permit else None,
-        changes={"baseline": None} if renews_baseline else {},
-        evidence=[Evidence(node=option.version.node, id=option.version.id)],
+        changes={"redone": None, "meddled": meddled} | ({} if meddled else {"baseline": None}),
     )

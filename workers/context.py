@@ -1,12 +1,14 @@
 """What a Python tool knows of its task."""
 
+import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 MAX_NOTE_CHARACTERS = 10_000
@@ -32,7 +34,18 @@ class Call(NamedTuple):
 class Request(NamedTuple):
     """A running tool's request to its slot. The answer is JSON text, or an exception to raise."""
 
-    what: Literal["prerequisites", "result_of", "result", "checkpoint", "save", "remember"]
+    what: Literal[
+        "prerequisites",
+        "result_of",
+        "failures",
+        "result",
+        "checkpoint",
+        "save",
+        "remember",
+        "once_begin",
+        "once_end",
+        "extend",
+    ]
     argument: str = ""
 
 
@@ -44,6 +57,19 @@ class Raised(NamedTuple):
     error: str
     is_about_result: bool
     left_threads: bool
+
+
+class Deferred(NamedTuple):
+    seconds: float | None
+
+
+class Later(Exception):
+    """Raise it to say "not yet, and I did nothing". The task runs again, and spends no retry."""
+
+    def __init__(self, seconds: float | str | timedelta | None = None) -> None:
+        from agenttrace.graph.plan.fields import parse_duration
+
+        self.seconds = None if seconds is None else parse_duration(seconds)
 
 
 class LeaseLost(BaseException):
@@ -72,6 +98,11 @@ class Context:
         """The results of the task's prerequisites, each loaded when it is asked for."""
 
     @cached_property
+    def failures(self) -> Mapping[str, str]:
+        """Why each `optional` prerequisite failed. Those are not among the `results`."""
+        return dict(self._ask(Request("failures")))
+
+    @cached_property
     def result(self) -> Any:
         """In a check: the result that is being checked."""
         return self._ask(Request("result"))
@@ -87,6 +118,40 @@ class Context:
         self._ask(Request("save", saved))
         self.checkpoint = json.loads(saved)
 
+    def once(self, key: str, effect: Callable[[], Any]) -> Any:
+        """Call `effect` unless the run has done so under this key, and return its JSON result.
+
+        Raises OutcomeUnknown if an earlier call never returned. If `effect` is async, await this.
+        """
+        recorded = self._ask(Request("once_begin", key))
+
+        def end(result: Any) -> Any:
+            written = to_json(result)
+            self._ask(Request("once_end", json.dumps([key, written])))
+            return json.loads(written)
+
+        async def ending(running: Awaitable[Any] | None) -> Any:
+            return end(await running) if running else recorded[0]
+
+        if recorded:
+            return ending(None) if inspect.iscoroutinefunction(effect) else recorded[0]
+        if inspect.iscoroutinefunction(effect):
+            return ending(effect())
+        if inspect.iscoroutine(result := effect()):
+            result.close()  # a later call could not know that it is to be awaited
+            raise TypeError("Pass `once` the async function itself, or a functools.partial of it.")
+        return end(result)
+
+    def extend(self, tasks: Iterable[Any]) -> list[str]:
+        """Add tasks to the run. This task's dependents wait for them too, and get their results."""
+        written = [
+            task.model_dump(mode="json", exclude_unset=True)
+            if isinstance(task, BaseModel)
+            else task
+            for task in tasks
+        ]
+        return list(self._ask(Request("extend", to_json(written)))) if written else []
+
     def note(self, text: str) -> None:
         """Record what was decided and why, for `why` and `recall`."""
         self._remember("note", text, None)
@@ -100,7 +165,7 @@ class Context:
     def _remember(self, kind: str, text: str, for_ms: int | None) -> None:
         if not (isinstance(text, str) and text.strip() and len(text) <= MAX_NOTE_CHARACTERS):
             raise ValueError(f"A {kind} is a text of 1 to {MAX_NOTE_CHARACTERS:,} characters.")
-        self._ask(Request("remember", json.dumps({"kind": kind, "text": text, "for_ms": for_ms})))
+        self._ask(Request("remember", json.dumps([kind, text, for_ms])))
 
 
 class _Results(Mapping[str, Any]):

@@ -6,14 +6,13 @@ looks again, where the task runs, before anything is executed.
 
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.staleness import Files, Marking
-from agenttrace.graph.plan.models import Task
-from agenttrace.graph.states import Category, TaskState
+from agenttrace.graph.memory.staleness import Files, Marking, Writer
+from agenttrace.graph.plan.repairs import FAILED_TASK_VARIABLE
+from agenttrace.graph.states import TaskState
 from agenttrace.workers import files
 
 
@@ -23,21 +22,22 @@ class Drift:
         self.run = memory.graph.run(run_id)
         self.home = home
         self._asked: set[str] = set()
-        self._written: dict[tuple[str, str], set[str]] = {}
+        self._written: dict[tuple[str, str], set[tuple[str, bool]]] = {}
 
-    def survey(self, states: Sequence[TaskState]) -> dict[str, str]:
-        """Why each task is stale. A failed one is, if its inputs have changed since it failed."""
+    def survey(self) -> dict[str, str]:
+        """Why each task is stale. One that is not verified is, if its inputs have changed."""
         found = {}
+        states = [TaskState.VERIFIED, TaskState.VERIFYING, TaskState.FAILED]
         for task in self.memory.staleness.survey(self.run, states):
             is_verified = task.state is TaskState.VERIFIED
             if is_verified and task.expired:
                 found[task.id] = "its `fresh_for` ran out"
-            elif is_verified or task.category is not Category.UNSTABLE:
+            else:
                 found[task.id] = self.changes(task, is_verified)
         return {task: reason for task, reason in found.items() if reason}
 
     def mark_after_repair(self, repair: str, actor: str) -> None:
-        found = self.survey([TaskState.VERIFIED])
+        found = self.survey()
         roots = {task: f"after {repair}, {reason}" for task, reason in found.items()}
         marking = Marking(id=new_id(), run=self.run.id, roots=roots, after_repair=True, actor=actor)
         self.memory.staleness.mark(marking)
@@ -50,21 +50,29 @@ class Drift:
             [verified] = task.verified
             for kind in ("inputs", "outputs"):
                 if reference := getattr(verified, kind):
-                    now = self.manifest(task.spec, getattr(task.spec, kind), reference)
+                    now = self.manifest(task, kind, reference)
                     if changes := files.differences(self.load(reference), now):
                         return f"its {kind} differ: {changes}"
         except OSError as error:
             return f"its files cannot be read: {error}"
         return ""
 
-    def manifest(self, task: Task, patterns: list[str], earlier: str) -> files.Manifest:
-        """The files now, but as they were `earlier` where a descendant has rewritten them."""
+    def manifest(self, task: Files, kind: str, earlier: str) -> files.Manifest:
+        """The files now, but as they were `earlier` where a descendant has rewritten them.
+
+        A repair writes in the name of the task that it mends, so that it can patch what a
+        prerequisite made. Whoever only read the file is stale all the same.
+        """
+        patterns = getattr(task.spec, kind)
         before, now = self.load(earlier), files.digests(self._folder(task), patterns, self.home)
         changed = {name: digest for name, digest in now.items() if before.get(name) != digest}
         self._find_writers(set(changed.values()))
         descendants: dict[str, bool] = {}
         for name, digest in changed.items():
-            writers = self._written.get((self._path(task, name), digest), set())
+            written = self._written.get((self._path(task, name), digest), set())
+            writers = {
+                writer for writer, is_repair in written if kind == "outputs" or not is_repair
+            }
             for writer in writers - descendants.keys():
                 descendants[writer] = self.memory.staleness.depends_on(self.run, writer, task.id)
             if any(descendants[writer] for writer in writers):
@@ -78,8 +86,8 @@ class Drift:
     def _since_start(self, task: Files) -> str:
         if task.began_with is None:
             return ""
-        now = self.manifest(task.spec, task.spec.inputs, task.began_with)
-        own = files.find(self._folder(task.spec), task.spec.outputs, self.home)
+        now = self.manifest(task, "inputs", task.began_with)
+        own = files.find(self._folder(task), task.spec.outputs, self.home)
         changes = files.differences(self.load(task.began_with), now, but=own)
         return changes and f"its inputs differ: {changes}"
 
@@ -87,12 +95,16 @@ class Drift:
         if new := digests - self._asked:
             self._asked |= new
             for writer in self.memory.staleness.writers(self.run, sorted(new)):
-                for name, digest in self.load(writer.outputs).items():
-                    place = self._path(writer.spec, name)
-                    self._written.setdefault((place, digest), set()).add(writer.id)
+                self.add_writer(writer)
 
-    def _folder(self, task: Task) -> Path:
-        return Path(self.run.workspace, task.cwd or "")
+    def add_writer(self, writer: Writer) -> None:
+        name_used = writer.spec.env[FAILED_TASK_VARIABLE] if writer.is_repair else writer.id
+        for name, digest in self.load(writer.outputs).items():
+            file = self._path(writer, name), digest
+            self._written.setdefault(file, set()).add((name_used, writer.is_repair))
 
-    def _path(self, task: Task, name: str) -> str:
+    def _folder(self, task: Files | Writer) -> Path:
+        return Path(task.cwd or self.run.workspace, task.spec.cwd or "")
+
+    def _path(self, task: Files | Writer, name: str) -> str:
         return os.path.normpath(self._folder(task) / name)

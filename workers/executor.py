@@ -21,7 +21,7 @@ from agenttrace.workers.trail import (
 
 def execute(jobs: Sequence[Job]) -> None:
     memory, lease = jobs[0].memory, jobs[0].lease
-    trails = [Trail(memory, lease, job.folder, job.claim) for job in jobs]
+    trails = [Trail(memory, lease, job.folder, job.claim, job.mask) for job in jobs]
     reports = [_attempt(job, trail) for job, trail in zip(jobs, trails, strict=True)]
     persist(lambda: memory.leases.finish(lease, reports))
     for trail in trails:
@@ -34,14 +34,18 @@ def _attempt(job: Job, trail: Trail) -> Report:
     if claim.attempt.number > 1:
         end_service(job.settings.home, claim.key)
     try:
-        ending = _snapshot(job) or job.run(claim.spec, claim.spec.timeout, trail.tick)
+        ending = _snapshot(job) or _run(job, trail)
     except Interrupted as interruption:
         if not interruption.cancelled:
             raise
         report.outcome = Outcome.CANCELLED
     else:
         report.exit_code, report.failure = ending.exit_code, ending.failure
-        if report.failure is None:
+        if ending.later:
+            seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
+            report.outcome, report.failure = Outcome.DEFERRED, None
+            report.later_ms = round(seconds * 1000)
+        elif report.failure is None:
             _take_result(job, ending, report)
     if job.runner.guard.has_service:
         record_service(job.settings.home, claim.key, job.folder)
@@ -53,6 +57,14 @@ def _attempt(job: Job, trail: Trail) -> Report:
     if job.has_files:
         persist(lambda: store_checkpoints(job.memory, job.lease, job.folder, [claim.key]))
     return report
+
+
+def _run(job: Job, trail: Trail) -> Ending:
+    spec, left = job.claim.spec, job.claim.seconds_left
+    if left <= 0:
+        message = f"its deadline of {spec.deadline:g}s had passed"
+        return Ending(Failure(category=Category.NOT_STARTED, message=message))
+    return job.run(spec, min(spec.timeout or left, left), trail.tick)
 
 
 def _snapshot(job: Job) -> Ending | None:
@@ -96,4 +108,6 @@ def _written_result(job: Job) -> bytes:
         return written
     if not written.strip():
         return b""
-    return json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()
+    return job.mask.json(
+        json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()
+    )

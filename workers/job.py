@@ -3,27 +3,30 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
-from agenttrace.graph.errors import NotFound
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.history import Handed
+from agenttrace.graph.memory.staleness import Writer
 from agenttrace.graph.plan.models import Step
-from agenttrace.graph.records import Claim, Failure, Lease
+from agenttrace.graph.records import Claim, Failure, Lease, Ruling
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
 from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
 from agenttrace.workers import environment, files
-from agenttrace.workers.context import Call, LeaseLost, Request
+from agenttrace.workers.context import Call
 from agenttrace.workers.drift import Drift
+from agenttrace.workers.requests import serve
 from agenttrace.workers.runner import Ending, Runner, Watch
-from agenttrace.workers.trail import MAX_VALUE_BYTES, excerpt_of, remove
+from agenttrace.workers.trail import excerpt_of, remove
 
 SIGNED_BYTES = 64 << 10
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
@@ -39,7 +42,8 @@ class Job:
         self.claim = claim
         self.runner = runner
         self.folder = runner.guard.folder
-        self.cwd = Path(claim.run.workspace, claim.spec.cwd or "")
+        self.cwd = claim.folder
+        self.mask = Mask(claim.spec.secrets, runner.env)
         self.is_executing = claim.attempt.outcome is None
         self.log = self.folder.file(claim.key, "log")
         self.has_files = False
@@ -48,12 +52,25 @@ class Job:
         self, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
     ) -> Ending:
         self.log.unlink(missing_ok=True)
-        watch = Watch(self.log, timeout, tick)
+        try:
+            ending = self._run(step, Watch(self.log, timeout, tick))
+        finally:
+            self.mask.file(self.log)
+            self.mask.file(self.folder.file(self.claim.key, "checkpoint"))
+        if ending.failure:
+            ending.failure.message = self.mask.text(ending.failure.message)
+        ending.value = ending.value and self.mask.json(ending.value.encode()).decode()
+        return ending
+
+    def _run(self, step: Step, watch: Watch) -> Ending:
+        if self.mask.missing:
+            message = f"its worker has no variable {', '.join(self.mask.missing)}"
+            return watch.failed(Category.NOT_STARTED, message)
         if not self.cwd.is_dir():
             return watch.failed(Category.NOT_STARTED, f"its folder {self.cwd} does not exist")
         env = environment.of_task(self.claim)
         if step.run is None:
-            return self.runner.tool(self._call(step, env), watch, self._serve)
+            return self.runner.tool(self._call(step, env), watch, partial(serve, self))
         argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
         try:
             env |= self._write_files()
@@ -89,8 +106,38 @@ class Job:
     def drift(self) -> Drift:
         return Drift(self.memory, self.claim.run.id, self.settings.home)
 
-    def look_for_drift(self) -> None:
-        persist(lambda: self.drift().mark_after_repair(self.claim.id, self.lease.actor))
+    def look_for_drift(self, outputs: str | None = None) -> None:
+        """At the end of a repair, whose last task has left these `outputs`."""
+        claim, drift = self.claim, persist(self.drift)
+        if outputs:
+            drift.add_writer(
+                Writer.model_construct(
+                    id=claim.id,
+                    spec=claim.spec,
+                    cwd=claim.attempt.cwd,
+                    outputs=outputs,
+                    is_repair=True,
+                )
+            )
+        persist(lambda: drift.mark_after_repair(claim.id, self.lease.actor))
+
+    def remember_inputs(self, ruling: Ruling) -> Ruling:
+        """An unstable task is stale again only once its inputs differ from what they are now."""
+        if ruling.failure and ruling.failure.category is Category.UNSTABLE:
+            with suppress(OSError):
+                ruling.changes["failed_on"] = self.store_manifest(
+                    self.digests(self.claim.spec.inputs)
+                )
+        return ruling
+
+    def protected_are_intact(self) -> bool:
+        if self.claim.baseline is None:
+            return True
+        try:
+            now = self.digests(self.claim.spec.protect)
+        except OSError:
+            return False
+        return not files.differences(self.load_manifest(self.claim.baseline), now)
 
     def digests(self, patterns: list[str]) -> files.Manifest:
         return files.digests(self.cwd, patterns, self.settings.home)
@@ -112,11 +159,10 @@ class Job:
                 remove(self.folder.file(self.claim.key, kind))
 
     @cached_property
-    def _results(self) -> dict[str, str | None]:
-        if not (needs := self.claim.spec.needs):
-            return {}
-        stored = persist(lambda: self.memory.history.results_for(self.claim.key))
-        return {need: stored.get(need) for need in needs}
+    def handed(self) -> Handed:
+        if not self.claim.prerequisites:
+            return Handed({}, {})
+        return persist(lambda: self.memory.history.handed_to(self.claim.key))
 
     def _write_files(self) -> dict[str, str]:
         self.has_files = True
@@ -142,7 +188,7 @@ class Job:
     def _write_input(self, file: BinaryIO) -> None:
         """One result at a time, so that a wide join needs no more memory than a narrow one."""
         file.write(b"{")
-        for index, (task, reference) in enumerate(self._results.items()):
+        for index, (task, reference) in enumerate(self.handed.results.items()):
             name = json.dumps(task, ensure_ascii=False).encode()
             file.writelines([b", " if index else b"", name, b": ", self.load(reference)])
         file.write(b"}\n")
@@ -163,40 +209,3 @@ class Job:
             env=env,
             log=str(self.log),
         )
-
-    def _serve(self, request: Request) -> bytes | BaseException:
-        try:
-            match request.what:
-                case "prerequisites":
-                    return json.dumps(list(self._results)).encode()
-                case "result_of":
-                    return self.load(self._results[request.argument])
-                case "result":
-                    return self.load(self.claim.attempt.result)
-                case "checkpoint":
-                    return self.load(self.claim.checkpoint)
-                case "save":
-                    return self._save(request.argument.encode())
-                case "remember":
-                    return self._remember(**json.loads(request.argument))
-        except NotFound as error:
-            return error
-
-    def _remember(self, kind: str, text: str, for_ms: int | None) -> bytes:
-        leases, name = self.memory.leases, new_id()
-        persist(lambda: leases.remember(self.lease, self.claim.key, name, kind, text, for_ms))
-        return b"null"
-
-    def _save(self, state: bytes) -> bytes | BaseException:
-        if not self.is_executing:
-            return RuntimeError("A check or a probe cannot save a checkpoint.")
-        if len(state) > MAX_VALUE_BYTES:
-            return ValueError(f"A checkpoint may have {MAX_VALUE_BYTES >> 20} MB at most.")
-        leases = self.memory.leases
-        saved = {self.claim.key: persist(lambda: self.memory.blobs.put(state))}
-        # Nothing is written if the checkpoint is unchanged, so ask whether the lease still holds.
-        if persist(
-            lambda: leases.save_checkpoints(self.lease, saved) or leases.renew(self.lease)[0]
-        ):
-            return b"null"
-        return LeaseLost()

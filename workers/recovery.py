@@ -22,7 +22,9 @@ def recover(jobs: Sequence[Job]) -> None:
 def _settle(job: Job) -> Ruling | None:
     """None if a repair was inserted, which is a write of its own."""
     end_service(job.settings.home, job.claim.key)
-    ruling = _ruling(job)
+    ruling = job.remember_inputs(_ruling(job))
+    if job.claim.baseline:  # a new baseline must not cover up what this attempt did
+        ruling.changes["meddled"] = None if job.protected_are_intact() else 1
     left = persist(lambda: repair(job, ruling)) if may_repair(job.claim, ruling) else ruling
     if left and left.to is TaskState.FAILED and job.claim.depth:
         job.look_for_drift()  # the repair ends here, and may have changed files on the way

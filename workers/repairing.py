@@ -10,7 +10,7 @@ from agenttrace.graph.records import Ruling
 from agenttrace.graph.signatures import ESCAPES
 from agenttrace.graph.states import ProcedureState
 from agenttrace.graph.views import TurnedDown
-from agenttrace.workers import choices, files
+from agenttrace.workers import choices
 from agenttrace.workers.checks import run_check
 from agenttrace.workers.choices import Option
 from agenttrace.workers.guard.handle import Interrupted
@@ -26,6 +26,8 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
     if (failure := memory.repairs.last_failure(claim.key)) is None:
         return otherwise
     run = memory.graph.run(claim.run.id)
+    if mended := memory.repairs.mended_meanwhile(run, claim, failure):
+        return choices.shared_repair_ruling(claim, otherwise, mended)
     similar = memory.repairs.similar(failure.signature, failure.id)
     versions = memory.procedures.candidates(run, failure.signature)
     output = _output(job, failure) if versions else ""
@@ -44,7 +46,7 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
             chosen = option
 
     if chosen:
-        ruling = choices.repair_ruling(claim, otherwise, chosen, _protected_are_intact(job))
+        ruling = choices.repair_ruling(claim, otherwise, chosen)
     else:
         ruling = otherwise.model_copy(deep=True)
         if proposed:
@@ -87,14 +89,3 @@ def _unmet_precondition(job: Job, option: Option) -> str:
         if not (seen := run_check(job.in_workspace(option.variables), check)).passed:
             return f"its precondition `{seen.check}` failed: {seen.saw}"
     return ""
-
-
-def _protected_are_intact(job: Job) -> bool:
-    """A repair may change them, but must not cover up what the failed attempt did to them."""
-    if job.claim.baseline is None:
-        return True
-    try:
-        now = job.digests(job.claim.spec.protect)
-    except OSError:
-        return False
-    return not files.differences(job.load_manifest(job.claim.baseline), now)

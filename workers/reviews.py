@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agenttrace.graph.commands import fresh_start
 from agenttrace.graph.memory.staleness import Reverified
 from agenttrace.graph.records import Claim, Failure, Ruling
 from agenttrace.graph.states import Category, Effect, TaskState
@@ -14,7 +15,9 @@ def review(claim: Claim, prerequisites: Sequence[Reverified], own_changes: str) 
     if claim.review == "invalidated":
         return redo(claim, "it was invalidated")
     if changed := [(found, how) for found in prerequisites if (how := _difference(found))]:
-        ruling = redo(claim, f"its prerequisite {changed[0][0].task} {changed[0][1]}")
+        ruling = redo(
+            claim, f"its prerequisite {changed[0][0].task} {changed[0][1]}", may_be_undone=True
+        )
         ruling.evidence = [found.evidence for found, _ in changed]
         return ruling
     if own_changes:
@@ -28,31 +31,27 @@ def review(claim: Claim, prerequisites: Sequence[Reverified], own_changes: str) 
     return None
 
 
-def redo(claim: Claim, reason: str) -> Ruling:
-    changes = next_generation(claim) | dict.fromkeys(["failures", "interruptions", "input_changes"])
-    # An attempt that did not pass may itself have changed the protected files.
-    if claim.bound_for is TaskState.VERIFIED:
-        changes["baseline"] = None
-    ruling = Ruling(task=claim.key, kind="redo", to=TaskState.READY, reason=reason, changes=changes)
-    ruling.changes["redone"] = claim.redone + 1
+def redo(claim: Claim, reason: str, may_be_undone: bool = False) -> Ruling:
+    ruling = Ruling(task=claim.key, kind="redo", to=TaskState.READY, reason=reason)
     if claim.spec.effect is Effect.EXTERNAL and claim.permit != claim.attempt.number:
         ruling.asks = "repeat"
     elif claim.spec.approval:
         ruling.asks = "start"
+    if may_be_undone and ruling.asks == "repeat" and claim.bound_for is TaskState.VERIFIED:
+        ruling.changes = {"stands_if_undone": 1}  # the new generation begins with the approval
+        return ruling
+
+    ruling.changes = fresh_start(claim.generation, claim.attempt.number) | {
+        "redone": claim.redone + 1
+    }
+    if claim.meddled and claim.bound_for is not TaskState.VERIFIED:
+        del ruling.changes["baseline"]
     if claim.redone >= MAX_EXECUTIONS_A_REFRESH:
+        del ruling.changes["earlier_attempts"]  # so that a later edit makes it stale again
         ruling.to = TaskState.FAILED
         ruling.reason = f"unstable: it was executed {claim.redone} times in one refresh; {reason}"
         ruling.failure = Failure(category=Category.UNSTABLE, message=ruling.reason)
     return ruling
-
-
-def next_generation(claim: Claim) -> dict[str, int | None]:
-    """It gets a new idempotency key, and no progress that rests on the old evidence."""
-    return {
-        "generation": claim.generation + 1,
-        "earlier_attempts": claim.attempt.number,
-        "checkpoint": None,
-    }
 
 
 def _difference(found: Reverified) -> str:

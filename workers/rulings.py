@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import Any
 
+from agenttrace.graph.commands import next_generation
+from agenttrace.graph.plan.fields import MAX_SECONDS
 from agenttrace.graph.records import Claim, Failure, Ruling
 from agenttrace.graph.states import Category, Effect, Outcome, Permit, TaskState
-from agenttrace.workers.reviews import next_generation
 
 MAX_BACKOFF_SECONDS = 300
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
@@ -27,7 +28,8 @@ def wants_probe(claim: Claim) -> bool:
     return (
         claim.spec.effect is Effect.EXTERNAL
         and claim.spec.reconcile is not None
-        and attempt.outcome is not Outcome.REJECTED
+        and attempt.outcome not in (Outcome.REJECTED, Outcome.DEFERRED, Outcome.SUCCEEDED)
+        and not claim.open_effects
         and attempt.category not in (Category.NOT_STARTED, Category.BAD_RESULT)
         and not attempt.reconciled
     )
@@ -53,6 +55,8 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     what = attempt.error
     if attempt.outcome is Outcome.INTERRUPTED:
         what = f"attempt {attempt.number} was interrupted: {what}"
+    elif attempt.outcome is Outcome.UNCLAIMED:
+        what = f"its agent gave attempt {attempt.number} back"
 
     def ruling(kind: str, to: TaskState, reason: str, **details: Any) -> Ruling:
         return Ruling(task=claim.key, kind=kind, to=to, reason=reason, permit=permit, **details)
@@ -61,6 +65,11 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         failure = Failure(category=category, message=reason)
         return ruling("fail", TaskState.FAILED, reason, failure=failure)
 
+    if claim.open_effects:
+        reason = f"it began the effect {claim.open_effects[0]!r}, and the outcome is unknown"
+        return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {reason}" if what else reason)
+    if attempt.outcome is Outcome.SUCCEEDED:
+        return ruling("reconcile", TaskState.VERIFYING, "each of its effects is settled")
     if answer is Answer.DONE:
         return ruling("reconcile", TaskState.VERIFYING, f"{what}; its probe found the effect done")
     if answer is Answer.ABSENT:
@@ -68,6 +77,19 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     elif external and _was_cut_short(claim):
         probe = "its probe could not tell" if answer else "it has no probe to tell"
         return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {probe} whether the effect happened")
+
+    if claim.seconds_left <= 0:
+        reason = f"its deadline of {claim.spec.deadline:g}s has passed"
+        return fail(Category.DEADLINE, f"{reason}; {what}" if what else reason)
+    # A task that waits wakes at its deadline at the latest.
+    longest_ms = round(min(claim.seconds_left, MAX_SECONDS) * 1000)
+    if attempt.outcome is Outcome.DEFERRED:
+        permit = Permit.LATER if external else None
+        delay_ms = min(attempt.later_ms or 0, longest_ms)
+        reason = f"not yet; again in {delay_ms / 1000:.1f}s"
+        return ruling("defer", TaskState.READY, reason, delay_ms=delay_ms)
+    if attempt.outcome is Outcome.UNCLAIMED:
+        return ruling("retry", TaskState.READY, what)
 
     if attempt.outcome is Outcome.INTERRUPTED:
         if claim.interruptions >= interruption_budget:
@@ -81,7 +103,7 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
                 Category.UNSTABLE, f"unstable: its inputs changed {executions} times; {what}"
             )
         kind, asks = ("hold", "repeat") if external else ("retry", None)
-        renewed = next_generation(claim) | {"input_changes": executions}
+        renewed = next_generation(claim.generation, attempt.number) | {"input_changes": executions}
         return ruling(kind, TaskState.READY, what, asks=asks, changes=renewed)
 
     changes = {"failures": claim.failures + 1}
@@ -92,7 +114,7 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
             reason = f"{what}; its effect is external, so it is not retried unasked"
             return ruling("fail", TaskState.FAILED, reason, changes=changes)
         permit = Permit.RETRIES
-    delay_ms = backoff_ms(claim.spec.backoff, claim.failures, jitter)
+    delay_ms = min(backoff_ms(claim.spec.backoff, claim.failures, jitter), longest_ms)
     reason = f"{what}; retry {claim.failures + 1} of {claim.spec.retries} in {delay_ms / 1000:.1f}s"
     return ruling("retry", TaskState.READY, reason, delay_ms=delay_ms, changes=changes)
 
@@ -110,4 +132,7 @@ def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:
 
 def _was_cut_short(claim: Claim) -> bool:
     outcome, category = claim.attempt.outcome, claim.attempt.category
-    return outcome in (Outcome.INTERRUPTED, Outcome.TIMED_OUT) or category is Category.CRASH
+    return (
+        outcome in (Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED)
+        or category is Category.CRASH
+    )

@@ -1,10 +1,11 @@
 """Runs one step, a command or a Python tool, under the slot's guard."""
 
 import math
+import os
 import signal
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.records import Failure
 from agenttrace.graph.states import Category
-from agenttrace.workers.context import Call, Raised, Request, Returned
+from agenttrace.workers.context import Call, Deferred, Raised, Request, Returned
 from agenttrace.workers.environment import host_command
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
@@ -33,6 +34,8 @@ class Ending:
     exit_code: int | None = None
     value: str | None = None
     """What a Python tool returned, as JSON."""
+    later: Deferred | None = None
+    """Set, beside the failure that it is for a check, if the step said "not yet"."""
 
 
 @dataclass
@@ -89,7 +92,8 @@ class Runner:
         if code:
             # This is how a shell reports that a signal ended its child.
             category = Category.CRASH if 128 < code < 128 + 32 else Category.EXIT
-            return watch.failed(category, f"exited with status {code}", code)
+            ending = watch.failed(category, f"exited with status {code}", code)
+            return replace(ending, later=Deferred(None)) if code == os.EX_TEMPFAIL else ending
         return Ending(exit_code=0)
 
     def tool(self, call: Call, watch: Watch, serve: Callable[[Request], object]) -> Ending:
@@ -114,6 +118,8 @@ class Runner:
             raise Interrupted("the process that ran its tool died", charged=True) from None
         if isinstance(answer, Returned):
             return Ending(value=answer.json)
+        if isinstance(answer, Deferred):
+            return replace(watch.failed(Category.EXCEPTION, "raised Later"), later=answer)
         self.guard.stop(spare_host=not answer.left_threads)
         if answer.is_about_result:
             return watch.failed(Category.BAD_RESULT, f"its result is not JSON: {answer.error}")

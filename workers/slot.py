@@ -81,6 +81,9 @@ class Slot:
         try:
             claims, asked_at = self._claim(memory, lease)
             jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
+            if secrets := sorted({name for claim in claims for name in claim.spec.secrets}):
+                lease.secrets = secrets
+                guard.expect(lease)
             if jobs:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
                 WORK[self.setup.role](jobs)

@@ -15,7 +15,16 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agenttrace.graph.crashpoints import crash_point
-from agenttrace.workers.context import Call, Context, Raised, Request, Returned, to_json
+from agenttrace.workers.context import (
+    Call,
+    Context,
+    Deferred,
+    Later,
+    Raised,
+    Request,
+    Returned,
+    to_json,
+)
 from agenttrace.workers.tool_sources import load_sources
 from agenttrace.workers.tools import REGISTRY
 
@@ -38,7 +47,7 @@ class Host:
                     self.current = None
                     self.channel.send(answer)
 
-    def _call(self, call: Call) -> Returned | Raised:
+    def _call(self, call: Call) -> Returned | Raised | Deferred:
         threads = threading.active_count()
         returned = False
         try:
@@ -48,6 +57,8 @@ class Host:
             crash_point("after-tool")
             returned = True
             return Returned(to_json(value))
+        except Later as later:
+            return Deferred(later.seconds)
         except BaseException as error:
             traceback.print_exc()
             return Raised(_summary(error), returned, threading.active_count() > threads)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
 from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.records import Claim, Lease
 from agenttrace.workers.guard.protocol import GuardFolder
@@ -57,6 +58,12 @@ def give_up(
     memory: Memory, lease: Lease, folder: GuardFolder, reason: str, *, charged: bool
 ) -> None:
     """End a lease whose tool has stopped, keeping what it left."""
+    mask = Mask(lease.secrets, os.environ)
+    # Another pool's worker may clean up after this one, and not know the values.
+    make_safe = remove if mask.missing else mask.file
+    for task in lease.tasks:
+        make_safe(folder.file(task, "log"))
+        make_safe(folder.file(task, "checkpoint"))
     store_checkpoints(memory, lease, folder, lease.tasks)
     stored = {task: store_file(memory.blobs, folder.file(task, "log")) for task in lease.tasks}
     logs = {task: log for task, log in stored.items() if log}
@@ -66,7 +73,10 @@ def give_up(
 class Trail:
     """Follows one running attempt, so that a lost machine takes little with it."""
 
-    def __init__(self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim) -> None:
+    def __init__(
+        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask
+    ) -> None:
+        self.mask = mask
         self.memory = memory
         self.lease = lease
         self.folder = folder
@@ -88,10 +98,10 @@ class Trail:
     def _ship_log(self) -> None:
         with self.folder.file(self.claim.key, "log").open("rb") as log:
             log.seek(self.shipped)
-            content = log.read(LIVE_BYTES_A_TICK)
+            content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
         if content:
             self.memory.blobs.append_live(self.claim.key, self.claim.attempt.number, content)
-            self.shipped += len(content)
+            self.shipped += covered
 
     def _ship_checkpoint(self) -> None:
         if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):
@@ -103,7 +113,7 @@ class Trail:
             content = file.read(MAX_VALUE_BYTES)
             if _version(file.fileno()) != version:
                 return  # it is being written
-        checkpoint = self.memory.blobs.put(content)
+        checkpoint = self.memory.blobs.put(self.mask.content(content))
         self.memory.leases.save_checkpoints(self.lease, {self.claim.key: checkpoint})
         self.stored_version = version
 

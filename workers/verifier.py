@@ -24,9 +24,10 @@ def verify(jobs: Sequence[Job]) -> None:
     rulings: list[tuple[Ruling, Verdict | None]] = []
     for job in jobs:
         if job.claim.review and (ruling := _review(job)):
-            rulings.append((ruling, None))
+            rulings.append((job.remember_inputs(ruling), None))
         elif (verdict := _judge(job)).failure and _was_verified(job):
-            rulings.append((reviews.redo(job.claim, verdict.failure.message), verdict))
+            ruling = reviews.redo(job.claim, verdict.failure.message)
+            rulings.append((job.remember_inputs(ruling), verdict))
         else:
             verdicts.append(verdict)
     mended = any(job.claim.mended for job in jobs)
@@ -44,6 +45,8 @@ def _review(job: Job) -> Ruling | None:
     staleness, claim = job.memory.staleness, job.claim
 
     def own_changes() -> str:
+        if rebound := staleness.rebound(claim.key):
+            return rebound
         if claim.bound_for is TaskState.VERIFYING:
             return ""  # its first verification compares them
         return job.drift().changes(staleness.files(claim.key), _was_verified(job))
@@ -63,7 +66,7 @@ def _judge(job: Job) -> Verdict:
     except OSError as error:
         verdict.failure = job.failure(Category.CHECK, f"its files cannot be read: {error}")
     if job.claim.ends_repair and not verdict.failure:
-        job.look_for_drift()  # before the verdict, which lets the mended task start
+        job.look_for_drift(verdict.outputs)  # before the verdict, which lets the mended task start
     return verdict
 
 
@@ -94,21 +97,30 @@ def _observe(job: Job, verdict: Verdict) -> None:
         now = job.digests(spec.protect)
         if changes := files.differences(baseline, now, but=now.keys() - baseline.keys()):
             require("protected files", Category.PROTECTED, f"{changes} during the checks")
+    if spec.inputs and spec.verify:
+        own = [*spec.outputs, *(check.junit for check in spec.verify if check.junit)]
+        now = job.digests(spec.inputs)
+        passed_over = [*files.find(job.cwd, own, job.settings.home), *(now.keys() - inputs.keys())]
+        if changes := files.differences(inputs, now, but=passed_over):
+            require("inputs", Category.INPUTS_CHANGED, f"{changes} during the checks")
     if spec.outputs:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
-        verdict.artifacts = persist(lambda: keep_artifacts(job.memory.blobs, job.cwd, outputs))
+        verdict.artifacts = persist(
+            lambda: keep_artifacts(job.memory.blobs, job.cwd, outputs, job.mask)
+        )
 
 
 def _observe_again(job: Job, verdict: Verdict) -> None:
     """The review has just found its files as they were verified."""
     spec = job.claim.spec
     _run_checks(job, verdict)
-    [earlier] = persist(lambda: job.memory.staleness.files(job.claim.key)).verified
+    stored = persist(lambda: job.memory.staleness.files(job.claim.key))
+    [earlier] = stored.verified
     verdict.inputs = earlier.inputs
     verdict.keeps_expiry = not spec.verify  # only a check can show that it still holds
     if outputs := earlier.outputs:
-        manifest = persist(lambda: job.drift().manifest(spec, spec.outputs, outputs))
+        manifest = persist(lambda: job.drift().manifest(stored, "outputs", outputs))
         verdict.outputs = job.store_manifest(manifest)
 
 

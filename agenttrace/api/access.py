@@ -15,6 +15,7 @@ from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import Denied
 from agenttrace.graph.memory import Memory, Store
+from agenttrace.graph.plan.trust import OPERATOR, Trust
 from agenttrace.graph.records import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings
 from agenttrace.graph.views import RunStatus
@@ -51,6 +52,7 @@ class Caller:
     backend: Backend
     tenant: str
     name: str
+    trust: Trust = OPERATOR
 
     @property
     def memory(self) -> Memory:

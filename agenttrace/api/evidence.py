@@ -12,7 +12,6 @@ from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Repeatable
 from agenttrace.graph.explanations import Impact, Recalled, Staleness, Why
 from agenttrace.graph.memory.staleness import Marking
 from agenttrace.graph.plan.fields import Id, Text
-from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved
 from agenttrace.workers.drift import Drift
 
@@ -35,7 +34,7 @@ def refresh_run(caller: Authenticated, run: str, order: Refresh | None = None) -
     order, memory = order or Refresh(), caller.memory
     record = memory.graph.open_run(run)
     drift = Drift(memory, run, caller.backend.store.settings.home)
-    roots = drift.survey([TaskState.VERIFIED, TaskState.FAILED])
+    roots = drift.survey()
     if not order.dry_run:
         refresh = order.refresh or order.request
         memory.staleness.mark(

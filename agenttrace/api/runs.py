@@ -20,7 +20,7 @@ from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.plan.validation import tools_named, validate_plan
 from agenttrace.graph.states import RunState
-from agenttrace.graph.views import AuditReport, EventPage, RunPage, RunStatus
+from agenttrace.graph.views import AuditReport, EventPage, Extended, RunPage, RunStatus
 
 MAX_PAGE = 5000
 MAX_WAIT_SECONDS = 30
@@ -70,9 +70,25 @@ def start_run(caller: Authenticated, submission: Submission) -> RunStatus:
         workspace=workspace,
         catalog=catalog,
         actor=caller.name,
+        trust=caller.trust,
     )
     caller.ring()
     return caller.status(run_id)
+
+
+class ExtensionOrder(Body):
+    plan: dict[str, Any] | list[Any] | str
+    """Tasks to add. One with only `id` and `needs` gives prerequisites to a task of the run."""
+
+
+@router.post("/runs/{run}/extend")
+def extend_run(caller: Authenticated, run: str, order: ExtensionOrder) -> Extended:
+    """All or nothing. What the run has already is passed over, so it can be sent twice."""
+    catalog = caller.backend.store.roster.catalog()
+    document = read_document(order.plan)
+    done = caller.memory.extensions.extend(run, document, catalog, caller.trust, caller.name)
+    caller.ring()
+    return done
 
 
 @router.get("/runs")

@@ -9,7 +9,8 @@ from pydantic import Field
 from agenttrace.api.access import Authenticated, Caller
 from agenttrace.api.runs import Body, Limit, Seq
 from agenttrace.graph import commands
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.memory.journal import effect_key
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved, TaskPage, TaskView
@@ -51,6 +52,8 @@ class RetryFailed(Repeatable, RetryOptions):
 
 class Resolution(Order):
     effect: Literal["done", "absent"]
+    key: Text | None = None
+    """Which of the task's `once` effects this is about."""
 
 
 @router.get("/tasks")
@@ -110,12 +113,24 @@ def reject_task(
 @router.post("/tasks/{task}/retry")
 def retry_task(caller: Authenticated, run: str, task: str, order: Retry | None = None) -> Moved:
     order = order or Retry()
+    memory = caller.memory
+    standing = memory.graph.standing(memory.graph.run(run), task)
+    if standing.spec.optional and standing.state is TaskState.FAILED:
+        # Its dependents have gone on without it, so they must be looked at again too.
+        moved = memory.staleness.invalidate(run, task, "retried", order.request, caller.name)
+        caller.ring()
+        return moved
     return _rule(caller, run, task, _retry(order), order)
 
 
 @router.post("/tasks/{task}/resolve")
 def resolve_task(caller: Authenticated, run: str, task: str, order: Resolution) -> Moved:
-    return _rule(caller, run, task, partial(commands.resolve, done=order.effect == "done"), order)
+    done = order.effect == "done"
+    if order.key is None:
+        return _rule(caller, run, task, partial(commands.resolve, done=done), order)
+    key = effect_key(key_of(run), order.key)
+    command = partial(commands.resolve_effect, done=done, name=order.key, key=key)
+    return _rule(caller, run, task, command, order)
 
 
 @router.post("/retry")

@@ -25,6 +25,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         running.wait,
         running.resume,
         running.refresh,
+        running.extend,
         running.pause,
         running.cancel,
     ],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, RunId, TaskId, connect
-from agenttrace.cli.output import emit, inert, one_line, say, table
+from agenttrace.cli.output import emit, inert, one_line, say, table, tell
 from agenttrace.cli.summary import print_attention, some
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ def artifacts(
 ) -> None:
     """List a task's verified outputs, or print one as it was when it was verified."""
     handle = connect().run(run)
+    if (view := handle.task(task)).stale:
+        tell(f"{task} is {view.state}, and what was verified of it earlier is stale.")
     if path is not None and not as_json:
         content = handle.artifact(task, path)
         if sys.stdout.isatty():
@@ -64,7 +66,7 @@ def artifacts(
         else:
             sys.stdout.buffer.write(content)
         return
-    kept = [attempt.artifacts for attempt in handle.task(task).attempts if attempt.artifacts]
+    kept = [attempt.artifacts for attempt in view.attempts if attempt.artifacts]
     found = [file for latest in kept[-1:] for file in latest if path in (None, file.path)]
     if as_json:
         emit({"artifacts": found})

@@ -59,13 +59,14 @@ def resolve(
     task: TaskId,
     done: Annotated[bool, Option("--done", help="It happened: verify the task.")] = False,
     absent: Annotated[bool, Option("--absent", help="It did not: run the task again.")] = False,
+    key: Annotated[str | None, Option(help="Which of its `once` effects.")] = None,
     attempt: Attempt = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether an uncertain task's effect happened."""
     if done == absent:
         raise Refused("Pass either --done or --absent.")
-    _report(connect().run(run).resolve(task, done=done, attempt=attempt), as_json)
+    _report(connect().run(run).resolve(task, done=done, key=key, attempt=attempt), as_json)
 
 
 def repair(

@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally
+from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, some, tally
 from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.errors import Refused, WaitTimeout
 
@@ -96,6 +96,22 @@ def refresh(
                 tell(f"Run {run} {status.state}: {tally(status.counts)}. Watching; Ctrl-C ends it.")
             time.sleep(WATCH_SECONDS)
     _end(handle.status(), as_json)
+
+
+def extend(
+    run: RunId,
+    file: Annotated[Path, Argument(help="A plan, or a list of tasks.", show_default=False)],
+    tools: Tools = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add tasks and dependencies to a run, all or nothing."""
+    done = connect(tools).run(run).extend(file)
+    if as_json:
+        emit(done)
+        return
+    say(f"Added: {some(done.added) or 'nothing'}.")
+    for task, needs in done.linked.items():
+        say(f"{task} now also needs {some(needs)}.")
 
 
 def pause(run: RunId, as_json: AsJson = False) -> None:

@@ -40,7 +40,7 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     shown = sum(item.state in NEEDS_OPERATOR for item in status.attention)
     asking = sum(status.counts[state] for state in NEEDS_OPERATOR) - status.excused
     if status.excused:
-        say(f"Failed repairs that were withdrawn: {status.excused}.")
+        say(f"Failed tasks that are optional, or belong to withdrawn repairs: {status.excused}.")
     if shown and (more := asking - shown):
         say(f"\n{more} more need you. To list them:\n  {command_line('tasks', [status.id])}")
     if status.state is RunState.PAUSED:

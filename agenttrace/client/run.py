@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
 from agenttrace.graph.errors import WaitTimeout
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.states import RunState, TaskState
-from agenttrace.graph.views import Event, EventPage, Moved, RunStatus, TaskPage, TaskView
+from agenttrace.graph.views import Event, EventPage, Extended, Moved, RunStatus, TaskPage, TaskView
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
@@ -164,9 +164,11 @@ class Run:
     def reject(self, task: str, reason: str = "", *, attempt: int | None = None) -> Moved:
         return self._rule(task, "reject", attempt, reason=reason)
 
-    def resolve(self, task: str, *, done: bool, attempt: int | None = None) -> Moved:
-        """Say whether the effect of an `uncertain` task happened."""
-        return self._rule(task, "resolve", attempt, effect="done" if done else "absent")
+    def resolve(
+        self, task: str, *, done: bool, key: str | None = None, attempt: int | None = None
+    ) -> Moved:
+        """Say whether the effect of an `uncertain` task happened, or its `once` effect `key`."""
+        return self._rule(task, "resolve", attempt, effect="done" if done else "absent", key=key)
 
     def retry(
         self,
@@ -188,6 +190,15 @@ class Run:
 
         with sending(plan, self._workers) as written:
             return self._move("tasks", task, "repair", plan=written)
+
+    def extend(self, tasks: "PlanSource | Sequence[Any]") -> Extended:
+        """Add tasks and dependencies, all or nothing. The same extension twice counts once."""
+        from agenttrace.client.plans import sending
+
+        with sending(tasks, self._workers) as written:
+            done = Extended.model_validate_json(self._post("extend", body={"plan": written}))
+        self._wake()
+        return done
 
     def invalidate(self, task: str, reason: str = "") -> Moved:
         """Have the task executed again, and all that is downstream verified again."""

@@ -7,7 +7,9 @@ from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Database, persist
 from agenttrace.graph.memory.control import Control
 from agenttrace.graph.memory.explaining import Explaining
+from agenttrace.graph.memory.extensions import Extensions
 from agenttrace.graph.memory.history import History
+from agenttrace.graph.memory.journal import Journal
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.plans import Plans
 from agenttrace.graph.memory.procedures import Procedures
@@ -32,6 +34,8 @@ class Memory:
         self.history = History(graph, blobs)
         self.procedures = Procedures(graph)
         self.repairs = Repairs(graph)
+        self.extensions = Extensions(graph)
+        self.journal = Journal(graph, blobs)
         self.staleness = Staleness(graph)
         self.explaining = Explaining(graph, self.history, self.repairs)
 

@@ -31,8 +31,8 @@ class Chunk:
         }
         if task.title:
             detail["title"] = task.title
-        if depth:
-            detail["repair"] = True
+        flags = {"repair": depth, "optional": task.optional, "agent": task.agent}
+        detail |= {name: True for name, value in flags.items() if value}
         self.rows["tasks"].append(
             {
                 "key": key,
@@ -45,6 +45,7 @@ class Chunk:
                 "lease_ms": round(lease_seconds(task) * 1000),
                 "fresh_ms": task.fresh_for and round(task.fresh_for * 1000),
                 "depth": depth or None,
+                "optional": task.optional or None,
                 "checked": checked,
                 "own_retries": own_retries or None,
                 "uses": len(task.uses) or None,
@@ -72,4 +73,4 @@ def route_of(task: Task) -> Route:
         Role.RECOVERY: [task.reconcile] if task.reconcile else [],
     }
     tools = {role: sorted({step.tool for step in steps[role] if step.tool}) for role in Role}
-    return Route(pool=task.pool, tools=tools, uses=sorted(task.uses))
+    return Route(pool=task.pool, tools=tools, uses=sorted(task.uses), agent=bool(task.agent))

@@ -26,7 +26,7 @@ MAX_BLOCKERS = 1000
 MAX_DECISIONS = 200
 MAX_WORDS = 100
 
-_FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED)
+_FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED, "excused")
 _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decision": "note"}
 
 
@@ -68,10 +68,15 @@ class Explaining:
             raise run.no_such_task(task_id)
         affected = graph.downstream([task_id])
         others = [task for task in graph.states if task not in affected and task != task_id]
+        stuck = graph.downstream(
+            t for t, state in graph.states.items() if state == TaskState.FAILED
+        )
         return Impact(
             affected=[task for task in graph.states if task in affected],
             unaffected=others,
-            can_go_on=[task for task in others if graph.states[task] not in _FINISHED],
+            can_go_on=[
+                task for task in others if graph.states[task] not in _FINISHED and task not in stuck
+            ],
         )
 
     def recall(self, text: str, limit: int) -> Recalled:

@@ -10,7 +10,7 @@ from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Conflict, NotFound, Refused
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.records import Member, Route, Standing, present
-from agenttrace.graph.replay import Replay
+from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.states import CLAIMED_FROM, Role, RunState, TaskState
 from agenttrace.graph.views import (
     ArtifactView,
@@ -35,6 +35,15 @@ class LogPiece(NamedTuple):
     attempt: int
     is_last: bool
     """The attempt has ended, and nothing follows this piece."""
+
+
+class Handed(NamedTuple):
+    """What a task gets from its prerequisites."""
+
+    results: dict[str, str | None]
+    """References."""
+    failures: dict[str, str]
+    """Why each optional one failed."""
 
 
 class History:
@@ -70,7 +79,7 @@ class History:
             "state": past.state,
             "seq": seq,
             "counts": past.counts,
-            "excused": sum(task.excused for task in past.tasks.values()),
+            "excused": sum(map(is_excused, past.tasks.values())),
             "cancelling": past.cancel_requested and past.state is not RunState.CANCELLED,
             "updated": past.last.at,
         }
@@ -84,7 +93,7 @@ class History:
             )
             for task in past.tasks.values()
             if task.state in (TaskState.HELD, TaskState.UNCERTAIN, TaskState.FAILED)
-            and not task.excused
+            and not is_excused(task)
         ]
         return RunStatus(**_summary(run) | then, attention=attention[:MAX_ATTENTION])
 
@@ -122,12 +131,21 @@ class History:
         if not found:
             raise NotFound(f"Task {task_id} has no verified artifact {path!r}.")
         if not (blob := max(found, key=lambda file: file["attempt"])["blob"]):
-            raise NotFound(f"{path} was too large to keep. Only its digest is known.")
+            raise NotFound(
+                f"{path} was too large to keep, or holds a secret. Only its digest is known."
+            )
         return self.blobs.open(blob)
 
-    def results_for(self, task_key: str) -> dict[str, str | None]:
-        """References to the results of a task's prerequisites."""
-        return {row["task"]: row["result"] for row in self.graph.read("results", task=task_key)}
+    def handed_to(self, task_key: str) -> Handed:
+        rows = self.graph.read("results", task=task_key)
+        return Handed(
+            {
+                row["task"]: (row["results"] or [None])[0]
+                for row in rows
+                if row["state"] == TaskState.VERIFIED
+            },
+            {row["task"]: row["reason"] for row in rows if row["state"] == TaskState.FAILED},
+        )
 
     def log(
         self,
@@ -201,7 +219,10 @@ class History:
         for lane in self.graph.read("lanes", run=run.key):
             route = Route.model_validate_json(lane["route"])
             for role, state in CLAIMED_FROM.items():
-                if run.count_by_state[state] and not any(m.serves(role, route) for m in members):
+                is_awaited = run.count_by_state[state] and not (
+                    route.agent and role is Role.EXECUTOR
+                )
+                if is_awaited and not any(member.serves(role, route) for member in members):
                     unserved[f"{lane['key']}:{state}"] = role, route
                     if role is Role.VERIFIER:
                         unserved[f"{lane['key']}:rechecking"] = role, route
@@ -233,7 +254,9 @@ def _task_view(row: Row) -> TaskView:
     return TaskView(
         **present(row["task"]),
         title=spec.get("title") or spec["id"],
-        needs=spec.get("needs", []) + [name for _, name in sorted(row["repairs"])],
+        needs=spec.get("needs", []) + [name for _, name in sorted(row["inserted"])],
+        optional=spec.get("optional", False),
+        agent=bool(spec.get("agent")),
         repair=bool(row["task"]["depth"]),
         effect=spec["effect"],
         attempts=[

@@ -15,9 +15,13 @@ class Leases:
     def __init__(self, graph: TenantGraph) -> None:
         self.graph = graph
 
-    def claim(self, role: Role, lease: Lease) -> list[Claim]:
+    def claim(
+        self, role: Role, lease: Lease, held_ms: int | None = None, cwd: str | None = None
+    ) -> list[Claim]:
+        """An outside agent chooses how long it holds the task, and where it works."""
         query = "claim" if role is Role.EXECUTOR else "claim_review"
-        rows = self._write(query, lease, _named(lease), state=CLAIMED_FROM[role])
+        options = {"state": CLAIMED_FROM[role], "held_ms": held_ms, "cwd": cwd}
+        rows = self._write(query, lease, _named(lease), **options)
         if role is Role.VERIFIER and not rows:
             rows = self._write("claim_recheck", lease, _named(lease))
         return _claims(rows)
@@ -70,11 +74,11 @@ class Leases:
             ruling.as_item() | {"verification": verdict and _verification(verdict)}
             for ruling, verdict in rulings
         ]
-        return _tasks(self._write("review", lease, items, request=lease.id))
+        return _held(lease, self._write("review", lease, items, request=lease.id))
 
     def recover(self, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
         items = [ruling.as_item() for ruling in rulings]
-        return _tasks(self._write("recover", lease, items, request=lease.id))
+        return _held(lease, self._write("recover", lease, items, request=lease.id))
 
     def interrupt(
         self,
@@ -105,6 +109,11 @@ def _named(lease: Lease) -> list[Row]:
 
 def _tasks(rows: list[Row]) -> list[str]:
     return [task for row in rows for task in row["tasks"]]
+
+
+def _held(lease: Lease, rows: list[Row]) -> list[str]:
+    """Without the other tasks that moved as a consequence."""
+    return [task for task in _tasks(rows) if task in lease.tasks]
 
 
 def _claims(rows: list[Row]) -> list[Claim]:

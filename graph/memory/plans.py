@@ -3,15 +3,18 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
+from typing import Any
 
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import digest_of, key_of, new_id
 from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.plan.models import Plan, Task
+from agenttrace.graph.plan.fields import parse_rate
+from agenttrace.graph.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.graph.plan.repairs import versions_in
 from agenttrace.graph.plan.spec import settle_params, settle_task
 from agenttrace.graph.plan.tools import Catalog
+from agenttrace.graph.plan.trust import OPERATOR, Trust
 
 CHUNK_TASKS = 500
 CHUNK_EDGES = 5000
@@ -31,19 +34,23 @@ class Plans:
         workspace: str,
         catalog: Catalog,
         actor: str,
+        trust: Trust = OPERATOR,
     ) -> None:
         """Store a valid plan. Sent again, it finishes or finds what the first call began."""
         values = settle_params(plan, params)
-        settled = [settle_task(task, plan, values, catalog) for task in plan.tasks]
+        settled = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
         fingerprint = digest_of([plan.as_written(), values])
         run = self.graph.find_run(run_id)
         if run and not run.is_active and run.fingerprint != fingerprint:
             self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
         if not (run and run.is_active):
             if versions := versions_in(plan, catalog):
-                self.graph.write("plan_procedures", versions=versions)
-            procedures = [version["key"] for version in versions]
-            run = self._create(plan, run_id, values, workspace, fingerprint, procedures, actor)
+                query = "plan_procedures" if trust.operator else "propose_procedures"
+                self.graph.write(query, versions=versions)
+            procedures = [version["key"] for version in versions if trust.operator]
+            run = self._create(
+                plan, run_id, values, workspace, fingerprint, procedures, trust.shell, actor
+            )
         if run and run.fingerprint == fingerprint and not run.is_active:
             self._load(run, plan, settled, actor)
             run = self.graph.find_run(run_id)
@@ -67,6 +74,7 @@ class Plans:
         workspace: str,
         fingerprint: str,
         procedures: list[str],
+        trusted: bool,
         actor: str,
     ) -> RunRecord | None:
         [row] = self.graph.record(
@@ -81,15 +89,14 @@ class Plans:
             params=json.dumps(params),
             fingerprint=fingerprint,
             procedures=procedures,
-            resources=[
-                {"key": key_of(name), "name": name, "capacity": resource.capacity}
-                for name, resource in plan.resources.items()
-            ],
+            defaults=plan.defaults.model_dump_json(exclude_unset=True),
+            trusted=trusted,
+            resources=[_resource(name, resource) for name, resource in plan.resources.items()],
         )
         for clash in row["clashes"]:
             raise Conflict(
-                f"The resource {clash['name']!r} has capacity {clash['capacity']} in the "
-                f"unfinished run {clash['run']}. Give it the same capacity, or let that run end."
+                f"The resource {clash['name']!r} has {clash['terms']} in the "
+                f"unfinished run {clash['run']}. Give it the same, or let that run end."
             )
         return self.graph.find_run(run_id)
 
@@ -108,6 +115,16 @@ class Plans:
                 self.graph.read("merge_labels")
             offset += len(positions)
         self.graph.record("activate_run", run=run.key, actor=actor, uid=run.uid, size=offset)
+
+
+def _resource(name: str, resource: Resource) -> dict[str, Any]:
+    row = {"key": key_of(name), "name": name, "capacity": resource.capacity}
+    terms = [f"capacity {resource.capacity}"] if resource.capacity < MAX_CAPACITY else []
+    if resource.rate:
+        rate, seconds = parse_rate(resource.rate)
+        row |= {"rate": rate, "period_ms": round(seconds * 1000)}
+        terms.append(f"a rate of {rate} in {seconds:g}s")
+    return row | {"terms": " and ".join(terms)}
 
 
 def _chunks(tasks: Sequence[Task]) -> Iterator[list[int]]:

@@ -9,7 +9,7 @@ from pydantic import Json
 from agenttrace.graph import commands
 from agenttrace.graph.errors import Conflict, Refused
 from agenttrace.graph.explanations import PastFailure
-from agenttrace.graph.keys import digest_of
+from agenttrace.graph.keys import digest_of, key_of
 from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.procedures import Version
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
@@ -75,6 +75,12 @@ class Repairs:
         )
         return [Similar(**row["failure"], resolved_by=row["resolved_by"]) for row in rows]
 
+    def mended_meanwhile(self, run: RunRecord, claim: Claim, failure: LastFailure) -> str | None:
+        rows = self.graph.read(
+            "mended_meanwhile", task=claim.key, signature=failure.signature, run=run.id
+        )
+        return str(rows[0]["task"]) if rows else None
+
     def apply(
         self,
         lease: Lease,
@@ -88,6 +94,10 @@ class Repairs:
         run = self.graph.run(claim.run.id)
         repair = Procedure.model_validate(version.definition).repair
         tasks = self._tasks(run, repair, claim.spec, variables, keep_ids=False)
+        # When several tasks meet one fault, their repairs take turns.
+        turn = f"repair:{key_of(run.uid, version.key)}"
+        for task in tasks:
+            task.uses = [*task.uses, turn]
         return self._insert(
             "repair",
             run,
@@ -98,6 +108,7 @@ class Repairs:
             lease=lease.id,
             request=lease.id,
             procedure={"key": version.key},
+            turn={"key": key_of(turn), "name": turn},
             failure=failure.id,
         )
 
@@ -136,7 +147,7 @@ class Repairs:
             repair,
             target,
             params=run.params,
-            variables={**variables, "AGENTTRACE_FAILED_TASK": target.id},
+            variables=variables,
             taken=_Taken(self.graph, run),
             keep_ids=keep_ids,
         )

@@ -11,7 +11,7 @@ from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.records import Evidence, Review
-from agenttrace.graph.states import Category, TaskState
+from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved
 
 CHUNK_TASKS = 500
@@ -44,8 +44,8 @@ class Files(Model):
     position: int
     state: TaskState
     spec: Json[Task]
+    cwd: str | None
     began_with: str | None
-    category: Category | None
     expired: bool
     verified: list[Manifests] = Field(max_length=1)
 
@@ -53,7 +53,9 @@ class Files(Model):
 class Writer(Model):
     id: str
     spec: Json[Task]
+    cwd: str | None
     outputs: str
+    is_repair: bool
 
 
 class Product(Model):
@@ -98,6 +100,11 @@ class Staleness:
     def reverified(self, task_key: str) -> list[Reverified]:
         return list(map(Reverified.model_validate, self.graph.read("reverified", task=task_key)))
 
+    def rebound(self, task_key: str) -> str:
+        """Which prerequisite has ended otherwise than the latest attempt knew. Empty if none."""
+        rows = self.graph.read("rebound", task=task_key)
+        return "".join(f"its prerequisite {row['task']} is now {row['state']}" for row in rows)
+
     def invalidate(self, run_id: str, task_id: str, reason: str, request: str, actor: str) -> Moved:
         run = self.graph.open_run(run_id)
         task = self.graph.standing(run, task_id)
@@ -105,7 +112,7 @@ class Staleness:
             raise Conflict(
                 f"Task {task_id} is part of a repair. Invalidate the task that it mended."
             )
-        if not task.attempts:
+        if not (task.attempts or (task.spec.optional and task.state is TaskState.FAILED)):
             raise Conflict(f"Task {task_id} has not started, so it has nothing to invalidate.")
         roots = {task_id: "invalidated by an operator" + (f": {reason}" if reason else "")}
         self.mark(

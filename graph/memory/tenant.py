@@ -37,6 +37,10 @@ class RunRecord(Model):
     marking: int
     excused: int
     procedures: list[str]
+    defaults: str
+    trusted: bool
+    """Whoever submitted it may run commands."""
+    extensions: int
     created: int
     updated: int
 

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -10,8 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, JsonValue, WithJsonSchema
 
 MAX_ID_LENGTH = 200
 MAX_SECONDS = 3650 * 86400
+MAX_RATE = 10_000  # the time of each start in the period is stored
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
+_PERIOD_WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+)"
 _DURATION_PART = re.compile(rf"{_AMOUNT}\s*(ms|s|m|h|d)\s*")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
@@ -96,6 +99,22 @@ def parse_duration(value: Any) -> float:
     return seconds
 
 
+def parse_rate(text: str) -> tuple[int, float]:
+    """How many starts in how many seconds, from `50/m`, `5/s` or `100/15m`."""
+    count, _, period = (part.strip() for part in text.partition("/"))
+    period = _PERIOD_WORDS.get(period, period)
+    with suppress(ValueError):
+        seconds = parse_duration(f"1{period}" if period.isalpha() else period)
+        if 1 <= int(count) <= MAX_RATE and seconds >= UNIT_SECONDS["ms"]:
+            return int(count), seconds
+    raise ValueError(f"{text!r} is no rate; write 5/s, 50/m or 100/15m, with 1 to {MAX_RATE:,}")
+
+
+def _rate(text: str) -> str:
+    parse_rate(text)
+    return text
+
+
 def _storable(text: str) -> str:
     if found := _UNSTORABLE.search(text):
         raise ValueError(f"holds the character {found[0]!r}, which no command or file name can")
@@ -167,6 +186,7 @@ Text = Annotated[
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 Id = Annotated[Text, AfterValidator(check_id)]
 Pattern = Annotated[FilledText, AfterValidator(_pattern)]
+Rate = Annotated[Text, AfterValidator(_rate)]
 Pool = Annotated[Text, AfterValidator(check_pool)]
 VariableName = Annotated[Text, AfterValidator(_variable_name)]
 Names = Annotated[

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import (
@@ -16,6 +24,7 @@ from agenttrace.graph.plan.fields import (
     Paths,
     Pattern,
     Pool,
+    Rate,
     Text,
     VariableName,
     as_list,
@@ -25,7 +34,9 @@ from agenttrace.graph.states import Effect
 
 DEFAULT_POOL = "default"
 DEFAULT_CHECK_TIMEOUT = 600.0
+MAX_CAPACITY = 1_000_000
 MAX_REPAIR_TASKS = 100
+MAX_EXTENSION_TASKS = 5000  # it is one write, during which the database serves nobody else
 MAX_PROCEDURES = 1000
 MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
 
@@ -149,10 +160,14 @@ class TaskOptions(PlanModel):
     """The delay before the first retry. It doubles, up to five minutes."""
     timeout: Annotated[Duration, Field(gt=0)] | None = None
     """The limit for one attempt."""
+    deadline: Annotated[Duration, Field(gt=0)] | None = None
+    """The limit for all attempts, from the start of the first."""
     fresh_for: Annotated[Duration, Field(gt=0)] | None = None
     """How long a verification holds."""
     lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
     """How long a silent worker keeps the task."""
+    optional: bool = False
+    """If it fails, its dependents and the run go on."""
     priority: int = Field(default=0, ge=-(10**9), le=10**9)
     """Higher goes first."""
     pool: Pool = DEFAULT_POOL
@@ -163,6 +178,8 @@ class TaskOptions(PlanModel):
     env: dict[VariableName, Annotated[Text, BeforeValidator(_blank_means_empty)]] = Field(
         default_factory=dict
     )
+    secrets: Names = Field(default_factory=list)
+    """Variables of the worker that it needs. Their values are masked in all that is stored."""
     cwd: FilledText | None = None
     """A folder inside the workspace."""
 
@@ -171,10 +188,12 @@ class Task(TaskOptions, Step):
     id: Id
     needs: Names = Field(default_factory=list)
     """The tasks that must be verified first."""
+    agent: FilledText | None = None
+    """Instructions for an outside agent, which claims the task itself."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        self._needs_one_of("run", "tool")
+        self._needs_one_of("run", "tool", "agent")
         self._only_beside(args="tool")
         return self
 
@@ -210,8 +229,16 @@ class Procedure(PlanModel):
 
 
 class Resource(PlanModel):
-    capacity: int = Field(ge=1, le=1_000_000)
+    capacity: int = Field(default=MAX_CAPACITY, ge=1, le=MAX_CAPACITY)
     """How many tasks may hold it at once."""
+    rate: Rate | None = None
+    """How many of its tasks may start in any period of that length, such as `50/m`."""
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("needs a capacity or a rate")
+        return self
 
 
 def _number_means_capacity(value: Any) -> Any:
@@ -259,6 +286,32 @@ class Library(PlanModel):
 
     defaults: TaskOptions = Field(default_factory=TaskOptions)
     procedures: list[Procedure] = Field(min_length=1, max_length=MAX_PROCEDURES)
+
+
+class Link(PlanModel):
+    """Further prerequisites for a task that the run has already."""
+
+    id: Id
+    needs: Names = Field(min_length=1)
+
+
+def _kind_of_entry(entry: Any) -> str:
+    is_link = isinstance(entry, Link) or (
+        isinstance(entry, dict) and entry.keys() == {"id", "needs"}
+    )
+    return "[link]" if is_link else "[task]"
+
+
+class Extension(PlanModel):
+    name: Text = ""
+    goal: Text = ""
+    defaults: TaskOptions = Field(default_factory=TaskOptions)
+    tasks: list[
+        Annotated[
+            Annotated[Task, Tag("[task]")] | Annotated[Link, Tag("[link]")],
+            Discriminator(_kind_of_entry),
+        ]
+    ] = Field(min_length=1, max_length=MAX_EXTENSION_TASKS)
 
 
 def param_variable(name: str) -> str:

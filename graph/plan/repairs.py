@@ -15,6 +15,8 @@ from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.states import Effect
 from agenttrace.graph.terms import terms_of
 
+FAILED_TASK_VARIABLE = "AGENTTRACE_FAILED_TASK"
+
 
 def settle_repair(tasks: Sequence[Task], owner: Plan | Library, catalog: Catalog) -> list[Task]:
     """With the defaults and effects settled, so that an approval covers all that will run."""
@@ -64,9 +66,10 @@ def repair_tasks(
         changes = {
             "id": names[task.id],
             "needs": list(dict.fromkeys(needs)),
-            "env": {**task.env, **variables},
+            "env": {**task.env, **variables, FAILED_TASK_VARIABLE: target.id},
             "pool": task.pool if "pool" in task.model_fields_set else target.pool,
             "fresh_for": None,
+            "optional": False,
         }
         tasks.append(task.model_copy(update=changes))
         try:

@@ -1,17 +1,18 @@
 """What is stored of a plan: each task with its defaults, effect and parameters settled."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from wcmatch import glob
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.fields import check_id
-from agenttrace.graph.plan.models import Library, Plan, Task
+from agenttrace.graph.plan.models import Extension, Library, Plan, Task, TaskOptions
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
 from agenttrace.graph.states import Effect
 
+AGENT_RETRIES = 2
+AGENT_LEASE_SECONDS = 1800.0
 DEFAULT_LEASE_SECONDS = 10.0
 EXTERNAL_LEASE_SECONDS = 60.0  # interrupting an effect is costly, so it rides out longer outages
 
@@ -54,33 +55,47 @@ def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def effect_of(task: Task, plan: Plan | Library, catalog: Catalog) -> Effect | None:
+def effect_of(task: Task, plan: Plan | Library | Extension, catalog: Catalog) -> Effect | None:
     """None if nobody says, which counts as `external`."""
     tools_own = catalog[task.tool].effect if task.tool else None
-    return task.effect or tools_own or plan.defaults.effect
+    return (
+        task.effect
+        or tools_own
+        or plan.defaults.effect
+        or (Effect.IDEMPOTENT if task.agent else None)
+    )
+
+
+def merged[T: TaskOptions](defaults: TaskOptions, own: T) -> T:
+    changes = {
+        name: getattr(defaults, name) for name in defaults.model_fields_set - own.model_fields_set
+    }
+    if defaults.env:
+        changes["env"] = {**defaults.env, **own.env}
+    for name in ("protect", "secrets"):
+        if inherited := getattr(defaults, name):
+            changes[name] = list(dict.fromkeys([*inherited, *getattr(own, name)]))
+    return own.model_copy(update=changes)
 
 
 def settle_task(
-    task: Task, plan: Plan | Library, params: Mapping[str, str], catalog: Catalog
+    task: Task, plan: Plan | Library | Extension, params: Mapping[str, str], catalog: Catalog
 ) -> Task:
-    defaults = plan.defaults
-    changes: dict[str, Any] = {
-        name: getattr(defaults, name) for name in defaults.model_fields_set - task.model_fields_set
-    }
-    changes["effect"] = effect_of(task, plan, catalog) or Effect.EXTERNAL
-    if defaults.env:
-        changes["env"] = {**defaults.env, **task.env}
-    if defaults.protect:
-        changes["protect"] = [*defaults.protect, *task.protect]
-    settled = task.model_copy(update=changes)
+    settled = merged(plan.defaults, task)
+    settled.effect = effect_of(task, plan, catalog) or Effect.EXTERNAL
+    if task.agent and "retries" not in settled.model_fields_set:
+        settled.retries = AGENT_RETRIES
     if params:
         fill_paths(settled, params)
     return settled
 
 
 def lease_seconds(task: Task) -> float:
+    """For workers. An agent's own lease is chosen when it claims."""
     external = task.effect is Effect.EXTERNAL
-    return task.lease or (EXTERNAL_LEASE_SECONDS if external else DEFAULT_LEASE_SECONDS)
+    return (None if task.agent else task.lease) or (
+        EXTERNAL_LEASE_SECONDS if external else DEFAULT_LEASE_SECONDS
+    )
 
 
 def is_checked(task: Task) -> bool:

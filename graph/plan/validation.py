@@ -6,9 +6,9 @@ The rules that span tasks work on the data as written, so that one bad field hid
 import difflib
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -19,6 +19,7 @@ from agenttrace.graph.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, 
 from agenttrace.graph.plan.fields import as_list, as_names, as_text, is_null, typed
 from agenttrace.graph.plan.models import (
     Check,
+    Extension,
     Library,
     Plan,
     Probe,
@@ -51,6 +52,14 @@ SYNONYMS = {
 }
 
 
+class Surroundings(NamedTuple):
+    """What a run has already."""
+
+    needs: Mapping[str, list[str]]
+    params: Collection[str]
+    resources: Collection[str]
+
+
 def validate_plan(document: Document, catalog: Catalog) -> Plan:
     return _validate(document, catalog, Plan)
 
@@ -68,9 +77,17 @@ def validate_library(document: Document, catalog: Catalog) -> Library:
     return _validate(document.showing({"procedures": as_list(data)}, skipped), catalog, Library)
 
 
-def _validate[M: Model](document: Document, catalog: Catalog, model: type[M]) -> M:
+def validate_extension(document: Document, catalog: Catalog, run: Surroundings) -> Extension:
+    if isinstance(document.data, list):
+        document = document.showing({"tasks": document.data}, skipped=1)
+    return _validate(document, catalog, Extension, run)
+
+
+def _validate[M: Model](
+    document: Document, catalog: Catalog, model: type[M], run: Surroundings | None = None
+) -> M:
     _check_limits(document)
-    inspection = _Inspection(document, catalog, model)
+    inspection = _Inspection(document, catalog, model, run or Surroundings({}, (), ()))
     valid = inspection.run()
     if not isinstance(valid, model) or inspection.faults:
         raise PlanError(dict.fromkeys(inspection.faults), document.name)
@@ -142,7 +159,10 @@ def _names(value: Any) -> list[str]:
 
 
 class _Inspection:
-    def __init__(self, document: Document, catalog: Catalog, model: type[Model]) -> None:
+    def __init__(
+        self, document: Document, catalog: Catalog, model: type[Model], existing: Surroundings
+    ) -> None:
+        self.existing = existing
         self.model = model
         self.document = document
         self.catalog = catalog
@@ -173,7 +193,7 @@ class _Inspection:
 
     def _check_dependencies(self, tasks: _Found) -> None:
         first: dict[str, Location] = {}
-        graph: dict[str, list[str]] = {}
+        graph = {name: list(needs) for name, needs in self.existing.needs.items()}
         for location, task in tasks:
             if not isinstance(name := as_text(task.get("id")), str):
                 continue
@@ -184,11 +204,12 @@ class _Inspection:
             graph.setdefault(name, []).extend(_names(task.get("needs")))
         for location, task in tasks:
             for index, name in enumerate(_names(task.get("needs"))):
-                if name not in first:
-                    self._unknown((*location, "needs", index), "dependency", name, first)
-        for cycle in _cycles(graph):
+                if name not in graph:
+                    self._unknown((*location, "needs", index), "dependency", name, graph)
+        for cycle in find_cycles(graph):
             shown = cycle if len(cycle) <= 50 else [*cycle[:25], "...", *cycle[-25:]]
-            self._add((*first[cycle[0]], "needs"), f"dependency cycle: {' -> '.join(shown)}")
+            place = next((first[name] for name in cycle if name in first), ())
+            self._add((*place, "needs"), f"dependency cycle: {' -> '.join(shown)}")
 
     def _check_references(self, location: Location, step: dict[str, Any]) -> None:
         for name in _names(step.get("uses")):
@@ -198,14 +219,20 @@ class _Inspection:
             for path in as_list(step[field]):
                 for name in PARAM_REFERENCE.findall(path) if isinstance(path, str) else ():
                     # A library's paths are filled by the run that it repairs.
-                    if self.model is Plan and name not in (declared := self._declared("params")):
+                    if self.model is not Library and name not in (
+                        declared := self._declared("params")
+                    ):
                         self._unknown((*location, field), "parameter", name, declared)
         if isinstance(cwd := step.get("cwd"), str) and cwd and leaves_workspace(cwd):
             self._add((*location, "cwd"), f"{str(cwd)!r} is not a folder inside the workspace")
 
     def _declared(self, section: str) -> Collection[str]:
         declared = self.data.get(section)
-        return [str(name) for name in declared] if isinstance(declared, dict) else ()
+        return (
+            [str(name) for name in declared]
+            if isinstance(declared, dict)
+            else getattr(self.existing, section)
+        )
 
     def _check_tool(self, location: Location, step: dict[str, Any]) -> None:
         from agenttrace.graph.plan import schemas  # slow to import, and most plans need none
@@ -241,6 +268,8 @@ class _Inspection:
                 return f"unknown field {name!r}{self._nearest(name, known)}"
             case "missing":
                 return "is required"
+            case "too_long":
+                return f"has more than {error['ctx']['max_length']:,} entries"
             case "too_short":
                 return "is empty"
             case "model_type" | "dict_type":
@@ -279,7 +308,9 @@ class _Inspection:
             named = name and isinstance(name, str)
             owner = f"{kind} {str(name)[:200]!r}" if named else f"{kind} {location[1] + 1}"
             inner = location[2:]
-        field = ".".join(step for step in inner if isinstance(step, str) and step != "[key]")
+        field = ".".join(
+            step for step in inner if isinstance(step, str) and not step.startswith("[")
+        )
         where = ", ".join(filter(None, (owner, field)))
         self.faults.append(Fault(message, where, self.document.line_of(location)))
 
@@ -301,7 +332,7 @@ def _fields_at(location: Location) -> Collection[str]:
     return [field.alias or name for name, field in fields.items()]
 
 
-def _cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:
+def find_cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:
     """Each cycle as a path in which every task needs the next."""
     for _ in range(MAX_CYCLES_SHOWN):
         try:

@@ -4,7 +4,7 @@ WITH r
 MATCH (r)-[:HAS_TASK]->(t) WHERE t.position >= $start AND t.position < $stop
 WITH t
 RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queue, .lane,
-    .checked, .verification, .failures, .checkpoint, .excused, .review} AS task,
+    .checked, .verification, .failures, .checkpoint, .excused, .review, .optional, .open_effects} AS task,
   [(t)-[:DEPENDS_ON]->(p) | p.id] AS needs,
   [(t)-[:HAS_ATTEMPT]->(a) | a {.number, .fence, .outcome, .permit, .result, .log}] AS attempts,
   [(t)-[:HAS_ATTEMPT]->(failed)-[:CAUSED]->(f) | f {.category, attempt: failed.number}] AS failures,

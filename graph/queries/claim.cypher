@@ -13,11 +13,12 @@ MERGE (g:Agent {key: $actor_key}) ON CREATE SET g.name = $actor
 WITH r, now, g, winners
 UNWIND winners AS winner
 WITH r, now, g, winner.task AS t, winner.resources AS resources
-SET t.attempts = t.attempts + 1, t.fence = t.fence + 1, t.reason = null
+SET t.attempts = t.attempts + 1, t.fence = t.fence + 1, t.reason = null,
+  t.began = coalesce(t.began, now)
 WITH r, now, g, t, resources
 CREATE (t)-[:HAS_ATTEMPT]->(:Attempt {
     id: r.id + '/' + t.id + '#' + toString(t.attempts), number: t.attempts, fence: t.fence,
-    lease: $lease, agent: $actor, started: now,
+    lease: $lease, agent: $actor, started: now, cwd: $cwd,
     permit: CASE WHEN t.permit = t.attempts - 1 THEN t.permit_from END
   })-[:BY]->(g),
   (d:Decision {
@@ -25,20 +26,31 @@ CREATE (t)-[:HAS_ATTEMPT]->(:Attempt {
     attempt: t.attempts, actor: $actor, at: now
   })-[:ABOUT]->(t)
 FOREACH (resource IN resources | CREATE (resource)-[:HELD_BY]->(t))
-WITH r, now, collect({task: t, decision: d}) AS starts
+WITH r, now, collect({task: t, decision: d, resources: resources}) AS starts
+// A rate counts the starts in the period that ends now.
+CALL {
+  WITH now, starts
+  UNWIND starts AS begun
+  UNWIND begun.resources AS limited
+  WITH now, limited WHERE limited.rate > 0
+  WITH now, limited, collect(now) AS fresh
+  SET limited.starts = [at IN limited.starts WHERE at > now - limited.period_ms] + fresh
+  RETURN count(limited) AS counted
+}
 // The Decision is bound to the very Verifications that let the task start.
 CALL {
   WITH starts
   UNWIND starts AS begun
   WITH begun.task AS t, begun.decision AS d
   MATCH (t)-[:DEPENDS_ON]->(p)
-  WITH d, p
+  WITH d, p WHERE p.state = 'verified'
   MATCH (p)-[:HAS_ATTEMPT]->()<-[:CHECKED]-(v) WHERE v.id = p.verification
   CREATE (d)-[:BASED_ON]->(v)
   RETURN count(v) AS bound
 }
 WITH r, now,
-  [begun IN starts | {task: begun.task, to: 'running', kind: 'started', lease: $lease}] AS moves
+  [begun IN starts | {task: begun.task, to: 'running', kind: 'started', lease: $lease,
+    held_ms: $held_ms}] AS moves
 //> record
 UNWIND moves AS move
 WITH r, now, move.task AS t

@@ -1,14 +1,14 @@
 // Creates a run that is still loading, and so unseen, unless its id is taken or an unfinished run
-// gives one of its resources another capacity.
+// gives one of its resources another capacity or rate.
 MATCH (same:Run {key: $run})
 WITH count(same) AS taken
 CALL {
   UNWIND $resources AS wanted
-  MATCH (resource:Resource {key: wanted.key}) WHERE resource.capacity <> wanted.capacity
+  MATCH (resource:Resource {key: wanted.key}) WHERE resource.terms <> wanted.terms
   WITH resource
   MATCH (resource)<-[:DECLARES]-(other)
   WHERE other.state IN ['loading', 'running', 'paused', 'blocked']
-  RETURN collect({name: resource.name, capacity: resource.capacity, run: other.id}) AS clashes
+  RETURN collect({name: resource.name, terms: resource.terms, run: other.id}) AS clashes
 }
 CALL {
   WITH taken, clashes
@@ -17,12 +17,15 @@ CALL {
     key: $run, uid: $uid, id: $id, name: $name, goal: $goal, workspace: $workspace,
     params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, seq: 1,
     counts: [state IN $states | 0], pause: false, cancel: false, marking: 0, excused: 0,
-    procedures: $procedures, created: now, updated: now
+    procedures: $procedures, defaults: $defaults, trusted: $trusted, extensions: 0,
+    created: now, updated: now
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
   WITH r
   UNWIND $resources AS declared
   MERGE (kept:Resource {key: declared.key})
-  SET kept.name = declared.name, kept.capacity = declared.capacity
+  SET kept.name = declared.name, kept.capacity = declared.capacity, kept.terms = declared.terms,
+    kept.rate = declared.rate, kept.period_ms = declared.period_ms,
+    kept.starts = coalesce(kept.starts, [])
   CREATE (r)-[:DECLARES]->(kept)
   RETURN count(kept) AS declarations
 }

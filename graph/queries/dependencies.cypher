@@ -4,7 +4,9 @@ MATCH (r:Run {key: $run})
 WITH r
 MATCH (r)-[:HAS_TASK]->(t)
 WITH r, t ORDER BY t.position
-WITH r, string.join(collect(t.id + ' ' + t.state), ' ') AS tasks
+WITH r, string.join(collect(
+  t.id + ' ' + CASE WHEN t.state = 'failed' AND t.optional THEN 'excused' ELSE t.state END
+), ' ') AS tasks
 CALL {
   WITH r
   MATCH (r)-[:HAS_TASK]->(dependent)-[:DEPENDS_ON]->(p)

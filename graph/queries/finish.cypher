@@ -7,16 +7,18 @@ WITH r, now, t, item
 WITH r, now, t, item, a
 MATCH (a)-[:BY]->(g)
 WITH r, now, t, item, a, g,
-  CASE WHEN item.outcome = 'succeeded' AND NOT t.checked AND r.marking = 0
+  item.outcome = 'succeeded' AND size(coalesce(t.open_effects, [])) = 0 AS ended_well
+WITH r, now, t, item, a, g, ended_well,
+  CASE WHEN ended_well AND NOT t.checked AND r.marking = 0
     AND coalesce(t.review, t.mended, t.ends_repair) IS NULL THEN {passed: true} END AS seen
 SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,
-  a.exit_code = item.exit_code
+  a.exit_code = item.exit_code, a.later_ms = item.later_ms
 //> failure
 //> verification
 WITH r, now, collect({
   task: t, kind: 'finished', outcome: item.outcome, note: item.failure.message,
   to: CASE
-    WHEN item.outcome <> 'succeeded' THEN 'recovering'
+    WHEN NOT ended_well THEN 'recovering'
     WHEN seen IS NULL THEN 'verifying'
     ELSE 'verified'
   END

@@ -1,4 +1,7 @@
-// How many more tasks could hold each of the named resources.
+// How many more tasks could take each of the named resources.
 UNWIND $keys AS key
 MATCH (resource:Resource {key: key})
-RETURN resource.name AS name, resource.capacity - outdegree(resource, 'HELD_BY') AS free
+WITH resource, timestamp() AS now
+RETURN resource.name AS name,
+  //> room
+  AS free

@@ -2,7 +2,8 @@
 WITH r, now, collect({task: t, resources: [(t)-[:USES]->(resource) | resource]}) AS candidates
 // Each winner counts against the capacity that is left for the candidates after it.
 WITH r, now, reduce(won = [], c IN [c IN candidates WHERE size(c.resources) > 0] |
-  CASE WHEN all(resource IN c.resources WHERE outdegree(resource, 'HELD_BY')
-    + size([w IN won WHERE resource IN w.resources]) < resource.capacity)
+  CASE WHEN all(resource IN c.resources WHERE size([w IN won WHERE resource IN w.resources]) < (
+    //> room
+  ))
   THEN won + [c] ELSE won END) + [c IN candidates WHERE size(c.resources) = 0] AS winners
 WHERE size(winners) > 0

@@ -3,6 +3,8 @@
 RETURN r {.id, .uid, .workspace, .params} AS run,
   t {.key, .id, .spec, .fence, .generation, .lease_ms, .checked, .own_retries, .failures,
     .interruptions, .lapses, .input_changes, .baseline, .checkpoint, .review, .bound_for, .redone,
-    .asks, .permit, .reason, .depth, .mended, .ends_repair, expired: t.expires <= now} AS task,
-  a {.number, .outcome, .result, .inputs, .category, .error, .reconciled,
+    .asks, .permit, .reason, .depth, .meddled, .mended, .ends_repair, .open_effects,
+    expired: t.expires <= now, spent_ms: now - t.began,
+    prerequisites: outdegree(t, 'DEPENDS_ON')} AS task,
+  a {.number, .outcome, .result, .inputs, .category, .error, .reconciled, .later_ms, .cwd,
     ended_ms_ago: now - a.ended} AS attempt

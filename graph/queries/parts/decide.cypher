@@ -4,7 +4,8 @@ CREATE (d:Decision {
   id: r.id + '/' + t.id + '!' + toString(t.seq), kind: item.kind, choice: item.to,
   reason: item.reason, observed: item.observed, options: item.options, actor: $actor, at: now
 })-[:ABOUT]->(t)
-SET t.reason = item.reason, t.asks = item.asks, t.decided_by = $request,
+SET t.reason = item.reason, t.decided_by = $request,
+  t.asks = coalesce(item.asks, CASE WHEN t.revoked AND item.kind <> 'approve' THEN 'start' END),
   t.permit = CASE WHEN item.permit IS NULL THEN t.permit ELSE t.attempts END,
   t.permit_from = coalesce(item.permit, t.permit_from)
 SET t += item.changes
@@ -32,12 +33,23 @@ CALL {
   CREATE (d)-[:BASED_ON]->(further)
   RETURN count(d) AS also_bound
 }
+CALL {
+  WITH rulings
+  UNWIND rulings AS ruling
+  UNWIND ruling.item.closes AS closed
+  WITH ruling.task AS t, ruling.decision AS d, closed
+  MATCH (effect:Effect {key: closed.key})
+  CREATE (d)-[:BASED_ON]->(effect)
+  SET effect.state = closed.state, t.open_effects = [name IN t.open_effects WHERE name <> effect.id]
+  RETURN count(effect) AS closed_effects
+}
 WITH r, now, [ruling IN rulings | {
   task: ruling.task, to: ruling.item.to, kind: ruling.item.kind, delay: ruling.item.delay_ms,
   note: ruling.item.reason, detail: ruling.item.detail
 }] AS moves
 //> blame
 //> withdraw
+//> unblock
 //> record
 //> release
-RETURN [move IN moves WHERE move.kind <> 'withdrawn' | move.task.key] AS tasks
+RETURN [move IN moves | move.task.key] AS tasks

@@ -1,5 +1,6 @@
 // The digests of the files that each task t stands on: as verified, and as its attempt began.
 //> attempt
-RETURN t.id AS id, t.position AS position, t.state AS state, t.spec AS spec, a.inputs AS began_with,
-  a.category AS category, coalesce(t.expires <= timestamp(), false) AS expired,
+RETURN t.id AS id, t.position AS position, t.state AS state, t.spec AS spec,
+  CASE WHEN a.category = 'unstable' THEN t.failed_on ELSE a.inputs END AS began_with,
+  a.cwd AS cwd, coalesce(t.expires <= timestamp(), false) AS expired,
   [(a)<-[:CHECKED]-(v) WHERE v.id = t.verification | v {.inputs, .outputs}] AS verified

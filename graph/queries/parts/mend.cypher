@@ -10,7 +10,7 @@ WITH r, now, moves, item, t, p
 MATCH (t)-[:HAS_ATTEMPT]->()-[:CAUSED]->(cause) WHERE cause.id = $failure
 CREATE (p)-[:APPLIED_AS]->(repair:Repair {
   attempt: t.attempts, signature: cause.signature, withdrawal: $withdrawal, open: true,
-  blamed: false, at: now
+  blamed: false, by_hand: item.seen IS NOT NULL, at: now
 })-[:MENDS]->(t), (repair)-[:AFTER]->(cause)
 SET t.unmet = t.unmet + size(moves), t.mended = true,
   t.tried = coalesce(t.tried, []) + [p.key + ' ' + cause.signature]
@@ -21,6 +21,6 @@ FOREACH (once IN CASE WHEN p.draft THEN [1] ELSE [] END |
 WITH r, now, item, t, repair, moves
 UNWIND moves AS added
 WITH r, now, item, t, repair, added.task AS step
-CREATE (repair)-[:INSERTED]->(step), (t)-[:DEPENDS_ON]->(step)
+CREATE (repair)-[:INSERTED]->(step), (t)-[:DEPENDS_ON {inserted: true}]->(step)
 WITH r, now, item, t, count(step) AS steps
 //> decide

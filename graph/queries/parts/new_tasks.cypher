@@ -10,6 +10,7 @@ CREATE (r)-[:HAS_TASK]->(t:Task {
   effect: new.effect, priority: new.priority, lease_ms: new.lease_ms, checked: new.checked,
   own_retries: new.own_retries, uses: new.uses, asks: new.asks, unmet: new.unmet,
   fresh_ms: new.fresh_ms, depth: new.depth, ends_repair: new.ends_repair,
+  optional: new.optional, approval: CASE WHEN new.asks IS NOT NULL THEN true END,
   generation: 1, attempts: 0, fence: 0
 })
 WITH r, now, collect({task: t, to: 'ready', kind: 'added', detail: new.detail}) AS moves
@@ -19,7 +20,11 @@ CALL {
   WITH dependent, pair
   MATCH (prerequisite:Task {key: pair[1]})
   CREATE (dependent)-[:DEPENDS_ON]->(prerequisite)
-  RETURN count(pair) AS linked
+  WITH dependent, prerequisite
+  WHERE prerequisite.state = 'verified' OR (prerequisite.state = 'failed' AND prerequisite.optional)
+  WITH dependent, count(prerequisite) AS met
+  SET dependent.unmet = dependent.unmet - met
+  RETURN count(dependent) AS linked
 }
 CALL {
   UNWIND $uses AS pair

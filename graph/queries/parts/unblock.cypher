@@ -1,8 +1,11 @@
-// Lowers the counters of the dependents of newly verified tasks, and adds a move for each that
-// is left with none. Takes and leaves r, now and moves.
+// Lowers the counters of the dependents of tasks that are now verified, or optional and failed,
+// and adds a move for each that is left with none.
+// Takes and leaves r, now and moves.
 CALL {
-  WITH moves
-  UNWIND [move IN moves WHERE move.to = 'verified' | move.task] AS done
+  WITH r, moves
+  UNWIND [move IN moves WHERE move.to = 'verified'
+    OR (move.to = 'failed' AND move.task.optional AND move.task.review IS NULL AND NOT r.cancel)
+    | move.task] AS done
   MATCH (done)<-[:DEPENDS_ON]-(dependent)
   WITH dependent, count(done) AS met
   SET dependent.unmet = dependent.unmet - met

@@ -1,7 +1,7 @@
 // Stores the verifier's verdicts. Leaves r, now and moves.
 //> verifying
 SET a.outcome = CASE WHEN seen.passed THEN a.outcome ELSE 'rejected' END, t.review = null,
-  t.reason = null
+  t.reason = null, t.asks = null, t.stands_if_undone = null
 //> failure
 //> verification
 FOREACH (file IN item.artifacts |

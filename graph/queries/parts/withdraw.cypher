@@ -1,5 +1,6 @@
 // A repair whose own task fails is withdrawn: its later tasks are cancelled, none of them is a
-// prerequisite any more, and what it was to mend goes back to recovery. Takes and leaves moves.
+// prerequisite any more, and what it was to mend goes back to where it was.
+// Takes and leaves moves.
 CALL {
   WITH r, moves
   UNWIND [move IN moves WHERE move.to = 'failed' AND move.task.depth > 0 AND NOT r.cancel
@@ -10,10 +11,12 @@ CALL {
   WITH broken, repair, target, collect(step) AS steps, collect(link) AS links
   FOREACH (gone IN links | DELETE gone)
   SET broken.excused = true, repair.open = false, repair.blamed = true,
+    target.reason = 'its repair failed at ' + broken.id + ': ' + broken.reason,
     target.unmet = target.unmet - size([undone IN steps WHERE undone.state <> 'verified'])
   WITH repair, [later IN steps WHERE later.state = 'waiting'
       | {task: later, to: 'cancelled', kind: 'withdrawn'}] + [{
-    task: target, to: 'recovering', kind: 'withdrawn', detail: repair.withdrawal,
+    task: target, kind: 'withdrawn', detail: repair.withdrawal,
+    to: CASE WHEN repair.by_hand THEN 'failed' ELSE 'recovering' END,
     note: 'its repair failed at ' + broken.id
   }] AS following
   MATCH (repair)<-[:APPLIED_AS]-(p)

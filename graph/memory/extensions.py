@@ -1,0 +1,170 @@
+"""Adds tasks and dependencies to a live run, all or nothing."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+
+from agenttrace.graph.dependencies import Dependencies
+from agenttrace.graph.errors import ClaimLost, Conflict, Fault, PlanError
+from agenttrace.graph.memory.chunks import Chunk
+from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
+from agenttrace.graph.plan.document import Document
+from agenttrace.graph.plan.models import Extension, Link, Task, TaskOptions
+from agenttrace.graph.plan.spec import merged, settle_task
+from agenttrace.graph.plan.tools import Catalog
+from agenttrace.graph.plan.trust import Trust
+from agenttrace.graph.plan.validation import (
+    MAX_TASKS,
+    Surroundings,
+    find_cycles,
+    validate_extension,
+)
+from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.states import TaskState
+from agenttrace.graph.views import Extended
+
+MARKING_POLL_SECONDS = 0.05
+_UNSTARTED = (TaskState.WAITING, TaskState.READY, TaskState.HELD)
+
+
+class Extensions:
+    def __init__(self, graph: TenantGraph) -> None:
+        self.graph = graph
+
+    def extend(
+        self,
+        run_id: str,
+        document: Document,
+        catalog: Catalog,
+        trust: Trust,
+        actor: str,
+        holder: tuple[Lease, Claim] | None = None,
+    ) -> Extended:
+        """What the run has is passed over. A `holder`'s dependents wait for the tasks too."""
+        while True:
+            run = self.graph.open_run(run_id)
+            graph = self.graph.dependencies(run)
+            resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
+            extension = validate_extension(
+                document, catalog, Surroundings(graph.needs, run.params, resources)
+            )
+            extension.defaults = merged(
+                TaskOptions.model_validate_json(run.defaults), extension.defaults
+            )
+            written = [entry for entry in extension.tasks if isinstance(entry, Task)]
+            tasks = [
+                trust.admit(settle_task(t, extension, run.params, catalog), catalog)
+                for t in written
+            ]
+            self._require_same(run, [task for task in tasks if task.id in graph.needs])
+            links = self._links(run, graph, extension, holder)
+            new = [
+                (t, "retries" in w.model_fields_set)
+                for t, w in zip(tasks, written, strict=True)
+                if t.id not in graph.needs
+            ]
+            done = Extended(added=[task.id for task, _ in new], linked=links)
+            if not (new or links) or self._write(run, new, links, actor, holder):
+                return done
+            if holder and not self.graph.record(
+                "renew",
+                run=run.key,
+                actor=actor,
+                lease=holder[0].id,
+                items=[{"task": holder[1].key}],
+            ):
+                raise ClaimLost("The task is no longer held, so it cannot extend the run.")
+            if (latest := self.graph.run(run_id)).marking:
+                time.sleep(MARKING_POLL_SECONDS)
+            elif (latest.loaded, latest.extensions, latest.seq) == (
+                run.loaded,
+                run.extensions,
+                run.seq,
+            ):
+                raise Conflict(
+                    f"One of {', '.join(links)} has started, so it cannot get prerequisites."
+                )
+
+    def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
+        stored = {t.id: t.spec for t in self.graph.standings([run.task_key(t.id) for t in tasks])}
+        for task in tasks:
+            if stored[task.id].model_dump(exclude={"approval"}) != task.model_dump(
+                exclude={"approval"}
+            ):
+                raise Conflict(
+                    f"Run {run.id} has another task {task.id}. To give it prerequisites, "
+                    "write only its `id` and `needs`."
+                )
+
+    def _links(
+        self,
+        run: RunRecord,
+        graph: Dependencies,
+        extension: Extension,
+        holder: tuple[Lease, Claim] | None,
+    ) -> dict[str, list[str]]:
+        """The prerequisites to give to tasks that the run has already."""
+        wanted = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Link)}
+        if unknown := [task for task in wanted if task not in graph.needs]:
+            raise PlanError(
+                Fault("needs exactly one of run, tool, agent", f"task {t!r}") for t in unknown
+            )
+        tasks = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Task)}
+        if holder:
+            for row in self.graph.read("dependents", task=holder[1].key):
+                if row["id"] not in tasks:
+                    wanted[row["id"]] = [*wanted.get(row["id"], ()), *tasks]
+            whole = tasks | graph.needs | {t: graph.needs[t] + more for t, more in wanted.items()}
+            for cycle in find_cycles(whole):
+                raise PlanError([Fault(f"dependency cycle: {' -> '.join(cycle)}")])
+        links = {}
+        for task, needs in wanted.items():
+            known = set(graph.needs[task])
+            if more := [need for need in dict.fromkeys(needs) if need not in known]:
+                links[task] = more
+                if graph.states[task] not in _UNSTARTED:
+                    raise Conflict(
+                        f"Task {task} is {graph.states[task]}, so it cannot get prerequisites."
+                    )
+        named = {*links, *(need for needs in (*links.values(), *tasks.values()) for need in needs)}
+        for linked in self.graph.standings(
+            [run.task_key(name) for name in named & graph.needs.keys()]
+        ):
+            if linked.depth:
+                raise Conflict(f"Task {linked.id} is part of a repair, and cannot be linked.")
+        return links
+
+    def _write(
+        self,
+        run: RunRecord,
+        tasks: Sequence[tuple[Task, bool]],
+        links: Mapping[str, list[str]],
+        actor: str,
+        holder: tuple[Lease, Claim] | None,
+    ) -> bool:
+        if run.loaded + len(tasks) > MAX_TASKS:
+            raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
+        chunk = Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)})
+        for position, (task, own_retries) in enumerate(tasks, run.loaded):
+            chunk.add(task, position, own_retries)
+        targets = [
+            {
+                "task": run.task_key(task),
+                "needs": list(map(run.task_key, needs)),
+                "detail": json.dumps({"needs_added": needs}),
+            }
+            for task, needs in links.items()
+        ]
+        return bool(
+            self.graph.record(
+                "extend",
+                run=run.key,
+                actor=actor,
+                offset=run.loaded,
+                extensions=run.extensions,
+                targets=targets,
+                lease=holder[0].id if holder else None,
+                holder=holder[1].key if holder else "",
+                **chunk.rows,
+            )
+        )

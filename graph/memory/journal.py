@@ -1,0 +1,55 @@
+"""The journal of `once` effects. A key holds across the attempts and the tasks of a run."""
+
+from typing import Any
+
+from agenttrace.graph.blobs import Blobs
+from agenttrace.graph.database import Row
+from agenttrace.graph.errors import ClaimLost, Conflict, OutcomeUnknown, Refused
+from agenttrace.graph.keys import key_of
+from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.records import Lease
+
+MAX_KEY_CHARACTERS = 200
+
+
+def effect_key(run_key: str, name: str) -> str:
+    return key_of("effect", run_key, name)
+
+
+class Journal:
+    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
+        self.graph = graph
+        self.blobs = blobs
+
+    def begin(self, lease: Lease, task: str, name: str, call: str) -> bytes | None:
+        """The recorded result as JSON, or None if the caller is to run the effect now."""
+        if not (name.strip() and name.isprintable() and len(name) <= MAX_KEY_CHARACTERS):
+            raise Refused(f"An effect's key is 1 to {MAX_KEY_CHARACTERS} printable characters.")
+        rows = self._write("once_begin", lease, task, name, call=call)
+        if not rows or rows[0]["state"] == "absent":
+            raise ClaimLost("The task is no longer held, so the effect must not run.")
+        if rows[0]["state"] == "done":
+            return self.blobs.get(rows[0]["result"]) if rows[0]["result"] else b"null"
+        if rows[0]["call"] != call:
+            raise OutcomeUnknown(
+                f"The effect {name!r} was begun and has not ended, so it is not run again."
+            )
+        return None
+
+    def end(self, lease: Lease, task: str, name: str, result: bytes) -> None:
+        if not self._write("once_end", lease, task, name, result=self.blobs.put(result)):
+            if not self._write("renew", lease, task, name):
+                raise ClaimLost(f"The task is no longer held. An operator must resolve {name!r}.")
+            raise Conflict(f"This attempt has not begun the effect {name!r}.")
+
+    def _write(self, query: str, lease: Lease, task: str, name: str, **params: Any) -> list[Row]:
+        return self.graph.record(
+            query,
+            run=lease.run,
+            actor=lease.actor,
+            lease=lease.id,
+            items=[{"task": task}],
+            key=effect_key(lease.run, name),
+            name=name,
+            **params,
+        )

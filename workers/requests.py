@@ -1,0 +1,87 @@
+"""Serves what a running Python tool asks through its Context."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from agenttrace.graph.database import persist
+from agenttrace.graph.errors import AgentTraceError, ClaimLost, Refused
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.plan.document import Document
+from agenttrace.graph.plan.trust import Trust
+from agenttrace.graph.roster import Roster
+from agenttrace.workers.context import LeaseLost, Request
+from agenttrace.workers.trail import MAX_VALUE_BYTES
+
+if TYPE_CHECKING:
+    from agenttrace.workers.job import Job
+
+
+def serve(job: "Job", request: Request) -> bytes | BaseException:
+    """JSON, or an exception for the tool to raise."""
+    name = new_id()  # the same for each try, so that a lost reply does no harm
+    try:
+        return persist(lambda: _read(job, request) or _write(job, request, name) or b"null")
+    except ClaimLost:
+        return LeaseLost()
+    except AgentTraceError as error:
+        return error
+
+
+def _read(job: "Job", request: Request) -> bytes | None:
+    match request.what:
+        case "prerequisites":
+            return json.dumps(list(job.handed.results)).encode()
+        case "failures":
+            return json.dumps(job.handed.failures).encode()
+        case "result_of":
+            return job.load(job.handed.results[request.argument])
+        case "result":
+            return job.load(job.claim.attempt.result)
+        case "checkpoint":
+            return job.load(job.claim.checkpoint)
+    return None
+
+
+def _write(job: "Job", request: Request, name: str) -> bytes | None:
+    memory, lease, task = job.memory, job.lease, job.claim.key
+    if request.what == "remember":
+        kind, text, for_ms = json.loads(request.argument)
+        memory.leases.remember(lease, task, name, kind, job.mask.text(text), for_ms)
+        return None
+    if not job.is_executing:
+        raise Refused("A check or a probe can only look.")
+    match request.what:
+        case "save":
+            saved = {task: memory.blobs.put(_storable(job, request.argument))}
+            # Nothing is written if the checkpoint is unchanged, so ask whether the lease holds.
+            if not (memory.leases.save_checkpoints(lease, saved) or memory.leases.renew(lease)[0]):
+                raise ClaimLost
+        case "once_begin":
+            recorded = memory.journal.begin(lease, task, job.mask.text(request.argument), name)
+            return b"[%b]" % (recorded or b"")
+        case "once_end":
+            key, result = json.loads(request.argument)
+            memory.journal.end(lease, task, job.mask.text(key), _storable(job, result))
+        case "extend":
+            return _extend(job, json.loads(request.argument))
+    return None
+
+
+def _storable(job: "Job", value: str) -> bytes:
+    if len(value) > MAX_VALUE_BYTES:
+        raise Refused(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
+    return job.mask.json(value.encode())
+
+
+def _extend(job: "Job", tasks: Any) -> bytes:
+    """With the rights of whoever submitted the run."""
+    graph, written = job.memory.graph, json.dumps(tasks)
+    if job.mask.text(written) != written:
+        raise Refused("The tasks hold the value of a secret. Name it in their `secrets` instead.")
+    trust = Trust(shell=graph.run(job.claim.run.id).trusted, operator=False)
+    catalog = Roster(graph.database).catalog()
+    holder = job.lease, job.claim
+    done = job.memory.extensions.extend(
+        job.claim.run.id, Document(tasks), catalog, trust, job.lease.actor, holder
+    )
+    return json.dumps(done.added).encode()
