@@ -39,6 +39,7 @@ def sweep_alarms(memory: Memory, actor: str, steady_ms: int, horizon_ms: int) ->
 def sweep_chores(memory: Memory, actor: str) -> None:
     memory.schedule.keep_writes_quick()
     memory.staleness.finish_abandoned()
+    memory.agents.end_overdue(actor)
     for chore in memory.schedule.chores():
         if chore.state == "running":
             memory.control.cancel_tasks(chore.run, actor)

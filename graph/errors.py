@@ -90,6 +90,10 @@ class Unavailable(AgentTraceError):
     http_status = 503
 
 
+class TooFast(Unavailable):
+    http_status = 429
+
+
 class Stopped(Unavailable):
     """Somebody stopped the local fleet, so there is no point in trying again."""
 

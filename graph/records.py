@@ -37,6 +37,7 @@ class RunContext(Model):
     uid: str
     workspace: str
     params: Json[dict[str, str]]
+    trusted: bool
 
 
 class AttemptRecord(Model):
@@ -72,6 +73,8 @@ class Claim(Model):
     fence: int
     generation: int
     lease_ms: int
+    held_ms: int | None = None
+    """The lease that an outside agent chose."""
     checked: bool
     own_retries: bool = False
     failures: int = 0

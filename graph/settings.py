@@ -12,6 +12,7 @@ DEFAULT_TENANT = "default"
 
 # Enough that bad luck rarely spends it, few enough that a task that kills workers ends soon.
 DEFAULT_INTERRUPTION_BUDGET = 5
+DEFAULT_REQUESTS_A_SECOND = 100  # for each token; one API process can serve a few times that
 
 
 def find_home() -> Path:
@@ -40,21 +41,29 @@ class Settings:
     broker_url: str
     blob_folder: Path
     interruption_budget: int
+    requests_a_second: int
 
     @classmethod
     def from_environment(cls, overrides: Mapping[str, str] | None = None) -> "Settings":
         variables = {**os.environ, **(overrides or {})}
         home = Path(variables.get("AGENTTRACE_HOME") or find_home()).expanduser().resolve()
-        budget = variables.get("AGENTTRACE_INTERRUPTIONS", str(DEFAULT_INTERRUPTION_BUDGET))
-        if not budget.isdecimal() or int(budget) < 1:
-            raise Refused(f"AGENTTRACE_INTERRUPTIONS must be a number from 1, not {budget!r}.")
         return cls(
             home=home,
             graph_url=_address(variables, "AGENTTRACE_GRAPH_URL"),
             broker_url=_address(variables, "AGENTTRACE_BROKER_URL"),
             blob_folder=Path(variables.get("AGENTTRACE_BLOBS") or home / "blobs").resolve(),
-            interruption_budget=int(budget),
+            interruption_budget=_count(
+                variables, "AGENTTRACE_INTERRUPTIONS", DEFAULT_INTERRUPTION_BUDGET
+            ),
+            requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
         )
+
+
+def _count(variables: Mapping[str, str], name: str, default: int) -> int:
+    value = variables.get(name, str(default))
+    if not value.isdecimal() or int(value) < 1:
+        raise Refused(f"{name} must be a number from 1, not {value!r}.")
+    return int(value)
 
 
 def _address(variables: Mapping[str, str], name: str) -> str:

@@ -79,6 +79,14 @@ class Permit(StrEnum):
     LATER = "later"
 
 
+class Access(StrEnum):
+    """The role of a token. Each may do all that the one before may."""
+
+    VIEWER = "viewer"
+    AGENT = "agent"
+    OPERATOR = "operator"
+
+
 class ProcedureState(StrEnum):
     PROPOSED = "proposed"
     APPROVED = "approved"

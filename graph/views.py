@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import Category, Effect, Outcome, RunState, TaskState
+from agenttrace.graph.states import Access, Category, Effect, Outcome, RunState, TaskState
 
 
 class Attention(Model):
@@ -188,3 +188,24 @@ class LocalFleetView(Model):
     api_url: str | None
     flower_url: str | None = None
     processes: list[ProcessView]
+
+
+class TokenView(Model):
+    id: str
+    tenant: str
+    role: Access
+    shell: bool
+    """Its commands run without an operator's approval."""
+    name: str
+    created: datetime
+    revoked: bool
+
+
+class NewToken(TokenView):
+    token: str
+    """Shown only this once."""
+
+
+class TokenPage(Model):
+    tokens: list[TokenView]
+    next: str | None = None

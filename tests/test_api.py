@@ -55,7 +55,11 @@ def test_a_plan_is_taken_as_text_and_its_faults_are_a_problem_document(fleet, tm
         == 201
     )
     assert finish(fleet.client().run("text")).state == "succeeded"
-    for bad in ("{", {"plan": {"tasks": [{"id": "a", "run": "x"}]}}, {"plan": {}, "id": "\ud800"}):
+    for bad in (
+        "{",
+        {"plan": {"tasks": [{"id": "a", "run": "x"}]}, "workspace": "here"},
+        {"plan": {}, "id": "\ud800"},
+    ):
         assert call(fleet, "POST", "/api/v1/runs", bad)[:2] == (400, "application/problem+json")
 
 

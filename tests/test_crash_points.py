@@ -172,6 +172,29 @@ def staleness(fleet, workspace, point):
     succeeds_with_one_effect(run, workspace)
 
 
+def once(fleet, workspace, point):
+    """A kill inside the journal may leave the outcome unknown, but never repeats the effect."""
+    added = [{"id": "pay", "tool": "pay_once", "args": {"key": "k"}}]
+    run = start(fleet, workspace, {"id": "a", "tool": "fan_out", "args": {"tasks": added}})
+    if finish(run).state == "blocked":
+        run.resolve("pay", key="k", done=(workspace / "ledger").exists())
+    succeeds_with_one_effect(run, workspace)
+
+
+def outside_agent(fleet, workspace, point):
+    tokens = fleet.client().tokens
+    made = through_outage(lambda: tokens.create("agent"))
+    client = agenttrace.Client(fleet.home.api_url.read_text(), made.token)
+    own = {"id": new_id(), "when": {"exit_code": 99}, "repair": [EFFECT]}
+    run = client.start(
+        {"tasks": [{"id": "a", "agent": "x"}], "procedures": [own]}, workspace=workspace
+    )
+    client.claim(run.claim("one").claim).unclaim()
+    assert client.claim(run.claim("two", wait=60).claim).submit().verified
+    assert [event.kind for event in run.history()].count("handoff") == 1
+    assert tokens.revoke(made.id).revoked
+
+
 def new_worker(fleet, workspace, point):
     while point.exists():
         (worker := fleet.process("recovery")).terminate()
@@ -193,6 +216,8 @@ REACHED_BY = {
     repairs: "repair_by_hand judge_mended add_procedures approve_procedure repair",
     revocation: "plan_procedures revoke_procedure hold_repair",
     staleness: "open_marking mark close_marking review claim_recheck remember",
+    once: "extend once_begin once_end",
+    outside_agent: "add_token revoke_token propose_procedures hand_off",
     new_worker: "announce forget_members",
 }
 POINTS = {

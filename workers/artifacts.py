@@ -5,18 +5,20 @@ from itertools import islice
 from pathlib import Path
 
 from agenttrace.graph.blobs import INLINE, STORED, Blobs
-from agenttrace.graph.masking import Mask
 from agenttrace.graph.records import Artifact
 from agenttrace.workers.files import Manifest
+from agenttrace.workers.job import Job
 from agenttrace.workers.trail import store_file
 
 MAX_ARTIFACTS = 100
 MAX_COPIED_BYTES = 256 << 20
 
 
-def keep_artifacts(blobs: Blobs, folder: Path, outputs: Manifest, mask: Mask) -> list[Artifact]:
+def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
+    blobs, folder, mask = job.memory.blobs, job.cwd, job.mask
     artifacts = []
-    room = MAX_COPIED_BYTES
+    # Whoever may not run commands must not read files by naming them as outputs either.
+    room = MAX_COPIED_BYTES if job.claim.run.trusted else -1
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
         size, blob = (folder / name).stat().st_size, None
         if size <= room and not mask.is_in(folder / name):

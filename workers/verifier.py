@@ -106,9 +106,7 @@ def _observe(job: Job, verdict: Verdict) -> None:
     if spec.outputs:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
-        verdict.artifacts = persist(
-            lambda: keep_artifacts(job.memory.blobs, job.cwd, outputs, job.mask)
-        )
+        verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
 
 
 def _observe_again(job: Job, verdict: Verdict) -> None:

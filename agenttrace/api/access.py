@@ -1,36 +1,42 @@
-"""Who is calling, and the memory that they may see."""
+"""Who is calling, what they may do, and the memory that they may see."""
 
 import asyncio
 import hmac
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPBearer
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
-from agenttrace.graph.errors import Denied
+from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
 from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.plan.trust import OPERATOR, Trust
+from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.records import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings
+from agenttrace.graph.states import Access
 from agenttrace.graph.views import RunStatus
 
 PRESENCE_SECONDS = 0.2
+BURST_SECONDS = 5
 
 
 class Backend:
-    def __init__(self, settings: Settings, operator_token: str) -> None:
+    def __init__(self, settings: Settings, root_token: str) -> None:
         self.store = Store(settings)
         self.broker = Broker(settings.broker_url)
-        self.operator_token = operator_token
+        self.root_token = root_token
         self.activity = Home(settings.home).activity
         self.last_noted = 0.0
         self.is_stopping = False
+        self._paid_until: dict[str, float] = {}
 
     async def note_client(self) -> None:
         """Until it is cancelled, keeps a local fleet that was started on demand from leaving."""
@@ -41,10 +47,21 @@ class Backend:
                     self.activity.touch()
             await asyncio.sleep(PRESENCE_SECONDS)
 
-    def caller(self, token: str) -> "Caller":
-        if not hmac.compare_digest(token.encode(), self.operator_token.encode()):
-            raise Denied("The token is missing or unknown. Set AGENTTRACE_TOKEN.")
-        return Caller(self, DEFAULT_TENANT, "operator")
+    async def admit(self, token: str) -> "Caller":
+        if hmac.compare_digest(token.encode(), self.root_token.encode()):
+            return Caller(self, DEFAULT_TENANT, "operator", Access.OPERATOR, shell=True, token=None)
+        if (found := await run_in_threadpool(self.store.tokens.find, token)) is None:
+            raise Denied("The token is missing, unknown or revoked. Set AGENTTRACE_TOKEN.")
+        self._charge(found.id)
+        name = found.name or f"{found.role}-{found.id}"
+        return Caller(self, found.tenant, name, found.role, found.shell, token)
+
+    def _charge(self, token_id: str) -> None:
+        rate, now = self.store.settings.requests_a_second, time.monotonic()
+        paid_until = max(self._paid_until.get(token_id, now), now) + 1 / rate
+        if paid_until > now + BURST_SECONDS:
+            raise TooFast(f"This token may make {rate} requests a second.")
+        self._paid_until[token_id] = paid_until
 
 
 @dataclass
@@ -52,11 +69,34 @@ class Caller:
     backend: Backend
     tenant: str
     name: str
-    trust: Trust = OPERATOR
+    role: Access
+    shell: bool
+    token: str | None
+    """None for the fleet's own token, which alone reaches the tokens of other tenants."""
 
     @property
     def memory(self) -> Memory:
         return self.backend.store.memory(self.tenant)
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(shell=self.shell, operator=self.role is Access.OPERATOR)
+
+    @property
+    def workspaces(self) -> Path:
+        return self.backend.store.settings.home / "workspaces" / self.tenant
+
+    def is_revoked(self) -> bool:
+        return self.token is not None and self.backend.store.tokens.find(self.token) is None
+
+    def check_folder(self, folder: str) -> str:
+        if not os.path.isabs(folder):
+            raise Refused(f"{folder!r} is no absolute path.")
+        real = Path(os.path.realpath(folder))
+        in_home = real.is_relative_to(self.backend.store.settings.home)
+        if self.token and in_home and not real.is_relative_to(self.workspaces):
+            raise Forbidden("That folder belongs to the fleet, or to another tenant.")
+        return folder
 
     def members(self) -> Sequence[Member]:
         return self.backend.store.roster.alive()
@@ -68,12 +108,19 @@ class Caller:
         self.backend.broker.ring(self.tenant)
 
 
-async def _authenticate(
-    request: Request,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-) -> Caller:
-    backend: Backend = request.app.state.backend
-    return backend.caller(bearer.credentials if bearer else "")
+def _at_least(role: Access) -> Callable[..., Awaitable[Caller]]:
+    # The door has read the token. The dependency on HTTPBearer is for the OpenAPI document.
+    async def caller(
+        request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+    ) -> Caller:
+        found: Caller = request.state.caller
+        if list(Access).index(found.role) < list(Access).index(role):
+            raise Forbidden(f"This needs the role {role}, and the token's is {found.role}.")
+        return found
+
+    return caller
 
 
-Authenticated = Annotated[Caller, Depends(_authenticate)]
+Viewer = Annotated[Caller, Depends(_at_least(Access.VIEWER))]
+Agent = Annotated[Caller, Depends(_at_least(Access.AGENT))]
+Operator = Annotated[Caller, Depends(_at_least(Access.OPERATOR))]

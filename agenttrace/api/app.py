@@ -11,9 +11,9 @@ from fastapi import FastAPI
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agenttrace.api import evidence, fleet, problems, procedures, runs, tasks
+from agenttrace.api import claims, evidence, fleet, problems, procedures, runs, tasks, tokens
 from agenttrace.api.access import Backend
-from agenttrace.graph.errors import Denied, Refused, Unavailable
+from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.plan.document import MAX_PLAN_BYTES
 from agenttrace.graph.settings import Settings, announce_ready
 
@@ -36,11 +36,11 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(PREFIX):
             return await self.app(scope, receive, send)
+        token = Headers(scope=scope).get("authorization", "").partition(" ")[2]
         try:
-            self.backend.caller(Headers(scope=scope).get("authorization", "").partition(" ")[2])
-        except Denied as error:
-            refusal = problems.problem(401, str(error), {"WWW-Authenticate": "Bearer"})
-            return await refusal(scope, receive, send)
+            scope.setdefault("state", {})["caller"] = await self.backend.admit(token)
+        except AgentTraceError as error:
+            return await problems.problem_of(error)(scope, receive, send)
         presence = asyncio.create_task(self.backend.note_client())
         try:
             return await self.app(scope, receive, send)
@@ -58,8 +58,8 @@ def make_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for router in (runs.router, tasks.router, evidence.router, procedures.router, fleet.router):
-        app.include_router(router, prefix=PREFIX, responses=problems.DOCUMENTED)
+    for subject in (runs, tasks, claims, evidence, procedures, tokens, fleet):
+        app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(fleet.health)
     app.add_middleware(Door, backend=backend)
     problems.install(app)

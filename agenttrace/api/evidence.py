@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from agenttrace.api.access import Authenticated
+from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Repeatable
 from agenttrace.graph.explanations import Impact, Recalled, Staleness, Why
 from agenttrace.graph.memory.staleness import Marking
@@ -29,7 +29,7 @@ class Invalidation(Repeatable):
 
 
 @router.post("/runs/{run}/refresh")
-def refresh_run(caller: Authenticated, run: str, order: Refresh | None = None) -> Staleness:
+def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Staleness:
     """One round: finds what went stale, and marks it. The workers then redo it."""
     order, memory = order or Refresh(), caller.memory
     record = memory.graph.open_run(run)
@@ -53,7 +53,7 @@ def refresh_run(caller: Authenticated, run: str, order: Refresh | None = None) -
 
 @router.post("/runs/{run}/tasks/{task}/invalidate")
 def invalidate_task(
-    caller: Authenticated, run: str, task: str, order: Invalidation | None = None
+    caller: Operator, run: str, task: str, order: Invalidation | None = None
 ) -> Moved:
     order = order or Invalidation()
     moved = caller.memory.staleness.invalidate(run, task, order.reason, order.request, caller.name)
@@ -62,18 +62,18 @@ def invalidate_task(
 
 
 @router.get("/runs/{run}/tasks/{task}/why")
-def get_why(caller: Authenticated, run: str, task: str) -> Why:
+def get_why(caller: Viewer, run: str, task: str) -> Why:
     return caller.memory.explaining.why(run, task)
 
 
 @router.get("/runs/{run}/tasks/{task}/impact")
-def get_impact(caller: Authenticated, run: str, task: str) -> Impact:
+def get_impact(caller: Viewer, run: str, task: str) -> Impact:
     return caller.memory.explaining.impact(run, task)
 
 
 @router.get("/runs/{run}/tasks/{task}/artifact", response_class=StreamingResponse)
 def get_artifact(
-    caller: Authenticated, run: str, task: str, path: str, attempt: int | None = None
+    caller: Viewer, run: str, task: str, path: str, attempt: int | None = None
 ) -> StreamingResponse:
     """An output as it was verified."""
     file = caller.memory.history.artifact(run, task, path, attempt)
@@ -88,7 +88,7 @@ def get_artifact(
 
 @router.get("/recall")
 def recall(
-    caller: Authenticated,
+    caller: Viewer,
     text: Annotated[str, Query(max_length=10_000)],
     limit: Annotated[int, Query(ge=1, le=200)] = 10,
 ) -> Recalled:

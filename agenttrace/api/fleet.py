@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request
 
-from agenttrace.api.access import Authenticated, Backend
+from agenttrace.api.access import Backend, Viewer
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.plan.tools import ToolSpec
 from agenttrace.graph.views import FleetView, MemberView
@@ -12,7 +12,7 @@ health = APIRouter(tags=["health"])
 
 
 @router.get("/fleet")
-def get_fleet(caller: Authenticated) -> FleetView:
+def get_fleet(caller: Viewer) -> FleetView:
     members = [
         MemberView(name=m.name, role=m.role, pool=m.pool, slots=m.slots, tools=sorted(m.tools))
         for m in caller.members()
@@ -26,7 +26,7 @@ def get_fleet(caller: Authenticated) -> FleetView:
 
 
 @router.get("/tools")
-def list_tools(caller: Authenticated) -> dict[str, ToolSpec]:
+def list_tools(caller: Viewer) -> dict[str, ToolSpec]:
     return caller.backend.store.roster.catalog()
 
 

@@ -10,10 +10,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from agenttrace.graph.errors import AgentTraceError, Denied, PlanError
+from agenttrace.graph.errors import AgentTraceError, PlanError
 from agenttrace.graph.model import Model
 
 MEDIA_TYPE = "application/problem+json"
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
 class PlanFault(Model):
@@ -45,14 +46,17 @@ def problem(
     return Response(content, status, headers, media_type=MEDIA_TYPE)
 
 
+def problem_of(error: AgentTraceError) -> Response:
+    if isinstance(error, PlanError):
+        faults = [fault._asdict() for fault in error.faults]
+        return problem(error.http_status, str(error), faults=faults)
+    return problem(error.http_status, str(error), HEADERS.get(error.http_status))
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(AgentTraceError)
     async def ours(_: Request, error: AgentTraceError) -> Response:
-        if isinstance(error, PlanError):
-            faults = [fault._asdict() for fault in error.faults]
-            return problem(error.http_status, str(error), faults=faults)
-        headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Denied) else None
-        return problem(error.http_status, str(error), headers)
+        return problem_of(error)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:

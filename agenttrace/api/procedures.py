@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from agenttrace.api.access import Authenticated
+from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.runs import Body, Limit, read_document
 from agenttrace.api.tasks import Repeatable
 from agenttrace.graph.explanations import ProcedurePage, ProcedureView
@@ -30,7 +30,7 @@ class Approval(Body):
 
 
 @router.post("/runs/{run}/tasks/{task}/repair")
-def repair_task(caller: Authenticated, run: str, task: str, order: Repair) -> Moved:
+def repair_task(caller: Operator, run: str, task: str, order: Repair) -> Moved:
     """If the task is verified afterwards, the repair becomes a proposed procedure."""
     document = read_document(order.plan)
     if isinstance(document.data, dict):
@@ -43,12 +43,12 @@ def repair_task(caller: Authenticated, run: str, task: str, order: Repair) -> Mo
 
 
 @router.get("/procedures")
-def list_procedures(caller: Authenticated, after: str = "", limit: Limit = 200) -> ProcedurePage:
+def list_procedures(caller: Viewer, after: str = "", limit: Limit = 200) -> ProcedurePage:
     return caller.memory.procedures.page(after, limit)
 
 
 @router.post("/procedures", status_code=201)
-def add_procedures(caller: Authenticated, addition: Addition) -> ProcedurePage:
+def add_procedures(caller: Operator, addition: Addition) -> ProcedurePage:
     """A new or changed procedure is `proposed`."""
     document = read_document(addition.procedures)
     catalog = caller.backend.store.roster.catalog()
@@ -56,13 +56,13 @@ def add_procedures(caller: Authenticated, addition: Addition) -> ProcedurePage:
 
 
 @router.get("/procedures/{procedure}")
-def get_procedure(caller: Authenticated, procedure: str) -> ProcedureView:
+def get_procedure(caller: Viewer, procedure: str) -> ProcedureView:
     return caller.memory.procedures.get(procedure).view()
 
 
 @router.post("/procedures/{procedure}/approve")
 def approve_procedure(
-    caller: Authenticated, procedure: str, approval: Approval | None = None
+    caller: Operator, procedure: str, approval: Approval | None = None
 ) -> ProcedureView:
     return caller.memory.procedures.approve(
         procedure, (approval or Approval()).version, caller.name
@@ -70,5 +70,5 @@ def approve_procedure(
 
 
 @router.post("/procedures/{procedure}/revoke")
-def revoke_procedure(caller: Authenticated, procedure: str) -> ProcedureView:
+def revoke_procedure(caller: Operator, procedure: str) -> ProcedureView:
     return caller.memory.procedures.revoke(procedure, caller.name)

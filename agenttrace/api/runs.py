@@ -1,7 +1,6 @@
 """Routes that start, read and steer runs."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -11,10 +10,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
-from agenttrace.api.access import Authenticated, Caller
+from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.graph.audit import audit
-from agenttrace.graph.errors import Refused, Unavailable
-from agenttrace.graph.keys import new_run_id
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.keys import key_of, new_run_id
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
@@ -45,7 +44,7 @@ class Submission(Body):
     """With an id, sending the same submission again attaches to the run that it started."""
     params: dict[str, Text] = Field(default_factory=dict)
     workspace: Text | None = None
-    """An absolute path on the workers' machines. Else the plan's `workspace`."""
+    """An absolute path on the workers' machines. Else the plan's, else a new folder."""
 
 
 def read_document(written: object) -> Document:
@@ -53,16 +52,16 @@ def read_document(written: object) -> Document:
 
 
 @router.post("/runs", status_code=201)
-def start_run(caller: Authenticated, submission: Submission) -> RunStatus:
+def start_run(caller: Agent, submission: Submission) -> RunStatus:
     document = read_document(submission.plan)
     catalog = caller.backend.store.roster.catalog() if tools_named(document) else {}
     plan = validate_plan(document, catalog)
-    workspace = submission.workspace or plan.workspace
-    if not workspace or not os.path.isabs(workspace):
-        raise Refused(
-            "A run needs a `workspace`: the absolute path of the folder that it works in."
-        )
     run_id = submission.id or new_run_id(plan.name)
+    if workspace := submission.workspace or plan.workspace:
+        caller.check_folder(workspace)
+    else:
+        (folder := caller.workspaces / key_of(run_id)).mkdir(parents=True, exist_ok=True)
+        workspace = str(folder)
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
@@ -82,7 +81,7 @@ class ExtensionOrder(Body):
 
 
 @router.post("/runs/{run}/extend")
-def extend_run(caller: Authenticated, run: str, order: ExtensionOrder) -> Extended:
+def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
     """All or nothing. What the run has already is passed over, so it can be sent twice."""
     catalog = caller.backend.store.roster.catalog()
     document = read_document(order.plan)
@@ -93,7 +92,7 @@ def extend_run(caller: Authenticated, run: str, order: ExtensionOrder) -> Extend
 
 @router.get("/runs")
 def list_runs(
-    caller: Authenticated,
+    caller: Viewer,
     state: RunState | None = None,
     after: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}-[0-9a-f]+$")] = None,
     limit: Limit = 50,
@@ -102,14 +101,14 @@ def list_runs(
 
 
 @router.get("/runs/{run}")
-def get_status(caller: Authenticated, run: str, at: int | None = None) -> RunStatus:
+def get_status(caller: Viewer, run: str, at: int | None = None) -> RunStatus:
     """With `at`, the run as it was at that event, rebuilt from its events alone."""
     return caller.status(run) if at is None else caller.memory.history.status_at(run, at)
 
 
 @router.get("/runs/{run}/wait")
 async def wait_for_run(
-    caller: Authenticated,
+    caller: Viewer,
     run: str,
     timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 10,
 ) -> RunStatus:
@@ -125,35 +124,36 @@ async def wait_for_run(
 
 
 @router.post("/runs/{run}/pause")
-def pause_run(caller: Authenticated, run: str) -> RunStatus:
+def pause_run(caller: Operator, run: str) -> RunStatus:
     """No further task starts. Attempts that are under way go on to their verdicts."""
     caller.memory.control.set_paused(run, True, caller.name)
     return caller.status(run)
 
 
 @router.post("/runs/{run}/resume")
-def resume_run(caller: Authenticated, run: str) -> RunStatus:
+def resume_run(caller: Operator, run: str) -> RunStatus:
     caller.memory.control.set_paused(run, False, caller.name)
     caller.ring()
     return caller.status(run)
 
 
 @router.post("/runs/{run}/cancel")
-def cancel_run(caller: Authenticated, run: str) -> RunStatus:
+def cancel_run(caller: Operator, run: str) -> RunStatus:
     """The run is `cancelled` once its tools have stopped, and `cancelling` until then."""
     caller.memory.control.cancel(run, caller.name)
+    caller.memory.agents.end_overdue(caller.name)
     caller.ring()
     return caller.status(run)
 
 
 @router.get("/runs/{run}/history")
-def get_history(caller: Authenticated, run: str, after: Seq = 0, limit: Limit = 1000) -> EventPage:
+def get_history(caller: Viewer, run: str, after: Seq = 0, limit: Limit = 1000) -> EventPage:
     return caller.memory.history.events(run, after, limit)
 
 
 @router.get("/runs/{run}/events", response_class=StreamingResponse)
 def stream_events(
-    caller: Authenticated,
+    caller: Viewer,
     run: str,
     after: Seq = 0,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**53)] = None,
@@ -169,6 +169,8 @@ async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
     last_sent = 0.0
     while not caller.backend.is_stopping:
         try:
+            if await run_in_threadpool(caller.is_revoked):
+                return
             record = await run_in_threadpool(caller.memory.graph.run, run)
             if record.seq > after:
                 page = await run_in_threadpool(caller.memory.history.events, run, after, 1000)
@@ -186,6 +188,6 @@ async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
 
 
 @router.get("/audit")
-def get_audit(caller: Authenticated, run: str | None = None) -> AuditReport:
+def get_audit(caller: Viewer, run: str | None = None) -> AuditReport:
     """Checks one run, or all, against the invariants."""
     return audit(caller.memory, run)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from agenttrace.api.access import Authenticated, Caller
+from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.runs import Body, Limit, Seq
 from agenttrace.graph import commands
 from agenttrace.graph.keys import key_of, new_id
@@ -58,7 +58,7 @@ class Resolution(Order):
 
 @router.get("/tasks")
 def list_tasks(
-    caller: Authenticated,
+    caller: Viewer,
     run: str,
     state: TaskState | None = None,
     at: int | None = None,
@@ -69,18 +69,18 @@ def list_tasks(
 
 
 @router.get("/tasks/{task}")
-def get_task(caller: Authenticated, run: str, task: str) -> TaskView:
+def get_task(caller: Viewer, run: str, task: str) -> TaskView:
     return caller.memory.history.task(run, task)
 
 
 @router.get("/tasks/{task}/result")
-def get_result(caller: Authenticated, run: str, task: str) -> Response:
+def get_result(caller: Viewer, run: str, task: str) -> Response:
     return Response(caller.memory.history.result(run, task), media_type="application/json")
 
 
 @router.get("/tasks/{task}/log", response_class=Response)
 def get_log(
-    caller: Authenticated,
+    caller: Viewer,
     run: str,
     task: str,
     attempt: Annotated[int | None, Query(ge=1)] = None,
@@ -98,20 +98,18 @@ def get_log(
 
 
 @router.post("/tasks/{task}/approve")
-def approve_task(caller: Authenticated, run: str, task: str, order: Order | None = None) -> Moved:
+def approve_task(caller: Operator, run: str, task: str, order: Order | None = None) -> Moved:
     return _rule(caller, run, task, commands.approve, order or Order())
 
 
 @router.post("/tasks/{task}/reject")
-def reject_task(
-    caller: Authenticated, run: str, task: str, order: Rejection | None = None
-) -> Moved:
+def reject_task(caller: Operator, run: str, task: str, order: Rejection | None = None) -> Moved:
     order = order or Rejection()
     return _rule(caller, run, task, partial(commands.reject, reason=order.reason), order)
 
 
 @router.post("/tasks/{task}/retry")
-def retry_task(caller: Authenticated, run: str, task: str, order: Retry | None = None) -> Moved:
+def retry_task(caller: Operator, run: str, task: str, order: Retry | None = None) -> Moved:
     order = order or Retry()
     memory = caller.memory
     standing = memory.graph.standing(memory.graph.run(run), task)
@@ -124,7 +122,7 @@ def retry_task(caller: Authenticated, run: str, task: str, order: Retry | None =
 
 
 @router.post("/tasks/{task}/resolve")
-def resolve_task(caller: Authenticated, run: str, task: str, order: Resolution) -> Moved:
+def resolve_task(caller: Operator, run: str, task: str, order: Resolution) -> Moved:
     done = order.effect == "done"
     if order.key is None:
         return _rule(caller, run, task, partial(commands.resolve, done=done), order)
@@ -134,7 +132,7 @@ def resolve_task(caller: Authenticated, run: str, task: str, order: Resolution) 
 
 
 @router.post("/retry")
-def retry_failed(caller: Authenticated, run: str, order: RetryFailed | None = None) -> Moved:
+def retry_failed(caller: Operator, run: str, order: RetryFailed | None = None) -> Moved:
     order = order or RetryFailed()
     moved = caller.memory.control.rule_failed(
         run, _retry(order), seq=order.seq, request=order.request, actor=caller.name

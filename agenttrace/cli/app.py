@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from agenttrace.cli import (
+    agents,
     chaos,
+    connecting,
     demo,
     explaining,
     fleet,
@@ -16,6 +18,7 @@ from agenttrace.cli import (
     roles,
     rulings,
     running,
+    tokens,
 )
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
@@ -47,6 +50,17 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         explaining.artifacts,
         reading.audit,
     ],
+    "For agents": [
+        agents.brief,
+        agents.claim,
+        agents.note,
+        agents.save,
+        agents.once,
+        agents.submit,
+        agents.fail,
+        agents.unclaim,
+        connecting.mcp,
+    ],
     "Explain": [explaining.why, explaining.impact, explaining.recall],
     "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker],
@@ -69,6 +83,7 @@ def make_app(only: str | None = None) -> typer.Typer:
         app.command(rich_help_panel=group)(command)
     if not typed:
         app.add_typer(procedures.app, name="procedure", rich_help_panel="Decide")
+        app.add_typer(tokens.app, name="token", rich_help_panel="The local fleet")
     return app
 
 

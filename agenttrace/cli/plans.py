@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from agenttrace.cli.connecting import connect_agents
 from agenttrace.cli.options import AsJson, Tools, connect
 from agenttrace.cli.output import emit, say
 from agenttrace.graph.errors import Refused
@@ -34,7 +35,7 @@ def init(
     plan: Annotated[Path, Argument(help="The file to write.")] = Path("plan.yaml"),
     as_json: AsJson = False,
 ) -> None:
-    """Write a plan to start from. An existing file is left as it is."""
+    """Write a plan to start from, and set up coding agents. What exists is left as it is."""
     plan = plan / "plan.yaml" if plan.is_dir() else plan
     is_new = not plan.exists()
     try:
@@ -42,11 +43,16 @@ def init(
             plan.write_text(STARTER)
     except OSError as error:
         raise Refused(f"Cannot write {plan}: {error.strerror}.") from None
+    made = connect_agents()
     if as_json:
-        emit({"plan": str(plan), "created": is_new})
+        emit({"plan": str(plan), "created": is_new, **made})
     else:
         done = f"Wrote {plan}." if is_new else f"{plan} exists, and was left as it is."
         say(f"{done} To run it:\n  agenttrace run {shlex.quote(str(plan))}")
+        say(
+            f"MCP clients find the server in {made['mcp']}. Point other agents to "
+            f"{made['instructions']}, and start them with:\n  export AGENTTRACE_TOKEN={made['token']}"
+        )
 
 
 def validate(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from agenttrace.client.run import Run
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport
+from agenttrace.client.tokens import Tokens
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Locate, Transport
 from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import new_run_id
@@ -23,6 +24,7 @@ from agenttrace.graph.views import (
 from agenttrace.workers.tool_sources import stop_here_if_loading
 
 if TYPE_CHECKING:
+    from agenttrace.client.claim import Claim
     from agenttrace.client.plans import PlanSource
     from agenttrace.client.procedures import Procedures
     from agenttrace.graph.explanations import Recollection
@@ -55,8 +57,10 @@ class Client:
             self._transport = self._follower = Transport(lambda: address)
         else:
             self._local = LocalFleet(notify=lambda notice: print(notice, file=sys.stderr))
-            self._transport = Transport(self._local.locate)
-            self._follower = Transport(self._local.locate_working)
+            # A token narrows what may be done on the local fleet too.
+            own = token or os.environ.get("AGENTTRACE_TOKEN")
+            self._transport = Transport(_as_holder(own, self._local.locate))
+            self._follower = Transport(_as_holder(own, self._local.locate_working))
 
     def __enter__(self) -> Self:
         return self
@@ -128,6 +132,16 @@ class Client:
         from agenttrace.client.procedures import Procedures
 
         return Procedures(self._transport, self._workers)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self._transport)
+
+    def claim(self, id: str) -> "Claim":
+        """A handle on a claim that `Run.claim` made, perhaps in another process."""
+        from agenttrace.client.claim import Claim
+
+        return Claim(id, self._transport, self._wake)
 
     def audit(self, run: str | None = None) -> AuditReport:
         reply = self._transport.request("GET", "/audit", {"run": run}, timeout=LONG_ANSWER_SECONDS)
@@ -213,6 +227,10 @@ class Client:
 
     def _get(self, path: str, query: Mapping[str, Any] | None = None) -> bytes:
         return self._transport.request("GET", path, query).content
+
+
+def _as_holder(token: str | None, locate: Locate) -> Locate:
+    return (lambda: _checked(locate()[0], token)) if token else locate
 
 
 def _checked(url: str, token: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -15,11 +16,13 @@ from agenttrace.graph.views import Event, EventPage, Extended, Moved, RunStatus,
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
+    from agenttrace.graph.claims import Assignment, Brief
     from agenttrace.graph.explanations import Impact, Staleness, Why
 
 LONG_POLL_SECONDS = 5.0
 OUTAGE_SECONDS = 60.0  # how long following a run rides out an outage
 LOG_POLL_SECONDS = 0.2
+SOON_SECONDS = 15.0
 PAGE = 2000
 
 _WILL_PRINT = (TaskState.WAITING, TaskState.HELD, TaskState.READY, TaskState.RECOVERING)
@@ -86,6 +89,46 @@ class Run:
     def artifact(self, task: str, path: str, *, attempt: int | None = None) -> bytes:
         """An output as it was verified, by default for the last time."""
         return self._get("tasks", task, "artifact", query={"path": path, "attempt": attempt})
+
+    def brief(self, max_chars: int | None = None) -> "Brief":
+        """What a fresh agent needs in order to resume, in 8,000 characters by default."""
+        from agenttrace.graph.claims import Brief
+
+        return Brief.model_validate_json(self._get("brief", query={"max_chars": max_chars}))
+
+    def claim(
+        self,
+        agent: str,
+        *,
+        task: str | None = None,
+        lease: float | str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        take_over: bool = False,
+        wait: float = 0,
+        renewed: bool = False,
+    ) -> "Assignment":
+        """Take a ready `agent` task, waiting up to `wait` seconds. `Client.claim` acts on it."""
+        from agenttrace.graph.claims import Assignment
+
+        order = {"agent": agent, "task": task, "lease": lease, "take_over": take_over}
+        order |= {
+            "cwd": os.path.abspath(cwd) if cwd else None,
+            "request": new_id(),
+            "renewed": renewed,
+        }
+        if self.status().state is RunState.RUNNING:
+            self._wake()  # only a coordinator ends the lease of an agent that has died
+        began = time.monotonic()
+        while True:
+            got = Assignment.model_validate_json(self._post("claim", body=order))
+            patience = max(wait, SOON_SECONDS) if got.soon else wait
+            if (
+                got.claim
+                or got.run_state is not RunState.RUNNING
+                or time.monotonic() - began >= patience
+            ):
+                return got
+            time.sleep(LOG_POLL_SECONDS)
 
     def why(self, task: str) -> "Why":
         from agenttrace.graph.explanations import Why

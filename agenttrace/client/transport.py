@@ -14,12 +14,16 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from agenttrace.graph.errors import (
     AgentTraceError,
+    ClaimLost,
     Conflict,
     Denied,
     Fault,
+    Forbidden,
     NotFound,
+    OutcomeUnknown,
     PlanError,
     Refused,
+    TooFast,
     TooLarge,
     Unavailable,
 )
@@ -29,7 +33,23 @@ CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 60.0
 LONG_ANSWER_SECONDS = 600.0  # for the largest plan, a refresh of it, and an audit of everything
 
-_ERRORS = {error.http_status: error for error in (Denied, NotFound, Conflict, TooLarge)}
+_ERRORS = {
+    error.http_status: error
+    for error in (
+        Denied,
+        Forbidden,
+        NotFound,
+        Conflict,
+        ClaimLost,
+        TooLarge,
+        OutcomeUnknown,
+        TooFast,
+    )
+}
+
+
+type Locate = Callable[[], tuple[str, str]]
+"""Gives the address of the API, and a token."""
 
 
 class Reply(NamedTuple):
@@ -45,7 +65,7 @@ def path_of(*parts: str) -> str:
 
 
 class Transport:
-    def __init__(self, locate: Callable[[], tuple[str, str]]) -> None:
+    def __init__(self, locate: Locate) -> None:
         self.locate = locate
 
     def request(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Database, persist
+from agenttrace.graph.memory.agents import Agents
 from agenttrace.graph.memory.control import Control
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.extensions import Extensions
@@ -19,6 +20,7 @@ from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import GRAPH_PREFIX, TenantGraph
 from agenttrace.graph.roster import Roster
 from agenttrace.graph.settings import Settings
+from agenttrace.graph.tokens import Tokens
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Memory:
         self.schedule = Schedule(graph)
         self.control = Control(graph)
         self.history = History(graph, blobs)
+        self.agents = Agents(graph, self.leases, self.history)
         self.procedures = Procedures(graph)
         self.repairs = Repairs(graph)
         self.extensions = Extensions(graph)
@@ -47,6 +50,7 @@ class Store:
         self.settings = settings
         self.database = Database(settings.graph_url)
         self.roster = Roster(self.database)
+        self.tokens = Tokens(self.roster.graph)
         self._memories: dict[str, Memory] = {}
 
     def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:

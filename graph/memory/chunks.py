@@ -45,6 +45,7 @@ class Chunk:
                 "lease_ms": round(lease_seconds(task) * 1000),
                 "fresh_ms": task.fresh_for and round(task.fresh_for * 1000),
                 "depth": depth or None,
+                "agent": bool(task.agent) or None,
                 "optional": task.optional or None,
                 "checked": checked,
                 "own_retries": own_retries or None,
@@ -62,7 +63,9 @@ class Chunk:
         key = key_of(self.run.uid, route)
         if key not in self.known_lanes:
             self.known_lanes.add(key)
-            self.rows["lanes"].append({"key": key, "route": route, "uses": bool(task.uses)})
+            self.rows["lanes"].append(
+                {"key": key, "route": route, "uses": bool(task.uses), "agent": bool(task.agent)}
+            )
         return key
 
 

@@ -66,7 +66,7 @@ class History:
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
         run = self.graph.run(run_id)
-        attention = [] if run.cancel else self._asking_operator(run)
+        attention = [] if run.cancel else self.asking_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
             attention = self._lacking_workers(run, members()) + attention
         return RunStatus(**_summary(run), attention=attention[:MAX_ATTENTION])
@@ -131,9 +131,7 @@ class History:
         if not found:
             raise NotFound(f"Task {task_id} has no verified artifact {path!r}.")
         if not (blob := max(found, key=lambda file: file["attempt"])["blob"]):
-            raise NotFound(
-                f"{path} was too large to keep, or holds a secret. Only its digest is known."
-            )
+            raise NotFound(f"{path} was not kept. Only its digest is known.")
         return self.blobs.open(blob)
 
     def handed_to(self, task_key: str) -> Handed:
@@ -200,8 +198,11 @@ class History:
             return row
         raise run.no_such_task(task_id)
 
-    def _asking_operator(self, run: RunRecord) -> list[Attention]:
-        states = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED)
+    def asking_operator(
+        self,
+        run: RunRecord,
+        states: Sequence[TaskState] = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED),
+    ) -> list[Attention]:
         queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
         found = self._queued(queues, MAX_ATTENTION)
         return self.attention(run, [task for _, task in found[:MAX_ATTENTION]])

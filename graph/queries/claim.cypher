@@ -5,6 +5,8 @@ WHERE r.state = 'running' AND NOT r.cancel AND r.marking = 0
   // Ready, and not waiting out a backoff.
   AND t.queue = t.lane + ':ready'
   AND t.unmet = 0
+  // Agents, who choose their own lease, take only their tasks, and executors only theirs.
+  AND (t.agent IS NULL) = ($held_ms IS NULL)
   // An effect is never tried again without a permit that names the last attempt. Raising
   // t.attempts below uses the permit up.
   AND (t.effect <> 'external' OR t.attempts = 0 OR t.permit = t.attempts)

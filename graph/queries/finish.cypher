@@ -10,7 +10,7 @@ WITH r, now, t, item, a, g,
   item.outcome = 'succeeded' AND size(coalesce(t.open_effects, [])) = 0 AS ended_well
 WITH r, now, t, item, a, g, ended_well,
   CASE WHEN ended_well AND NOT t.checked AND r.marking = 0
-    AND coalesce(t.review, t.mended, t.ends_repair) IS NULL THEN {passed: true} END AS seen
+    AND coalesce(t.review, t.mended, t.ends_repair, t.agent) IS NULL THEN {passed: true} END AS seen
 SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,
   a.exit_code = item.exit_code, a.later_ms = item.later_ms
 //> failure

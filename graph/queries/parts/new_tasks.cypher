@@ -1,7 +1,7 @@
 // Adds $tasks to the run r, with their $lanes, $needs and $uses. Leaves r, now and moves.
 SET r.loaded = $offset + size($tasks)
 FOREACH (lane IN $lanes |
-  CREATE (r)-[:HAS_LANE]->(:Lane {key: lane.key, route: lane.route, uses: lane.uses})
+  CREATE (r)-[:HAS_LANE]->(:Lane {key: lane.key, route: lane.route, uses: lane.uses, agent: lane.agent})
 )
 WITH r, timestamp() AS now
 UNWIND $tasks AS new
@@ -10,7 +10,8 @@ CREATE (r)-[:HAS_TASK]->(t:Task {
   effect: new.effect, priority: new.priority, lease_ms: new.lease_ms, checked: new.checked,
   own_retries: new.own_retries, uses: new.uses, asks: new.asks, unmet: new.unmet,
   fresh_ms: new.fresh_ms, depth: new.depth, ends_repair: new.ends_repair,
-  optional: new.optional, approval: CASE WHEN new.asks IS NOT NULL THEN true END,
+  optional: new.optional, agent: new.agent,
+  approval: CASE WHEN new.asks IS NOT NULL THEN true END,
   generation: 1, attempts: 0, fence: 0
 })
 WITH r, now, collect({task: t, to: 'ready', kind: 'added', detail: new.detail}) AS moves

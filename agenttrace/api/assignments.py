@@ -1,0 +1,78 @@
+"""Prepares a claimed task for an agent: the digests of its files, and what it should know."""
+
+import json
+from pathlib import Path
+
+from agenttrace.graph.attention import describe
+from agenttrace.graph.claims import Assignment
+from agenttrace.graph.errors import Refused
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.agents import claim_id
+from agenttrace.graph.records import Claim, Lease, Snapshot
+from agenttrace.graph.states import RunState
+from agenttrace.workers import files
+
+EARLIER_ATTEMPTS = 5
+NOTES = 20
+RELATED = 5
+MIN_SHARE_OF_WORDS = 0.3
+
+
+def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
+    def stored(patterns: list[str]) -> str | None:
+        manifest = files.digests(claim.folder, patterns, home)
+        return memory.blobs.put(json.dumps(manifest, sort_keys=True).encode()) if patterns else None
+
+    try:
+        snapshot = Snapshot(
+            task=claim.key,
+            inputs=claim.attempt.inputs or stored(claim.spec.inputs),
+            baseline=claim.baseline or stored(claim.spec.protect),
+        )
+    except OSError as error:
+        memory.leases.interrupt(lease, "its files cannot be read", charged=False)
+        raise Refused(f"The files of task {claim.id} cannot be read: {error}.") from None
+    if snapshot.inputs or snapshot.baseline:
+        memory.leases.begin(lease, [snapshot])
+
+
+def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
+    run, spec = memory.graph.run(claim.run.id), claim.spec
+    handed = memory.history.handed_to(claim.key)
+    earlier = memory.history.task(run.id, claim.id).attempts[:-1][-EARLIER_ATTEMPTS:]
+    faults = [attempt.excerpt or attempt.error or "" for attempt in earlier if attempt.category]
+    related = memory.explaining.recall(
+        (faults[-1][-500:] if faults else "").strip() or str(spec.agent), 20
+    )
+    return Assignment(
+        claim=claim_id(lease),
+        run=run.id,
+        run_state=RunState(run.state),
+        task=claim.id,
+        instructions=spec.agent,
+        goal=run.goal,
+        folder=str(claim.folder),
+        params=run.params,
+        env=spec.env,
+        checks=list(map(describe, spec.verify)),
+        outputs=spec.outputs,
+        protect=spec.protect,
+        results={task: _value(memory, result) for task, result in handed.results.items()},
+        failures=handed.failures,
+        checkpoint=_value(memory, claim.checkpoint),
+        attempt=claim.attempt.number,
+        attempts=earlier,
+        notes=memory.agents.notes(run, claim.key, NOTES),
+        related=[
+            found
+            for found in related.results
+            if found.score >= MIN_SHARE_OF_WORDS and (found.run, found.task) != (run.id, claim.id)
+        ][:RELATED],
+        idempotency_key=claim.idempotency_key,
+        fence=claim.fence,
+        lease_seconds=(claim.held_ms or claim.lease_ms) / 1000,
+    )
+
+
+def _value(memory: Memory, reference: str | None) -> object:
+    return json.loads(memory.blobs.get(reference)) if reference else None

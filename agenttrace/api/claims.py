@@ -1,0 +1,230 @@
+"""Routes for outside agents. Each that names a claim renews it, and answers 410 once it is lost."""
+
+import json
+import os
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from agenttrace.api.access import Agent, Caller, Viewer
+from agenttrace.api.assignments import assignment, take_snapshot
+from agenttrace.api.runs import Body
+from agenttrace.api.tasks import Repeatable
+from agenttrace.graph import briefing
+from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
+from agenttrace.graph.errors import Conflict, Refused, TooLarge
+from agenttrace.graph.masking import Mask
+from agenttrace.graph.memory.agents import claim_id
+from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
+from agenttrace.graph.plan.models import MIN_LEASE_SECONDS
+from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
+from agenttrace.graph.records import Failure, Lease, Report
+from agenttrace.graph.states import Category, Outcome, RunState
+from agenttrace.workers.context import MAX_NOTE_CHARACTERS
+from agenttrace.workers.trail import EXCERPT_BYTES, MAX_VALUE_BYTES
+
+RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
+MAX_LOG_CHARACTERS = 1 << 20
+
+router = APIRouter(tags=["agents"])
+
+Words = Annotated[FilledText, Field(max_length=MAX_NOTE_CHARACTERS)]
+
+
+class Wanted(Repeatable):
+    agent: FilledText = Field(max_length=200)
+    task: Id | None = None
+    lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
+    renewed: bool = False
+    """Something renews it for the agent, so by default the lease is short."""
+    cwd: FilledText | None = None
+    """An absolute path that stands in for the workspace, such as a git worktree."""
+    take_over: bool = False
+    """End this agent name's earlier claim, and take its task."""
+
+
+class Remark(Repeatable):
+    text: Words
+    fact: bool = False
+    until: Duration | None = None
+
+
+class Progress(Body):
+    checkpoint: Any
+
+
+class EffectStart(Repeatable):
+    key: Text
+
+
+class EffectEnd(Body):
+    key: Text
+    result: Any = None
+
+
+class Ending(Body):
+    log: str = Field(default="", max_length=MAX_LOG_CHARACTERS)
+
+
+class Work(Ending):
+    result: Any = None
+
+
+class Surrender(Ending):
+    text: Words
+
+
+class Return(Ending):
+    later: Duration | None = None
+    """Nothing was done, and the task is not to be claimed again for this long."""
+
+
+@router.get("/runs/{run}/brief")
+def get_brief(
+    caller: Viewer,
+    run: str,
+    max_chars: Annotated[
+        int, Query(ge=briefing.MIN_CHARACTERS, le=1_000_000)
+    ] = briefing.DEFAULT_CHARACTERS,
+) -> Brief:
+    return briefing.brief(caller.memory, caller.status(run), max_chars)
+
+
+@router.post("/runs/{run}/claim")
+def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
+    memory = caller.memory
+    record = memory.graph.run(run)
+    if wanted.task and not memory.graph.standing(record, wanted.task).spec.agent:
+        raise Conflict(f"Task {wanted.task} is for the fleet's executors, not for an agent.")
+    won = memory.agents.claim(
+        record,
+        wanted.agent,
+        wanted.request,
+        task=wanted.task,
+        seconds=wanted.lease,
+        default_seconds=RENEWED_LEASE_SECONDS if wanted.renewed else AGENT_LEASE_SECONDS,
+        cwd=wanted.cwd and caller.check_folder(wanted.cwd),
+        take_over=wanted.take_over,
+    )
+    caller.ring()
+    if isinstance(won, bool):
+        return Assignment(run=run, run_state=RunState(memory.graph.run(run).state), soon=won)
+    take_snapshot(memory, *won, caller.backend.store.settings.home)
+    memory.agents.note_handoff(won[0])
+    return assignment(memory, *won)
+
+
+@router.get("/claims/{claim}")
+def get_claim(caller: Agent, claim: str) -> ClaimView:
+    return caller.memory.agents.find(claim)[1]
+
+
+@router.post("/claims/{claim}/renew")
+def renew_claim(caller: Agent, claim: str) -> ClaimView:
+    lease, view = caller.memory.agents.find(claim)
+    caller.memory.agents.hold(lease)
+    return view
+
+
+@router.post("/claims/{claim}/note")
+def add_note(caller: Agent, claim: str, remark: Remark) -> ClaimView:
+    if remark.until is not None and not remark.fact:
+        raise Refused("Only a fact holds for a time.")
+    lease, mask = _held(caller, claim)
+    for_ms = None if remark.until is None else round(remark.until * 1000)
+    kind, text = "fact" if remark.fact else "note", mask.text(remark.text)
+    caller.memory.leases.remember(lease, lease.tasks[0], remark.request, kind, text, for_ms)
+    return renew_claim(caller, claim)
+
+
+@router.post("/claims/{claim}/save")
+def save_checkpoint(caller: Agent, claim: str, progress: Progress) -> ClaimView:
+    lease, mask = _held(caller, claim)
+    saved = caller.memory.blobs.put(_storable(progress.checkpoint, mask))
+    caller.memory.leases.save_checkpoints(lease, {lease.tasks[0]: saved})
+    return renew_claim(caller, claim)
+
+
+@router.post("/claims/{claim}/once/begin")
+def begin_effect(caller: Agent, claim: str, effect: EffectStart) -> OnceAnswer:
+    """Answers 423 if the effect was begun and never ended."""
+    lease, mask = _held(caller, claim)
+    done = caller.memory.journal.begin(lease, lease.tasks[0], mask.text(effect.key), effect.request)
+    return OnceAnswer(run=done is None, result=json.loads(done or b"null"))
+
+
+@router.post("/claims/{claim}/once/end")
+def end_effect(caller: Agent, claim: str, effect: EffectEnd) -> OnceAnswer:
+    lease, mask = _held(caller, claim)
+    result = _storable(effect.result, mask)
+    caller.memory.journal.end(lease, lease.tasks[0], mask.text(effect.key), result)
+    return OnceAnswer(run=False, result=json.loads(result))
+
+
+@router.post("/claims/{claim}/submit")
+def submit_work(caller: Agent, claim: str, work: Work | None = None) -> ClaimView:
+    """Starts verification. `verified` stays null until the verifier has had its say."""
+    work = work or Work()
+    return _end(caller, claim, Outcome.SUCCEEDED, work.log, result=work.result)
+
+
+@router.post("/claims/{claim}/fail")
+def fail_claim(caller: Agent, claim: str, surrender: Surrender) -> ClaimView:
+    return _end(caller, claim, Outcome.FAILED, surrender.log, reason=surrender.text)
+
+
+@router.post("/claims/{claim}/unclaim")
+def unclaim_task(caller: Agent, claim: str, given: Return | None = None) -> ClaimView:
+    """Spends no retry."""
+    given = given or Return()
+    outcome = Outcome.UNCLAIMED if given.later is None else Outcome.DEFERRED
+    return _end(caller, claim, outcome, given.log, later=given.later)
+
+
+def _masked(caller: Caller, claim: str) -> tuple[Lease, Mask]:
+    lease, _ = caller.memory.agents.find(claim)
+    [task] = caller.memory.graph.standings(lease.tasks)
+    return lease, Mask(task.spec.secrets, os.environ)
+
+
+def _held(caller: Caller, claim: str) -> tuple[Lease, Mask]:
+    lease, mask = _masked(caller, claim)
+    caller.memory.agents.hold(lease)
+    return lease, mask
+
+
+def _storable(value: Any, mask: Mask) -> bytes:
+    try:
+        content = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"The value cannot be stored as JSON: {error}.") from None
+    if len(content) > MAX_VALUE_BYTES:
+        raise TooLarge(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
+    return mask.json(content)
+
+
+def _end(
+    caller: Caller,
+    claim: str,
+    outcome: Outcome,
+    log: str,
+    result: Any = None,
+    reason: str = "",
+    later: float | None = None,
+) -> ClaimView:
+    (lease, mask), blobs = _masked(caller, claim), caller.memory.blobs
+    log = mask.text(log)
+    report = Report(
+        task=lease.tasks[0],
+        outcome=outcome,
+        result=None if result is None else blobs.put(_storable(result, mask)),
+        log=blobs.put(log.encode(errors="replace")) if log else None,
+        later_ms=None if later is None else round(later * 1000),
+    )
+    if reason:
+        message, excerpt = mask.text(reason), log[-EXCERPT_BYTES:]
+        report.failure = Failure(category=Category.GAVE_UP, message=message, excerpt=excerpt)
+    view = caller.memory.agents.end(claim_id(lease), report)
+    caller.ring()
+    return view

@@ -1,0 +1,109 @@
+"""An outside agent's hold on a task. Each call renews it, and raises ClaimLost once it is gone."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from agenttrace.client.transport import Transport, path_of
+from agenttrace.graph.claims import ClaimView, OnceAnswer
+from agenttrace.graph.errors import AgentTraceError, Unavailable, WaitTimeout
+from agenttrace.graph.keys import new_id
+
+POLL_SECONDS = 0.1
+OUTAGE_SECONDS = 30.0
+MAX_RENEWAL_SECONDS = 2.0  # also how soon a lost claim is noticed
+
+
+class Claim:
+    def __init__(self, id: str, transport: Transport, wake: Callable[[], None]) -> None:
+        self.id = id
+        self._transport = transport
+        self._wake = wake
+
+    def status(self) -> ClaimView:
+        reply = self._transport.request("GET", path_of("claims", self.id), patience=OUTAGE_SECONDS)
+        return ClaimView.model_validate_json(reply.content)
+
+    def renew(self) -> ClaimView:
+        return self._post("renew", patience=0)
+
+    def note(self, text: str, *, fact: bool = False, until: float | str | None = None) -> ClaimView:
+        return self._post("note", text=text, fact=fact, until=until, request=new_id())
+
+    def save(self, checkpoint: Any) -> ClaimView:
+        return self._post("save", checkpoint=checkpoint)
+
+    def once_begin(self, key: str) -> OnceAnswer:
+        """Raises OutcomeUnknown if the effect was begun and never ended."""
+        content = self._send("once", "begin", key=key, request=new_id())
+        return OnceAnswer.model_validate_json(content)
+
+    def once_end(self, key: str, result: Any = None) -> OnceAnswer:
+        return OnceAnswer.model_validate_json(self._send("once", "end", key=key, result=result))
+
+    def once(self, key: str, effect: Callable[[], Any]) -> Any:
+        """Call `effect` unless the run has done so under this key, and return its result."""
+        begun = self.once_begin(key)
+        return self.once_end(key, effect()).result if begun.run else begun.result
+
+    def submit(
+        self, result: Any = None, *, log: str = "", timeout: float | None = None
+    ) -> ClaimView:
+        """Hand the work to the verifier, and wait for the verdict."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        view = self._end("submit", result=result, log=log)
+        while view.verified is None:
+            if time.monotonic() >= deadline:
+                raise WaitTimeout(f"Task {view.task} is still being verified.")
+            time.sleep(POLL_SECONDS)
+            view = self.status()
+        return view
+
+    def fail(self, text: str, *, log: str = "") -> ClaimView:
+        return self._end("fail", text=text, log=log)
+
+    def unclaim(self, *, later: float | str | None = None, log: str = "") -> ClaimView:
+        """Give the task back. `later` says that nothing was done, and when to try again."""
+        return self._end("unclaim", later=later, log=log)
+
+    def keep(self, lease_seconds: float, is_wanted: Callable[[], bool] = lambda: True) -> None:
+        """Renews it whenever `is_wanted`. Returns once it has ended, or is about to run out."""
+        renewed = time.monotonic()
+        while time.monotonic() - renewed < lease_seconds * 0.75:
+            time.sleep(min(MAX_RENEWAL_SECONDS, lease_seconds / 5))
+            asked = time.monotonic()
+            try:
+                if is_wanted():
+                    self.renew()
+                    renewed = asked
+            except Unavailable:
+                continue
+            except AgentTraceError:
+                return
+
+    @contextmanager
+    def kept(self, lease_seconds: float) -> Iterator[Callable[[], bool]]:
+        """Renews it meanwhile, and gives a function that tells whether it is still held."""
+        done = threading.Event()
+        arguments = lease_seconds, lambda: not done.is_set()
+        keeper = threading.Thread(target=self.keep, args=arguments, daemon=True)
+        keeper.start()
+        try:
+            yield keeper.is_alive
+        finally:
+            done.set()
+
+    def _end(self, verb: str, **body: Any) -> ClaimView:
+        view = self._post(verb, **body)
+        self._wake()
+        return view
+
+    def _post(self, verb: str, **body: Any) -> ClaimView:
+        return ClaimView.model_validate_json(self._send(verb, **body))
+
+    def _send(self, *parts: str, patience: float = OUTAGE_SECONDS, **body: Any) -> bytes:
+        path = path_of("claims", self.id, *parts)
+        return self._transport.request("POST", path, body=body, patience=patience).content

@@ -1,0 +1,120 @@
+"""Writes what a fresh agent needs in order to resume a run, within a size limit."""
+
+import json
+import re
+from typing import NamedTuple
+
+from agenttrace.graph.claims import Brief
+from agenttrace.graph.command_lines import command_line
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.views import Attention, RunStatus, TaskView
+
+MIN_CHARACTERS = 200
+DEFAULT_CHARACTERS = 8000
+MAX_LINES_A_SECTION = 100
+MAX_LINE_CHARACTERS = 400
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[str]
+    total: int
+
+
+def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
+    run = memory.graph.run(status.id)
+    of_agents = memory.agents.tasks(run.key)
+    ready = [task for task in of_agents if task.state is TaskState.READY]
+    claimed = [task for task in of_agents if task.holder]
+    verified = memory.history.tasks(run.id, TaskState.VERIFIED, -1, MAX_LINES_A_SECTION).tasks
+    notes = memory.agents.notes(run, None, MAX_LINES_A_SECTION)[::-1]
+
+    def needing(title: str, state: TaskState) -> Section:
+        found = memory.history.asking_operator(run, [state])
+        excused = status.excused if state is TaskState.FAILED else 0
+        return Section(title, list(map(_problem, found)), status.counts[state] - excused)
+
+    sections = [
+        needing(
+            "Uncertain: do not repeat these; an operator must resolve them", TaskState.UNCERTAIN
+        ),
+        needing("Failed", TaskState.FAILED),
+        Section("Ready for an agent", [f"{t.id}: {t.spec.agent}" for t in ready], len(ready)),
+        Section("Claimed", [f"{t.id}, by {t.holder}" for t in claimed], len(claimed)),
+        needing("Held for an operator", TaskState.HELD),
+        Section(
+            "Notes, the latest first", [f"{n.task} ({n.kind}): {n.text}" for n in notes], len(notes)
+        ),
+        Section(
+            "Verified: do not redo these",
+            list(map(_done, verified)),
+            status.counts[TaskState.VERIFIED],
+        ),
+    ]
+    counts = ", ".join(f"{n} {state}" for state, n in status.counts.items() if n)
+    head = [
+        f"Run {status.id} is {status.state}: {counts}.",
+        f"Next: {_next(status, bool(ready), bool(claimed))}",
+        f"Goal: {_cut(status.goal or status.name, limit // 4)}",
+        f"Workspace: {status.workspace}",
+        *(
+            [f"Parameters: {_cut(json.dumps(status.params, ensure_ascii=False))}"]
+            * bool(status.params)
+        ),
+    ]
+    text = _fit("\n".join(head), [section for section in sections if section.lines], limit)
+    return Brief(run=status.id, state=status.state, text=text)
+
+
+def _next(status: RunStatus, has_ready: bool, has_claimed: bool) -> str:
+    claim = command_line("claim", [status.id], "--agent", "NAME")
+    if status.state is RunState.RUNNING and has_ready:
+        return f"`{claim}`, do the task, and submit it."
+    if status.state is RunState.RUNNING:
+        own = " If a claim below was yours, add --take-over." if has_claimed else ""
+        return f"`{claim} --wait`, while others work.{own}"
+    if status.state in (RunState.SUCCEEDED, RunState.CANCELLED):
+        return "nothing."
+    return f"tell an operator. `{command_line('status', [status.id])}` says what to type."
+
+
+def _problem(item: Attention) -> str:
+    last_words = " / ".join(item.excerpt.strip().splitlines()[-2:])
+    return f"{item.task}: {item.reason}" + (f" | {last_words}" if last_words else "")
+
+
+def _done(task: TaskView) -> str:
+    title = f": {task.title}" if task.title != task.id else ""
+    return task.id + title + ("" if task.checked else " (not checked)")
+
+
+def _cut(text: str, limit: int = MAX_LINE_CHARACTERS) -> str:
+    line = re.sub(r"\s+", " ", text).strip()  # so that no user's text can pose as a section
+    return line if len(line) <= limit else f"{line[: limit - 3]}..."
+
+
+def _fit(head: str, sections: list[Section], limit: int) -> str:
+    """Each section gets a line in turn, so that a long one cannot crowd out the others."""
+    shown = [0] * len(sections)
+    longest = min(MAX_LINE_CHARACTERS, max(60, limit // 12))
+
+    def text() -> str:
+        parts = [head]
+        for section, count in zip(sections, shown, strict=True):
+            lines = [f"- {_cut(line, longest)}" for line in section.lines[:count]]
+            more = [f"- and {section.total - count} more"] if section.total > count else []
+            parts += ["\n".join([f"{section.title} ({section.total})", *lines, *more])] * bool(
+                count
+            )
+        return "\n\n".join(parts)
+
+    growing = list(range(len(sections)))
+    while growing:
+        index = growing.pop(0)
+        shown[index] += 1
+        if len(text()) > limit:
+            shown[index] -= 1
+        elif shown[index] < min(len(sections[index].lines), MAX_LINES_A_SECTION):
+            growing.append(index)
+    return text()[:limit]

@@ -1,0 +1,3 @@
+// The token with a hash.
+MATCH (t:Token {key: $key})
+RETURN properties(t) AS token
