@@ -51,7 +51,8 @@ def init(
         say(f"{done} To run it:\n  agenttrace run {shlex.quote(str(plan))}")
         say(
             f"MCP clients find the server in {made['mcp']}. Point other agents to "
-            f"{made['instructions']}, and start them with:\n  export AGENTTRACE_TOKEN={made['token']}"
+            f"{made['instructions']}, and start them with:\n"
+            f"  export AGENTTRACE_TOKEN={made['token']}"
         )
 
 
