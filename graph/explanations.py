@@ -21,7 +21,7 @@ class DecisionView(Model):
     kind: str
     reason: str
     observed: str | None = None
-    """What a probe printed."""
+    """What a probe printed, or the prompt of a model that planned."""
     turned_down: list[TurnedDown]
     actor: str
     at: datetime

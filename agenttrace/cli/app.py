@@ -12,6 +12,7 @@ from agenttrace.cli import (
     demo,
     explaining,
     fleet,
+    planning,
     plans,
     procedures,
     reading,
@@ -22,7 +23,7 @@ from agenttrace.cli import (
 )
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
-    "Plans": [demo.demo, plans.init, plans.validate, plans.schema],
+    "Plans": [demo.demo, plans.init, planning.plan, plans.validate, plans.schema],
     "Runs": [
         running.run,
         running.wait,

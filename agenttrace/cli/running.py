@@ -40,7 +40,7 @@ def run(
     if id and workspace and (its_own := started.status().workspace) != os.path.abspath(workspace):
         tell(f"Run {id} exists already, and keeps its workspace {its_own}.")
     if not detach:
-        _follow(started, limit, as_json, after=0)
+        follow(started, limit, as_json, after=0)
     elif as_json:
         emit(started.status())
     else:
@@ -51,7 +51,7 @@ def run(
 def wait(run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJson = False) -> None:
     """Follow a run until it ends or needs somebody. Ctrl-C leaves it running."""
     limit, handle = seconds(timeout), connect(tools).run(run)
-    _follow(handle, limit, as_json, after=handle.status().seq, pause_on_interrupt=False)
+    follow(handle, limit, as_json, after=handle.status().seq, pause_on_interrupt=False)
 
 
 def resume(
@@ -61,7 +61,7 @@ def resume(
     limit, handle = seconds(timeout), connect(tools).run(run)
     after = handle.status().seq
     handle.resume()
-    _follow(handle, limit, as_json, after)
+    follow(handle, limit, as_json, after)
 
 
 def refresh(
@@ -140,7 +140,7 @@ def _params(pairs: list[str]) -> dict[str, str]:
     return params
 
 
-def _follow(
+def follow(
     run: "Run", limit: float | None, as_json: bool, after: int, pause_on_interrupt: bool = True
 ) -> None:
     from agenttrace.cli.progress import showing

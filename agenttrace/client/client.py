@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from agenttrace.graph.plan.tools import ToolSpec
 
 RUNS_A_PAGE = 200
+MAX_GOAL_CHARACTERS = 10_000
+LESSONS = 5
 MAX_QUESTION_CHARACTERS = 2000  # a pasted log ends with its error
 
 
@@ -105,6 +107,33 @@ class Client:
         from agenttrace.graph.plan.spec import advice
 
         return advice(*self._validate(plans.read_plan(plan)[0]))
+
+    def plan(
+        self,
+        goal: str,
+        *,
+        model: str,
+        url: str | None = None,
+        tries: int = 3,
+        timeout: float = 120,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> "Plan":
+        """Ask a model for a valid plan. `url` defaults to OPENAI_BASE_URL. Nothing is stored."""
+        try:
+            from agenttrace.coordinator.planner import ask_for_plan
+            from agenttrace.coordinator.planner.endpoint import Endpoint
+        except ModuleNotFoundError as error:
+            raise Refused(f"{error}. Install AgentTrace with its `planner` extra.") from None
+        if not goal.strip() or len(goal) > MAX_GOAL_CHARACTERS or tries < 1:
+            raise Refused(
+                f"A goal has 1 to {MAX_GOAL_CHARACTERS:,} characters, and gets 1 try or more."
+            )
+        endpoint = Endpoint(url, model, timeout)
+        past = [found for found in self.recall(goal, LESSONS) if found.holds is not False]
+        with self._workers():
+            catalog = self.tools()
+        with endpoint.client:
+            return ask_for_plan(endpoint, goal, catalog, past, tries, progress)
 
     def run(self, id: str) -> Run:
         """A handle on an existing run."""

@@ -14,7 +14,7 @@ from agenttrace.graph.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.graph.plan.repairs import versions_in
 from agenttrace.graph.plan.spec import settle_params, settle_task
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.plan.trust import OPERATOR, Trust
+from agenttrace.graph.plan.trust import MODEL, OPERATOR, Trust
 
 CHUNK_TASKS = 500
 CHUNK_EDGES = 5000
@@ -37,6 +37,7 @@ class Plans:
         trust: Trust = OPERATOR,
     ) -> None:
         """Store a valid plan. Sent again, it finishes or finds what the first call began."""
+        trust = MODEL if plan.origin else trust
         values = settle_params(plan, params)
         settled = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
         fingerprint = digest_of([plan.as_written(), values])
@@ -114,7 +115,10 @@ class Plans:
                 )
                 self.graph.read("merge_labels")
             offset += len(positions)
-        self.graph.record("activate_run", run=run.key, actor=actor, uid=run.uid, size=offset)
+        origins = [plan.origin.model_dump()] if plan.origin else []
+        self.graph.record(
+            "activate_run", run=run.key, actor=actor, uid=run.uid, size=offset, origins=origins
+        )
 
 
 def _resource(name: str, resource: Resource) -> dict[str, Any]:

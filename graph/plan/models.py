@@ -245,6 +245,16 @@ def _number_means_capacity(value: Any) -> Any:
     return value if isinstance(value, dict | Resource) else {"capacity": value}
 
 
+class Origin(PlanModel):
+    """Which model wrote a plan. Its commands are held for an operator."""
+
+    model: FilledText = Field(max_length=200)
+    prompt: Text = Field(default="", max_length=200_000)
+    tries: int = Field(default=1, ge=1, le=1000)
+    input_tokens: int | None = Field(default=None, ge=0, lt=2**53)
+    output_tokens: int | None = Field(default=None, ge=0, lt=2**53)
+
+
 class Plan(PlanModel):
     name: FilledText = Field(default="plan", max_length=200)
     goal: Text = Field(default="", max_length=10_000)
@@ -264,6 +274,7 @@ class Plan(PlanModel):
     tasks: list[Task] = Field(min_length=1)
     procedures: list[Procedure] = Field(default_factory=list, max_length=MAX_PROCEDURES)
     """Repairs that are approved for the runs of this plan."""
+    origin: Origin | None = None
 
     @field_validator("params")
     @classmethod

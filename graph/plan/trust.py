@@ -30,6 +30,7 @@ class Trust:
 
 
 OPERATOR = Trust(shell=True, operator=True)
+MODEL = Trust(shell=False, operator=False)
 
 
 def steps_of(task: Task) -> list[Step]:

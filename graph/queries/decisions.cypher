@@ -1,7 +1,7 @@
-// A task's latest decisions, each with the evidence that was bound to it when it was made.
-MATCH (t:Task {key: $task})
-WITH t
-MATCH (t)<-[:ABOUT]-(d:Decision)
+// The latest decisions on a task and on its run, each with the evidence bound when it was made.
+MATCH (t:Task {key: $task})<-[:HAS_TASK]-(r)
+UNWIND [t, r] AS subject
+MATCH (subject)<-[:ABOUT]-(d:Decision)
 WITH d ORDER BY d.at DESC LIMIT $limit
 RETURN d {.id, .kind, .choice, .reason, .observed, .options, .attempt, .actor, .at,
     seq: ID(d)} AS decision,

@@ -1,0 +1,2 @@
+def calc(prices: list[int]) -> int:
+    return sum(prices)

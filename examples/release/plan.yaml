@@ -1,0 +1,39 @@
+name: release
+goal: Build a version, publish it, wait for CI, and deploy it
+params:
+  version: null
+  server: http://127.0.0.1:8801
+defaults: {timeout: 1m}
+
+tasks:
+  - id: build
+    effect: idempotent
+    run: echo "app $AGENTTRACE_PARAM_VERSION" > "app-$AGENTTRACE_PARAM_VERSION.txt"
+    outputs: ["app-${version}.txt"]
+
+  - id: publish
+    needs: build
+    effect: external
+    run: sh ask.sh packages --data-binary "@app-$AGENTTRACE_PARAM_VERSION.txt"
+    reconcile: sh ask.sh packages  # says done or absent
+    verify: test "$(sh ask.sh packages)" = done
+
+  - id: ci
+    needs: publish
+    effect: none
+    run: |
+      case $(sh ask.sh ci) in
+        passed) exit 0 ;;
+        pending) exit 75 ;;  # not yet: no worker is held meanwhile
+        *) exit 1 ;;
+      esac
+    backoff: 500ms
+    deadline: 1h
+
+  - id: deploy
+    needs: ci
+    effect: external
+    approval: true
+    run: sh ask.sh deployments --data ''
+    reconcile: sh ask.sh deployments
+    verify: test "$(sh ask.sh deployments)" = done

@@ -1,0 +1,76 @@
+"""The examples, run as their README says."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.fleet import outcomes
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def copy_of(name, new_fleet, tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return new_fleet(
+        shutil.copytree(EXAMPLES / name, tmp_path / name), PATH=path, no_proxy="127.0.0.1"
+    )
+
+
+@contextmanager
+def outside(script):
+    with subprocess.Popen(
+        [sys.executable, script, "0"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield server, server.stdout.readline().strip()
+        finally:
+            server.kill()
+
+
+def test_two_agents_share_a_refactor_and_one_that_edits_a_test_is_rejected(new_fleet, tmp_path):
+    fleet = copy_of("refactor", new_fleet, tmp_path)
+    cheat = "[ $AGENTTRACE_TASK$AGENTTRACE_ATTEMPT = cart1 ] && : > tests/test_cart.py"
+    agent = f"{cheat} || {{ git checkout -q tests; sh ../scripted_agent.sh; }}"
+    subprocess.run(
+        ["sh", fleet.folder / "share.sh"],
+        env=fleet.env | {"AGENT": agent},
+        cwd=fleet.folder,
+        check=True,
+    )
+    [run] = fleet.json("runs")["runs"]
+    assert outcomes(fleet.client().run(run["id"]), "cart") == ["rejected", "succeeded"]
+    assert all(
+        "def total" in (fleet.folder / "project" / name).read_text()
+        for name in ("cart.py", "invoice.py")
+    )
+
+
+def test_a_release_is_published_once_waits_for_ci_and_deploys_on_approval(new_fleet, tmp_path):
+    fleet = copy_of("release", new_fleet, tmp_path)
+    with outside(fleet.folder / "services.py") as (server, url):
+        params = ["--param", "version=1.10", "--param", f"server={url}"]
+        status = fleet.json("run", "plan.yaml", *params, expect=3)
+        run = fleet.client().run(status["id"])
+        assert outcomes(run, "ci") == ["deferred"] * 3 + ["succeeded"]
+        fleet.cli("approve", run.id, "deploy")
+        fleet.cli("wait", run.id)
+        server.kill()
+        assert server.stdout.read() == "received /packages/1.10\nreceived /deployments/1.10\n"
+
+
+def test_an_agent_fans_out_over_500_pages_under_a_rate_limit(new_fleet, tmp_path):
+    fleet = copy_of("crawl", new_fleet, tmp_path)
+    with outside(fleet.folder / "website.py") as (_, url):
+        status = fleet.json("run", "plan.yaml", "--tools", "tools.py", "--param", f"website={url}")
+    run = fleet.client().run(status["id"])
+    summary = run.result("summarise")
+    assert (summary["read"], len(summary["dead"])) == (490, 10)
+    assert summary["topics"] == {"otters": 245, "herons": 125, "reeds": 120}
+    starts = sorted(task.attempts[0].started for task in run.tasks() if task.optional)
+    assert all(
+        (late - early).total_seconds() >= 1
+        for early, late in zip(starts, starts[40:], strict=False)
+    )
