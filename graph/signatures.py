@@ -48,7 +48,7 @@ _VARYING = [
         (r"(?<=' )\(\d+\)", ""),  # a thread's number
         (r"\b\d+ (passed|failed|skipped|ignored|warnings?|errors?|tests?|previous)\b", r"N \1"),
         (r"(?<![A-Za-z\d.])(?<![=<>~]=)\d{4,}(\.\d+)?(?![A-Za-z\d]|\.\d)", "N"),
-        (r"([-=_*])\1{2,}|\s+", " "),
+        (r"([-=_*!#~])\1{2,}|\s+", " "),
     )
 ]
 

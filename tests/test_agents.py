@@ -45,7 +45,7 @@ def test_a_fresh_agent_finishes_a_killed_ones_run_and_repeats_nothing(fleet, tmp
         goal="Finish both parts",
     )
     fleet.cli("claim", run.id, "--agent", "one", "--exec", AGENT)
-    dying = fleet.spawn("claim", run.id, "--agent", "one", "--wait", "--lease", 3, "--exec", AGENT)
+    dying = fleet.spawn("claim", run.id, "--agent", "one", "--wait", "--lease", 12, "--exec", AGENT)
     pid = first_pid(tmp_path / "pid")
     dying.kill()
     until(lambda: not is_running(pid))

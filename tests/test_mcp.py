@@ -16,7 +16,7 @@ from tests.fleet import finish, first_pid, lines, outcomes, states, until
 from tests.mcp_agent import connected
 
 AGENT = [sys.executable, str(Path(__file__).with_name("mcp_agent.py"))]
-LEASE_SECONDS = 4
+LEASE_SECONDS = 6
 
 
 def way_in(fleet, transport):

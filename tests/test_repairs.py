@@ -60,7 +60,7 @@ def test_five_unrelated_real_faults_are_repaired_and_an_unknown_one_is_explained
     subprocess.run(["git", "init", "-q", tmp_path / "repo"], check=True)
     (tmp_path / "repo/.git/index.lock").touch()
     tasks = {
-        "defect": f"{PYTHON} -m pytest -q -p no:cacheprovider test_maths.py",
+        "defect": f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTHON} -m pytest -q test_maths.py",
         "generated": f"{PYTHON} -c 'import orders_pb2'",
         "lock": "LC_ALL=C git -C repo add file",
         "cache": f"{PYTHON} -c 'import json; json.load(open(\"cache.json\"))'",

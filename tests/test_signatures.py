@@ -9,7 +9,7 @@ import pytest
 
 from agenttrace.graph.signatures import signature_of, symptoms
 
-PYTEST = f"{sys.executable} -m pytest -p no:cacheprovider"
+PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -p no:cacheprovider"
 PIP = f"{sys.executable} -m pip install --no-index --dry-run --disable-pip-version-check"
 CRATE = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
 # In each file, @ stands for lines that differ between the two runs, and only move the fault.
