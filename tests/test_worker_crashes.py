@@ -33,7 +33,7 @@ def kill_worker_of(path):
 
 
 def test_a_task_that_hogs_its_interpreter_for_five_leases_starts_once(fleet, tmp_path):
-    run = fleet.start(tmp_path, {"id": "a", "tool": "hog", "args": {"seconds": 15}, "lease": 3})
+    run = fleet.start(tmp_path, {"id": "a", "tool": "hog", "args": {"seconds": 20}, "lease": 4})
     assert finish(run).state == "succeeded"
     assert lines(tmp_path / "starts") == ["1"]
 

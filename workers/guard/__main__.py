@@ -19,7 +19,7 @@ from agenttrace.graph.crashpoints import crash_points
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder
-from agenttrace.workers.guard.renewal import Renewal, first_renewal_in, open_store
+from agenttrace.workers.guard.renewal import Renewal, first_renewal_in, open_graph, open_store
 
 PR_SET_CHILD_SUBREAPER = 36
 CANCEL_GRACE_SECONDS = 2.0
@@ -85,8 +85,8 @@ class Guard:
             case protocol.Keep():
                 self.renewal = Renewal(message, self.slot, lambda: self._nudge())
                 self.first_renewal = time.monotonic() + first_renewal_in(message)
-                if message.seconds < SHORT_LEASE_SECONDS and not open_store.cache_info().currsize:
-                    threading.Thread(target=open_store, daemon=True).start()
+                if message.seconds < SHORT_LEASE_SECONDS and not open_graph.cache_info().currsize:
+                    threading.Thread(target=open_graph, args=[message.graph], daemon=True).start()
             case protocol.Release():
                 if self.renewal:
                     self.renewal.released.set()

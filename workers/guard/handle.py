@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.memory.tenant import GRAPH_PREFIX
 from agenttrace.graph.records import Lease
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder
@@ -80,7 +81,7 @@ class GuardHandle:
 
     def keep(self, lease: Lease, seconds: float, asked_at: float) -> None:
         protocol.write_deadline(self.lock, asked_at, seconds)
-        self.send(protocol.Keep(lease.model_dump_json(), seconds))
+        self.send(protocol.Keep(GRAPH_PREFIX + lease.tenant, lease.model_dump_json(), seconds))
 
     def release(self) -> None:
         with suppress(Interrupted):

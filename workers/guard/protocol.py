@@ -52,6 +52,7 @@ def read_deadline(lock: int) -> float:
 
 
 class Keep(NamedTuple):
+    graph: str
     lease_json: str
     seconds: float
 

@@ -1,5 +1,7 @@
 """Renews one lease, in a thread, so that a silent database cannot keep the guard from its watch."""
 
+import json
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +13,7 @@ import psutil
 from agenttrace.workers.guard.protocol import Keep
 
 if TYPE_CHECKING:
+    from agenttrace.graph.database import Graph
     from agenttrace.graph.memory import Store
 
 MAX_RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
@@ -24,6 +27,14 @@ def open_store() -> "Store":
     from agenttrace.graph.settings import Settings
 
     return Store(Settings.from_environment())
+
+
+@cache
+def open_graph(name: str) -> "Graph":
+    # Not the whole store, whose import can take a good part of a short lease on a busy machine.
+    from agenttrace.graph.database import Database, Graph
+
+    return Graph(Database(os.environ["AGENTTRACE_GRAPH_URL"]), name)
 
 
 def first_renewal_in(keep: Keep) -> float:
@@ -42,10 +53,9 @@ class Renewal(threading.Thread):
 
     def run(self) -> None:
         from agenttrace.graph.errors import Unavailable
-        from agenttrace.graph.records import Lease
 
-        lease = Lease.model_validate_json(self.keep.lease_json)
-        leases = open_store().memory(lease.tenant).leases
+        lease, graph = json.loads(self.keep.lease_json), open_graph(self.keep.graph)
+        items = [{"task": task} for task in lease["tasks"]]
         wait = 0.0
         while self.news != "superseded" and not self.released.wait(wait):
             wait = RETRY_SECONDS
@@ -53,9 +63,10 @@ class Renewal(threading.Thread):
             try:
                 if self.slot.status() == psutil.STATUS_STOPPED:
                     continue
-                held, cancelled = leases.renew(lease)
+                held = graph.write("renew", run=lease["run"], lease=lease["id"], items=items)
             except (Unavailable, psutil.NoSuchProcess):
                 continue
+            cancelled = any(row["cancelled"] for row in held)
             if held:
                 self.renewed_at = asked_at
             self.news = "superseded" if not held else "cancelled" if cancelled else None
