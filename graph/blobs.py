@@ -6,6 +6,7 @@ on disk before its reference is returned.
 
 import hashlib
 import io
+import json
 import os
 import tempfile
 from contextlib import suppress
@@ -78,6 +79,17 @@ class Blobs:
     def get(self, reference: str) -> bytes:
         with self.open(reference) as blob:
             return blob.read()
+
+    def get_json(self, reference: str | None) -> bytes:
+        """A result or a checkpoint. No reference stands for null."""
+        return self.get(reference) if reference else b"null"
+
+    def put_manifest(self, manifest: dict[str, str]) -> str:
+        """The same digests give the same reference, so that references can be compared."""
+        return self.put(json.dumps(manifest, sort_keys=True).encode())
+
+    def get_manifest(self, reference: str) -> dict[str, str]:
+        return dict(json.loads(self.get(reference)))
 
     def exists(self, reference: str) -> bool:
         return reference.startswith(INLINE) or self._path(reference.removeprefix(STORED)).exists()

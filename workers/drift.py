@@ -4,7 +4,6 @@ The API looks on a refresh, and a worker after a repair. Either only raises a do
 looks again, where the task runs, before anything is executed.
 """
 
-import json
 import os
 from pathlib import Path
 
@@ -81,7 +80,7 @@ class Drift:
         return now
 
     def load(self, reference: str) -> files.Manifest:
-        return dict(json.loads(self.memory.blobs.get(reference)))
+        return self.memory.blobs.get_manifest(reference)
 
     def _since_start(self, task: Files) -> str:
         if task.began_with is None:

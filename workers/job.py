@@ -143,14 +143,13 @@ class Job:
         return files.digests(self.cwd, patterns, self.settings.home)
 
     def store_manifest(self, manifest: files.Manifest) -> str:
-        content = json.dumps(manifest, sort_keys=True).encode()
-        return persist(lambda: self.memory.blobs.put(content))
+        return persist(lambda: self.memory.blobs.put_manifest(manifest))
 
     def load_manifest(self, reference: str) -> files.Manifest:
-        return dict(json.loads(self.memory.blobs.get(reference)))
+        return self.memory.blobs.get_manifest(reference)
 
     def load(self, reference: str | None) -> bytes:
-        return self.memory.blobs.get(reference) if reference else b"null"
+        return self.memory.blobs.get_json(reference)
 
     def clean_up(self) -> None:
         self.log.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ MIN_SHARE_OF_WORDS = 0.3
 def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
     def stored(patterns: list[str]) -> str | None:
         manifest = files.digests(claim.folder, patterns, home)
-        return memory.blobs.put(json.dumps(manifest, sort_keys=True).encode()) if patterns else None
+        return memory.blobs.put_manifest(manifest) if patterns else None
 
     try:
         snapshot = Snapshot(
@@ -75,4 +75,4 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
 
 
 def _value(memory: Memory, reference: str | None) -> object:
-    return json.loads(memory.blobs.get(reference)) if reference else None
+    return json.loads(memory.blobs.get_json(reference))

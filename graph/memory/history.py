@@ -122,7 +122,7 @@ class History:
         row = self._task_row(run_id, task_id)
         if (state := row["task"]["state"]) != TaskState.VERIFIED:
             raise Conflict(f"Task {task_id} is {state}, so it has no verified result.")
-        return self._json(max(row["attempts"], key=lambda a: a["number"]).get("result"))
+        return self.blobs.get_json(max(row["attempts"], key=lambda a: a["number"]).get("result"))
 
     def artifact(self, run_id: str, task_id: str, path: str, attempt: int | None) -> BinaryIO:
         """The copy of an output as it was verified, by default for the last time."""
@@ -188,9 +188,6 @@ class History:
         if not 1 <= seq <= run.seq:
             raise Refused(f"Run {run.id} has events 1 to {run.seq}, so there is no event {seq}.")
         return Replay.of(self.events_between(run, 0, seq))
-
-    def _json(self, reference: str | None) -> bytes:
-        return self.blobs.get(reference) if reference else b"null"
 
     def _task_row(self, run_id: str, task_id: str) -> Row:
         run = self.graph.run(run_id)

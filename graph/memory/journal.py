@@ -29,7 +29,7 @@ class Journal:
         if not rows or rows[0]["state"] == "absent":
             raise ClaimLost("The task is no longer held, so the effect must not run.")
         if rows[0]["state"] == "done":
-            return self.blobs.get(rows[0]["result"]) if rows[0]["result"] else b"null"
+            return self.blobs.get_json(rows[0]["result"])
         if rows[0]["call"] != call:
             raise OutcomeUnknown(
                 f"The effect {name!r} was begun and has not ended, so it is not run again."
