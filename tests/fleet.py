@@ -141,6 +141,14 @@ class Fleet:
         tops = self.processes()
         return list({p: None for top in tops for p in (top, *tree.descendants(top))})
 
+    def look_at_all(self, look):
+        """What `look` sees of each process. A guard, for one, may end at any moment."""
+        seen = []
+        for process in self.everything():
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                seen += look(process)
+        return seen
+
     def close(self):
         try:
             if self.expects_clean_audit and self.home.run.exists():

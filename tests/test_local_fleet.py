@@ -38,7 +38,7 @@ def test_commands_that_start_together_in_a_deep_folder_share_one_private_fleet(n
     assert roles(fleet) == ROLES
     fleet.env["AGENTTRACE_HOME"] = str(fleet.home.path)
     listening = {
-        c.laddr.ip for p in fleet.everything() for c in p.net_connections() if c.status == "LISTEN"
+        c.laddr.ip for c in fleet.look_at_all(lambda p: p.net_connections()) if c.status == "LISTEN"
     }
     assert listening == {"127.0.0.1"}
     for folder in (fleet.home.path, fleet.home.sockets):

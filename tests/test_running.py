@@ -245,12 +245,9 @@ def test_a_resource_is_shared_by_runs_and_never_over_its_capacity(fleet, tmp_pat
 def test_a_flood_of_binary_output_takes_one_attempt_and_no_memory(fleet, tmp_path):
     size = 200 << 20
 
-    def peaks():
-        found = []
-        for process in fleet.everything():
-            with open(f"/proc/{process.pid}/status") as status:
-                found += [int(s.split()[1]) for s in status if s.startswith("VmHWM")]
-        return found
+    def peak(process):
+        with open(f"/proc/{process.pid}/status") as status:
+            return [int(line.split()[1]) for line in status if line.startswith("VmHWM")]
 
     run = fleet.start(
         tmp_path, {"id": "a", "run": f"head -c {size} /dev/urandom; printf '\\377\\0'; exit 1"}
@@ -258,7 +255,7 @@ def test_a_flood_of_binary_output_takes_one_attempt_and_no_memory(fleet, tmp_pat
     assert finish(run).state == "failed"
     assert outcomes(run, "a") == ["failed"]
     assert sum(map(len, run.logs("a"))) == size + 2
-    assert max(peaks()) < 150 << 10
+    assert max(fleet.look_at_all(peak)) < 150 << 10
 
 
 def test_logs_follow_a_task_from_before_its_start_through_its_retry(fleet, tmp_path):
