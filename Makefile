@@ -1,13 +1,16 @@
 BIN := .venv/bin
 SOURCE := agenttrace coordinator deploy graph workers
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint bench setup
 
 demo: setup
 	$(BIN)/agenttrace demo
 
 test: setup
 	$(BIN)/pytest -n 2
+
+bench: setup
+	$(BIN)/python benchmarks/compare.py
 
 lint: setup
 	$(BIN)/ruff check .

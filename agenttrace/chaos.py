@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -194,6 +195,11 @@ class _Trial:
         report.repairs += sum(task.repair for task in tasks.values())
         report.refreshes += run.is_refreshed
         report.interruptions += len(interrupted)
+        attempts = [attempt for task in tasks.values() for attempt in task.attempts]
+        writes = Counter((attempt.agent, attempt.started) for attempt in attempts)
+        shared = [a for a in attempts if writes[a.agent, a.started] > 1]
+        report.batched += len(shared)
+        report.interrupted_in_batches += sum(a.outcome is Outcome.INTERRUPTED for a in shared)
         report.kills_between_effect_and_report += len(
             interrupted & self.saboteur.killed_after_effect
         )

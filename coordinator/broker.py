@@ -1,6 +1,5 @@
 """Redis beside Celery: the doorbell, and the notes of what was offered. All of it may be lost."""
 
-import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -26,6 +25,8 @@ class QueueLoad(NamedTuple):
     depth: int
     offered: set[str]
     """The offers that are still in the queue, or were sent a moment ago."""
+    batches: int
+    """How many of the messages in the queue have several tasks."""
 
 
 class Broker:
@@ -74,17 +75,16 @@ class Broker:
         loads = {}
         for queue, depth, notes in zip(queues, replies[::2], replies[1::2], strict=True):
             # Both lists have the newest first, so the first `depth` notes are of waiting messages.
-            offered = {
-                offer
-                for place, (sent, offers) in enumerate(map(json.loads, notes))
-                if place < depth or abs(now - sent) < CLAIM_WITHIN_SECONDS
-                for offer in offers
-            }
-            loads[queue] = QueueLoad(depth, offered)
+            messages = [note.split() for note in notes]
+            offered: set[str] = set()
+            for place, (sent, *offers) in enumerate(messages):
+                if place < depth or abs(now - float(sent)) < CLAIM_WITHIN_SECONDS:
+                    offered.update(offers)
+            loads[queue] = QueueLoad(depth, offered, sum(len(m) > 2 for m in messages[:depth]))
         return loads
 
     def note_offers(self, queue: str, messages: list[list[str]], now: float, keep: int) -> None:
-        notes = [json.dumps([now, offers]) for offers in messages]
+        notes = [" ".join([str(now), *offers]) for offers in messages]
         with self.reaching(), crash_points("offer"):
             pipeline = self.redis.pipeline(transaction=False)
             pipeline.lpush(_notes(queue), *notes).ltrim(_notes(queue), 0, keep - 1).execute()

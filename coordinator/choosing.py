@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from agenttrace.coordinator import batching
 from agenttrace.graph.records import DueLane, DueTask, Member
 
 
@@ -17,6 +18,14 @@ class Queue:
     member: Member
     slots: int = 0
     room: int = 0
+    batch_room: int = 0
+
+    def takes(self, lane: DueLane) -> bool:
+        has_room = self.room > 0 and (self.batch_room > 0 or self.batch_size(lane) == 1)
+        return has_room and self.member.serves(lane.role, lane.route)
+
+    def batch_size(self, lane: DueLane) -> int:
+        return batching.size(lane.pace, lane.backlog, self.slots)
 
 
 class Offer(NamedTuple):
@@ -68,6 +77,8 @@ class _Tenant:
         self.free = dict(backlog.free_capacity)
         self.load = Counter({lane.run: lane.in_flight for lane in backlog.lanes})
         self.last_served = max((lane.updated for lane in backlog.lanes), default=0)
+        # While urgent tasks wait for their next batch, less urgent ones must not fill the slots.
+        self.reserved: dict[str, int] = {}
         self.waiting: list[tuple[DueLane, deque[DueTask]]] = []
         for lane in backlog.lanes:
             fresh = deque(task for task in lane.tasks if offer_id(task) not in offered)
@@ -83,11 +94,13 @@ class _Tenant:
             rank = heapq.heappop(heap)
             lane, tasks = self.waiting[index := rank[-1]]
             if rank == self._rank(index):  # else its run was served meanwhile, by another lane
-                if (queue := self._queue_for(lane)) is None:
+                if (queue := self._queue_for(lane, tasks[0].priority)) is None:
                     continue
                 queue.room -= 1
-                self._count(lane, 1)
-                yield Offer(queue.name, self.name, lane, [tasks.popleft()])
+                batch = _take(tasks, queue.batch_size(lane))
+                queue.batch_room -= len(batch) > 1
+                self._count(lane, len(batch))
+                yield Offer(queue.name, self.name, lane, batch)
             if tasks:
                 heapq.heappush(heap, self._rank(index))
 
@@ -95,17 +108,34 @@ class _Tenant:
         lane, tasks = self.waiting[index]
         return -tasks[0].priority, self.load[lane.run], lane.updated, index
 
-    def _queue_for(self, lane: DueLane) -> Queue | None:
+    def _queue_for(self, lane: DueLane, priority: int) -> Queue | None:
         """None parks the lane: it lacks a resource, a tool, or room."""
         if any(self.free.get(name, 0) <= 0 for name in resources_wanted(lane)):
             return None
-        able = [q for q in self.queues if q.room > 0 and q.member.serves(lane.role, lane.route)]
+        able = []
+        for queue in self.queues:
+            if queue.takes(lane) and priority >= self.reserved.get(queue.name, priority):
+                able.append(queue)
+            elif queue.member.serves(lane.role, lane.route):
+                self.reserved.setdefault(queue.name, priority)
         return max(able, key=lambda queue: queue.room, default=None)
 
     def _count(self, lane: DueLane, offers: int) -> None:
         self.load[lane.run] += offers
         for name in resources_wanted(lane):
             self.free[name] = self.free.get(name, 0) - offers
+
+
+def _take(tasks: deque[DueTask], size: int) -> list[DueTask]:
+    """A task that may have ended a worker, or has another priority, shares with none of these."""
+
+    def may_share(task: DueTask) -> bool:
+        return not (task.alone or task.interruptions) and task.priority == batch[0].priority
+
+    batch = [tasks.popleft()]
+    while tasks and len(batch) < size and may_share(batch[0]) and may_share(tasks[0]):
+        batch.append(tasks.popleft())
+    return batch
 
 
 def resources_wanted(lane: DueLane) -> Sequence[str]:

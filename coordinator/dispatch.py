@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from kombu.exceptions import OperationalError
 
+from agenttrace.coordinator import batching
 from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
 from agenttrace.coordinator.choosing import (
     Backlog,
     Offer,
+    Queue,
     by_queue,
     choose,
     offer_id,
@@ -17,13 +20,21 @@ from agenttrace.coordinator.choosing import (
     resources_wanted,
 )
 from agenttrace.graph.crashpoints import crash_points
+from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Member
+from agenttrace.graph.records import Member, Pace
 from agenttrace.graph.states import Role
 
 # For each slot: one message being claimed, one in the queue, and one to offer now.
 OFFERS_A_SLOT = 3
 LAST_CHANCES = 2  # a task that is this near to being poison is a suspect
+NAMES_SHOWN = 10
+
+
+class Pass(NamedTuple):
+    largest_message: int
+    """In tasks. 0 if none was sent."""
+    filled_a_queue: bool
 
 
 class Dispatcher:
@@ -32,45 +43,93 @@ class Dispatcher:
         self.broker = broker
         self.app = make_app(broker.url)
 
-    def dispatch(self, tenants: Collection[str], members: Sequence[Member]) -> int:
-        """One pass. Returns how many messages it sent."""
+    def dispatch(self, tenants: Collection[str], members: Sequence[Member]) -> Pass:
         queues = queues_of(members)
         now = time.time()
         loads = self.broker.loads(queues, now)
         for name, queue in queues.items():
             queue.room = queue.slots - loads[name].depth
-        with_room = [queue for queue in queues.values() if queue.room > 0]
-        if not with_room:
-            return 0
-        limit = OFFERS_A_SLOT * max(queue.slots for queue in queues.values())
+            queue.batch_room = batching.most_waiting(queue.slots) - loads[name].batches
         offered = {offer for load in loads.values() for offer in load.offered}
-        offers = choose([self._backlog(tenant, limit) for tenant in tenants], with_room, offered)
+        offers = self._choose(tenants, list(queues.values()), offered)
         for name, messages in by_queue(offers).items():
             notes = [[offer_id(task) for task in offer.tasks] for offer in messages]
-            self.broker.note_offers(name, notes, now, keep=OFFERS_A_SLOT * queues[name].slots)
             for offer in messages:
                 self._publish(offer)
-        return len(offers)
+            self.broker.note_offers(name, notes, now, keep=OFFERS_A_SLOT * queues[name].slots)
+        sizes = [len(offer.tasks) for offer in offers]
+        return Pass(max(sizes, default=0), any(queue.room <= 0 for queue in queues.values()))
 
-    def _backlog(self, tenant: str, limit: int) -> Backlog:
+    def _choose(
+        self, tenants: Collection[str], queues: Sequence[Queue], offered: set[str]
+    ) -> list[Offer]:
+        """Reads the runs by pages, and only until the queues are full."""
+        offers: list[Offer] = []
+        page = OFFERS_A_SLOT * max((queue.slots for queue in queues), default=0)
+        asked: set[Role] = set()
+        skip = 0
+        while tenants and (with_room := [queue for queue in queues if queue.room > 0]):
+            if (roles := {Role(queue.member.role) for queue in with_room}) != asked:
+                asked, skip = roles, 0
+            size = max(page, skip)
+            read = [self._backlog(tenant, with_room, page, skip, size) for tenant in tenants]
+            offers += choose([backlog for backlog, _ in read], with_room, offered)
+            offered |= {offer_id(task) for offer in offers for task in offer.tasks}
+            tenants = [backlog.tenant for backlog, has_more in read if has_more]
+            skip += size
+        return offers
+
+    def _backlog(
+        self, tenant: str, queues: Sequence[Queue], limit: int, skip: int, runs: int
+    ) -> tuple[Backlog, bool]:
         schedule = self.store.memory(tenant).schedule
-        lanes = schedule.due(limit)
-        wanted = {name for lane in lanes for name in resources_wanted(lane)}
-        return Backlog(tenant, lanes, schedule.free_capacity(wanted))
+        roles = {Role(queue.member.role) for queue in queues}
+        lanes, has_more = schedule.due(limit, roles, skip, runs)
+        keys = [
+            lane.route.pace_key(lane.role, lane.run) if len(lane.tasks) > 1 else None
+            for lane in lanes
+        ]
+        paces = schedule.paces(set(filter(None, keys)))
+        for lane, key in zip(lanes, keys, strict=True):
+            lane.pace = Pace(key, paces.get(key)) if key else None
+            # Enough for the batches that may wait, and for one that is being claimed.
+            wanted = sum(
+                (batching.most_waiting(q.slots) + 1) * q.batch_size(lane)
+                for q in queues
+                if q.takes(lane)
+            )
+            if wanted and len(lane.tasks) == limit and (wanted > limit or lane.route.ranked):
+                schedule.look_deeper(lane, max(wanted, limit))
+        wanted_resources = {name for lane in lanes for name in resources_wanted(lane)}
+        return Backlog(tenant, lanes, schedule.free_capacity(wanted_resources)), has_more
 
     def _publish(self, offer: Offer) -> None:
         suspect_from = max(1, self.store.settings.interruption_budget - LAST_CHANCES)
         is_suspect = offer.lane.role is Role.EXECUTOR and any(
             task.interruptions >= suspect_from for task in offer.tasks
         )
+        keys = [task.key for task in offer.tasks]
+        names = [task.id for task in offer.tasks[:NAMES_SHOWN]]
+        names += [f"and {len(keys) - len(names)} more"] * (len(keys) > len(names))
+        message = self.app.amqp.as_task_v2(
+            new_id(),
+            TASK_NAMES[offer.lane.role],
+            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace),
+            argsrepr=f"{offer.lane.run_id}: {', '.join(names)}",
+            kwargsrepr="{}",
+            ignore_result=True,
+        )
+        # `send_task` takes twice as long, for routing and a result that we do not use.
         with self.broker.reaching(), crash_points("publish"):
             try:
-                self.app.send_task(
-                    TASK_NAMES[offer.lane.role],
-                    (offer.tenant, offer.lane.run, [task.key for task in offer.tasks], is_suspect),
-                    queue=offer.queue,
-                    argsrepr=f"{offer.lane.run_id}: {', '.join(t.id for t in offer.tasks)}",
-                    ignore_result=True,
-                )
+                with self.app.producer_or_acquire() as producer:
+                    producer.publish(
+                        message.body,
+                        headers=message.headers,
+                        exchange="",
+                        routing_key=offer.queue,
+                        serializer="json",
+                        **message.properties,
+                    )
             except OperationalError as error:
                 raise ConnectionError(error) from error

@@ -4,7 +4,8 @@ import logging
 import math
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.dispatch import Dispatcher
@@ -13,10 +14,12 @@ from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.records import Member
 from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.settings import Settings, announce_ready
+from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
 
 POLL_SECONDS = 0.5  # covers a lost ring
 SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every ring
+NEXT_BATCH_SECONDS = 0.005
+MAX_REST_SECONDS = 0.025
 EXPIRY_SECONDS = 0.25
 OUTAGE_RETRY_SECONDS = 0.1
 
@@ -39,6 +42,7 @@ class Coordinator:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         self.store.await_database(lambda: self.stopping)
+        collect_garbage_rarely()
         while not self.stopping:
             try:
                 self._turn()
@@ -55,19 +59,33 @@ class Coordinator:
         self.stopping = True
 
     def _turn(self) -> None:
-        try:
+        with self._noting_outage():
             if time.monotonic() - self.looked_around >= HEARTBEAT_SECONDS:
                 self._look_around()
-            wait = self._sweep()
+        began = time.monotonic()
+        try:
+            sent = self.dispatcher.dispatch(self.tenants, self.members)
+        finally:
+            # Second, so that no due task waits for it, and even while the broker is away.
+            with self._noting_outage():
+                wait = self._sweep()
+        if sent.largest_message:  # the workers make room as they take these
+            wait = min(wait, NEXT_BATCH_SECONDS if sent.largest_message > 1 else SWEEP_SECONDS)
+        if sent.largest_message == 1 and sent.filled_a_queue:
+            # They have enough for now, and one pass that sends several costs less than several.
+            time.sleep(min(time.monotonic() - began, MAX_REST_SECONDS))
+        rings = self.broker.wait_for_rings(wait)
+        if FLEET_CHANGED in rings or not rings <= self.tenants:
+            self.looked_around = -math.inf
+
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        try:
+            yield
         except Unavailable:
             self.last_outage = time.monotonic()
             self.looked_around = -math.inf
             raise
-        if self.dispatcher.dispatch(self.tenants, self.members):
-            wait = min(wait, SWEEP_SECONDS)  # the workers make room as they take these
-        rings = self.broker.wait_for_rings(wait)
-        if FLEET_CHANGED in rings or not rings <= self.tenants:
-            self.looked_around = -math.inf
 
     def _look_around(self) -> None:
         self.store.roster.beat(self.member)
@@ -88,7 +106,10 @@ class Coordinator:
             for tenant in self.tenants:
                 self.store.memory(tenant).staleness.mark_expired(self.member.name)
             self.checked_expiry = now
-        steady_ms = int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
+
+        def steady_ms() -> int:
+            return int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
+
         horizon_ms = int(POLL_SECONDS * 1000)
         waits = [
             sweep_alarms(self.store.memory(tenant), self.member.name, steady_ms, horizon_ms)

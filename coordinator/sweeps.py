@@ -1,6 +1,7 @@
 """Acts on time: ends lapsed leases and backoffs, and finishes what a dead process began."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
@@ -9,16 +10,17 @@ from agenttrace.graph.records import Alarm, Lease
 ALARMS_A_SWEEP = 1000
 
 
-def sweep_alarms(memory: Memory, actor: str, steady_ms: int, horizon_ms: int) -> int:
+def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_ms: int) -> int:
     """Returns the milliseconds until the next alarm, or `horizon_ms`.
 
-    `steady_ms` is how long the database has been reachable without a break.
+    `steady` gives the milliseconds that the database has been reachable without a break.
     """
     alarms = memory.schedule.alarms(horizon_ms, ALARMS_A_SWEEP)
     ringing = [alarm for alarm in alarms if alarm.in_ms <= 0]
     if backoffs := [alarm.task for alarm in ringing if alarm.lease is None]:
         memory.schedule.wake(backoffs)
     lapsed: dict[str, list[Alarm]] = defaultdict(list)
+    steady_ms = steady() if ringing else 0
     for alarm in ringing:
         # After an outage, workers that survived it get one lease's time to report first.
         if alarm.lease and steady_ms >= alarm.lease_ms:
@@ -33,6 +35,8 @@ def sweep_alarms(memory: Memory, actor: str, steady_ms: int, horizon_ms: int) ->
             charged=renewed_ms_ago <= steady_ms,
             lapsed_only=True,
         )
+    if backoffs or lapsed:
+        return 0  # those are due now
     return min((alarm.in_ms for alarm in alarms if alarm.in_ms > 0), default=horizon_ms)
 
 

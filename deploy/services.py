@@ -11,7 +11,7 @@ from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import digest_of
 from agenttrace.graph.states import Role
 
-DEFAULT_SIZES = {"executor": 4, "verifier": 2, "recovery": 1, "coordinator": 1}
+DEFAULT_SIZES = {"executor": 4, "verifier": 4, "recovery": 1, "coordinator": 1}
 MAX_SLOTS = 256  # each is two processes
 MAX_SLOTS_A_PROCESS = 8  # one Celery main process feeds about this many without becoming the limit
 
@@ -29,6 +29,8 @@ MODULE_SETTINGS = {
     "TIMEOUT_DEFAULT": 10_000,
     "TIMEOUT_MAX": 120_000,
     "CACHE_SIZE": 128,  # room for the plan of every query
+    "OMP_THREAD_COUNT": 1,  # our matrices are small, and more threads only spin
+    "DELTA_MAX_PENDING_CHANGES": 3000,  # each write that follows a CREATE reads all of them
 }
 
 

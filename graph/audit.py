@@ -228,6 +228,7 @@ class _RunAudit:
             )
         ]
         stored = [decision["kind"] for decision in row["decisions"]]
+        stored += ["start" for event in events if event.kind == "handed_back"]
         if sorted(stored) != sorted(decided):
             yield 7, f"its events call for the Decisions {decided}, and it has {stored}"
         bound = defaultdict(set)
@@ -252,11 +253,16 @@ def _move(before: Replay, event: Event) -> Iterator[Finding]:
     task, to = before.tasks[event.task], TaskState(event.to)
     if event.was != task.state:
         yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
-    stays = to is task.state and to in STAYING
+    stays = to is task.state and (to in STAYING or event.kind == "extended")
     if task.state is TaskState.VERIFIED and event.kind != "stale":
         yield 4, f"event {event.seq} moves it from verified to {to}, and its evidence was not stale"
     elif not stays and to not in TRANSITIONS[task.state]:
         yield 8, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
+    is_taken_back = task.state is TaskState.RUNNING and to is TaskState.READY
+    if is_taken_back and event.kind != "handed_back":
+        yield 8, f"event {event.seq} makes it ready again, and no recovery has ruled on it"
+    if event.kind == "handed_back" and task.effect is Effect.EXTERNAL:
+        yield 5, f"event {event.seq} takes back an attempt at an external effect"
     if to in (TaskState.RUNNING, TaskState.VERIFIED):
         for need in task.needs:
             if not _is_met(dict(before.tasks[need])):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from agenttrace.graph.claims import Brief
 from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.memory import Memory
+from agenttrace.graph.replay import is_excused
 from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import Attention, RunStatus, TaskView
 
@@ -14,6 +15,7 @@ MIN_CHARACTERS = 200
 DEFAULT_CHARACTERS = 8000
 MAX_LINES_A_SECTION = 100
 MAX_LINE_CHARACTERS = 400
+MAX_AGENT_TASKS = 300  # the claimed ones come first
 
 
 class Section(NamedTuple):
@@ -24,10 +26,15 @@ class Section(NamedTuple):
 
 def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
     run = memory.graph.run(status.id)
-    of_agents = memory.agents.tasks(run.key)
+    of_agents = memory.agents.tasks(run.key, limit=MAX_AGENT_TASKS)
     ready = [task for task in of_agents if task.state is TaskState.READY]
     claimed = [task for task in of_agents if task.holder]
-    verified = memory.history.tasks(run.id, TaskState.VERIFIED, -1, MAX_LINES_A_SECTION).tasks
+    backlog = memory.agents.backlog(run.key) if len(of_agents) == MAX_AGENT_TASKS else len(ready)
+
+    def first(state: TaskState) -> list[TaskView]:
+        return memory.history.tasks(run.id, state, -1, MAX_LINES_A_SECTION).tasks
+
+    excused = list(filter(is_excused, first(TaskState.FAILED))) if status.excused else []
     notes = memory.agents.notes(run, None, MAX_LINES_A_SECTION)[::-1]
 
     def needing(title: str, state: TaskState) -> Section:
@@ -40,7 +47,10 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
             "Uncertain: do not repeat these; an operator must resolve them", TaskState.UNCERTAIN
         ),
         needing("Failed", TaskState.FAILED),
-        Section("Ready for an agent", [f"{t.id}: {t.spec.agent}" for t in ready], len(ready)),
+        Section(
+            "Failed, and passed over", [f"{t.id}: {t.reason}" for t in excused], status.excused
+        ),
+        Section("Ready for an agent", [f"{t.id}: {t.spec.agent}" for t in ready], backlog),
         Section("Claimed", [f"{t.id}, by {t.holder}" for t in claimed], len(claimed)),
         needing("Held for an operator", TaskState.HELD),
         Section(
@@ -48,14 +58,14 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
         ),
         Section(
             "Verified: do not redo these",
-            list(map(_done, verified)),
+            list(map(_done, first(TaskState.VERIFIED))),
             status.counts[TaskState.VERIFIED],
         ),
     ]
     counts = ", ".join(f"{n} {state}" for state, n in status.counts.items() if n)
     head = [
         f"Run {status.id} is {status.state}: {counts}.",
-        f"Next: {_next(status, bool(ready), bool(claimed))}",
+        f"Next: {_next(status, bool(backlog), bool(claimed))}",
         f"Goal: {_cut(status.goal or status.name, limit // 4)}",
         f"Workspace: {status.workspace}",
         *(

@@ -23,14 +23,20 @@ class Assignment(Model):
     run: str
     run_state: RunState
     task: str | None = None
+    """Without a claim: the task that was taken over. Ask for it by name."""
     soon: bool = False
     """Nothing is ready, but a task is about to be."""
+    ended: bool = False
+    """The task that was asked for is verified, failed or cancelled."""
     instructions: str | None = None
     goal: str = ""
     folder: str | None = None
     """Where to work, and where the checks will run."""
     params: dict[str, str] = Field(default_factory=dict)
     env: dict[str, str] = Field(default_factory=dict)
+    secrets: list[str] = Field(default_factory=list)
+    """Variables whose values must not be sent. The Python client and the commands mask them."""
+    backoff_seconds: float = 0
     checks: list[str] = Field(default_factory=list)
     outputs: list[str] = Field(default_factory=list)
     protect: list[str] = Field(default_factory=list)
@@ -62,6 +68,8 @@ class ClaimView(Model):
     reason: str | None
     excerpt: str | None
     checks: list[CheckView]
+    secrets: list[str]
+    lease_seconds: float | None
 
 
 class OnceAnswer(Model):

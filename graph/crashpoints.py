@@ -7,9 +7,10 @@ name, if there is one, and kills itself. So each file causes one crash in the wh
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 FOLDER = os.environ.get("AGENTTRACE_CRASH_POINTS")
+_NOTHING = nullcontext()
 
 
 def crash_point(name: str) -> None:
@@ -22,8 +23,12 @@ def crash_point(name: str) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def crash_points(name: str) -> AbstractContextManager[None]:
+    return _around(name) if FOLDER else _NOTHING
+
+
 @contextmanager
-def crash_points(name: str) -> Iterator[None]:
+def _around(name: str) -> Iterator[None]:
     crash_point(f"before-{name}")
     yield
     crash_point(f"after-{name}")

@@ -126,11 +126,11 @@ class Graph:
 
     def read(self, query: str, /, **params: Any) -> list[Row]:
         with self._opened():
-            return _rows(self._graph.ro_query(queries.load(query), _sendable(params)))
+            return _rows(self._graph.ro_query(_text(query, params)))
 
     def write(self, query: str, /, **params: Any) -> list[Row]:
         with self._opened(), crash_points(query):
-            return _rows(self._graph.query(queries.load(query), _sendable(params)))
+            return _rows(self._graph.query(_text(query, params)))
 
     @cached_property
     def _graph(self) -> Any:
@@ -170,16 +170,25 @@ def _rows(result: Any) -> list[Row]:
     return [dict(zip(names, row, strict=True)) for row in result.result_set]
 
 
-def _sendable(value: Any) -> Any:
-    """The client pastes unknown types into the query unquoted, so only known ones get through."""
+def _text(query: str, params: dict[str, Any]) -> str:
+    """With the parameters that it uses. The client's own encoder is several times slower."""
+    used = queries.parameters(query)
+    header = " ".join([f"`{name}`={_literal(params[name])}" for name in used & params.keys()])
+    # Values that must come back exact are stored as JSON text, which escapes these.
+    return f"CYPHER {_UNSENDABLE.sub('\ufffd', header)} {queries.load(query)}"
+
+
+def _literal(value: Any) -> str:
+    """Only known types get through, since anything else would be pasted in unquoted."""
     kind = type(value)
     if kind is str or isinstance(value, StrEnum):
-        # Values that must come back exact are stored as JSON text, which escapes these.
-        return _UNSENDABLE.sub("\ufffd", value)
-    if kind is dict:
-        return {key: _sendable(item) for key, item in value.items()}
+        return '"' + str.replace(value, "\\", "\\\\").replace('"', '\\"') + '"'
+    if kind is bool or (kind is int and abs(value) < 2**63):
+        return str(value)
+    if value is None:
+        return "null"
     if kind is list or kind is tuple:
-        return [_sendable(item) for item in value]
-    if value is None or kind is bool or (kind is int and abs(value) < 2**63):
-        return value
+        return f"[{','.join(map(_literal, value))}]"
+    if kind is dict and all(map(str.isidentifier, value)):
+        return f"{{{','.join([f'`{name}`:{_literal(item)}' for name, item in value.items()])}}}"
     raise TypeError(f"{value!r} cannot be a query parameter")

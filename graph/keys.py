@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 
-def key_of(*parts: str) -> str:
+def key_of(*parts: str, size: int = 12) -> str:
     joined = "\0".join(parts).encode(errors="surrogatepass")
-    return hashlib.blake2b(joined, digest_size=12).hexdigest()
+    return hashlib.blake2b(joined, digest_size=size).hexdigest()
 
 
 def new_id() -> str:

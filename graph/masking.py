@@ -14,6 +14,9 @@ CHUNK_BYTES = 1 << 20
 class Mask:
     def __init__(self, names: Sequence[str], environment: Mapping[str, str]) -> None:
         self.missing = [name for name in names if name not in environment]
+        self.longest = 0
+        if not names:
+            return
         values = [environment.get(name, "").strip() for name in names]
         # Also as JSON and as Python's repr would print them.
         forms = {
@@ -39,7 +42,7 @@ class Mask:
         """Stays valid JSON, whatever the secret looks like."""
         if not (self and content):
             return content
-        return json.dumps(self._data(json.loads(content))).encode()
+        return json.dumps(self.data(json.loads(content))).encode()
 
     def piece(self, content: bytes) -> tuple[bytes, int]:
         """The start of a stream, masked, and how many bytes that covers. The rest may be a part."""
@@ -73,10 +76,10 @@ class Mask:
         ):
             return self._pattern.search(content) is not None
 
-    def _data(self, value: Any) -> Any:
+    def data(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self._data(item) for key, item in value.items()}
+            return {self.text(key): self.data(item) for key, item in value.items()}
         if isinstance(value, list):
-            return list(map(self._data, value))
+            return list(map(self.data, value))
         written = value if isinstance(value, str) else json.dumps(value)
         return value if (masked := self.text(written)) == written else masked

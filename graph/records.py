@@ -2,12 +2,14 @@
 
 import json
 import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, Json
 
-from agenttrace.graph.keys import digest_of, key_of
+from agenttrace.graph.keys import key_of
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.plan.tools import ToolSpec
@@ -18,6 +20,9 @@ from agenttrace.graph.views import CheckView, TurnedDown
 
 type Question = Literal["start", "repeat"]
 type Review = Literal["suspect", "invalidated"]
+
+
+_folder = lru_cache(100)(Path)  # the tasks of a batch mostly have the same
 
 
 class Lease(Model):
@@ -38,6 +43,8 @@ class RunContext(Model):
     workspace: str
     params: Json[dict[str, str]]
     trusted: bool
+    secrets: list[str]
+    """The variables that any of its tasks names as secret."""
 
 
 class AttemptRecord(Model):
@@ -69,7 +76,7 @@ class Claim(Model):
     attempt: AttemptRecord
     key: str
     id: str
-    spec: Json[Task]
+    spec: Task
     fence: int
     generation: int
     lease_ms: int
@@ -98,6 +105,8 @@ class Claim(Model):
     """1 for a task of a repair, 2 for one that repairs such a task."""
     meddled: bool = False
     """Its last attempt left the protected files changed."""
+    confined: bool = False
+    """Whoever added it to the run may not run commands."""
     mended: bool = False
     ends_repair: bool = False
     prerequisites: int = 0
@@ -107,17 +116,21 @@ class Claim(Model):
     """The keys of the `once` effects that it began and did not end."""
 
     @property
+    def is_trusted(self) -> bool:
+        return self.run.trusted and not self.confined
+
+    @property
     def seconds_left(self) -> float:
         """Until its deadline."""
         return (self.spec.deadline or math.inf) - self.spent_ms / 1000
 
     @property
     def folder(self) -> Path:
-        return Path(self.attempt.cwd or self.run.workspace, self.spec.cwd or "")
+        return _folder(self.attempt.cwd or self.run.workspace, self.spec.cwd or "")
 
-    @property
+    @cached_property
     def idempotency_key(self) -> str:
-        return digest_of([self.run.uid, self.id, self.generation])[:32]
+        return key_of(self.run.uid, self.id, str(self.generation), size=16)
 
 
 class Failure(Model):
@@ -150,6 +163,8 @@ class Report(Model):
     exit_code: int | None = None
     later_ms: int | None = None
     failure: Failure | None = None
+    checked: bool | None = None
+    """Whether the task has anything to check, if the executor knows. It only chooses the write."""
 
 
 class Artifact(Model):
@@ -167,6 +182,10 @@ class Verdict(Model):
     failure: Failure | None = None
     artifacts: list[Artifact] = Field(default_factory=list)
     keeps_expiry: bool = False
+
+    @property
+    def stored_checks(self) -> str:
+        return f"[{','.join([check.model_dump_json(exclude_none=True) for check in self.checks])}]"
 
 
 class ClosedEffect(Model):
@@ -231,6 +250,27 @@ class Route(Model):
     uses: list[str]
     agent: bool = False
     """No executor takes them: outside agents claim them."""
+    shares: bool = False
+    """They are safe to repeat and use no resource, so several may share a message."""
+    only_tools: bool = False
+    """They run no command and declare no file, so they take as long as in any other run."""
+    ranked: bool = False
+    """They have priorities."""
+    lease: float | None = None
+    """The same for all, so that a batch's lease runs out for all at once."""
+
+    def pace_key(self, role: Role, run: str) -> str | None:
+        """Under which the graph keeps how long such work takes. None if it is never batched."""
+        if not self.shares or role is Role.RECOVERY:
+            return None
+        return key_of(role, self.pool, *self.tools[role], "" if self.only_tools else run)
+
+
+class Pace(NamedTuple):
+    """How long one task of a kind took lately. None if nobody has seen one."""
+
+    key: str
+    seconds: float | None
 
 
 class DueTask(NamedTuple):
@@ -238,19 +278,28 @@ class DueTask(NamedTuple):
     id: str
     fence: int
     priority: int
+    position: int = 0
     interruptions: int = 0
+    alone: int = 0
+    """It has failed before, or was in a batch that broke off."""
 
 
-class DueLane(Model):
+@dataclass
+class DueLane:
     run: str
     run_id: str
     in_flight: int
+    backlog: int
+    """How many of the run's tasks are in the same state, in any lane."""
     updated: int
     role: Role
     takes_resources: bool
     """False for a later phase of an attempt, which holds them already."""
-    route: Json[Route]
+    queue: str
+    route: Route
     tasks: list[DueTask]
+    pace: Pace | None = None
+    """Set if the tasks may share messages."""
 
 
 class Alarm(Model):

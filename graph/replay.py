@@ -62,6 +62,8 @@ def _apply_to_task(task: TaskView, event: Event) -> None:
     if event.kind == "started":
         number = len(task.attempts) + 1
         task.attempts.append(AttemptView(number=number, agent=event.actor, started=event.at))
+    elif event.kind == "handed_back":
+        task.attempts.pop()
     if event.outcome:
         attempt = task.attempts[-1]
         attempt.outcome, attempt.error = event.outcome, event.note

@@ -1,5 +1,6 @@
 """What a fleet process reads from its environment."""
 
+import gc
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -71,3 +72,9 @@ def _address(variables: Mapping[str, str], name: str) -> str:
     if not value.startswith(("redis://", "rediss://", "unix://")):
         raise Refused(f"{name} must be a redis://, rediss:// or unix:// address.")
     return value
+
+
+def collect_garbage_rarely() -> None:
+    """A batch or a plan makes many objects and few cycles, and each search walks all that live."""
+    gc.freeze()  # also keeps the pages that forks share from being copied
+    gc.set_threshold(50_000, 20, 20)

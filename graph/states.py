@@ -101,7 +101,7 @@ TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
     TaskState.WAITING: _to("held", "ready", "verifying", "recovering", "failed", "cancelled"),
     TaskState.HELD: _to("waiting", "ready", "verifying", "failed", "cancelled"),
     TaskState.READY: _to("waiting", "held", "running", "verifying", "cancelled"),
-    TaskState.RUNNING: _to("waiting", "verifying", "verified", "recovering", "cancelled"),
+    TaskState.RUNNING: _to("waiting", "ready", "verifying", "verified", "recovering", "cancelled"),
     TaskState.VERIFYING: _to(
         "waiting", "held", "ready", "verified", "recovering", "failed", "cancelled"
     ),

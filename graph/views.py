@@ -201,6 +201,17 @@ class TokenView(Model):
     revoked: bool
 
 
+class Identity(Model):
+    """Whom a request's token stands for."""
+
+    tenant: str
+    role: Access
+    shell: bool
+    name: str
+    workspaces: str
+    """The tenant's own folder in the fleet's home."""
+
+
 class NewToken(TokenView):
     token: str
     """Shown only this once."""

@@ -14,7 +14,9 @@ import psutil
 from agenttrace import Client
 from agenttrace.deploy.home import Home
 from agenttrace.graph.memory import Store
+from agenttrace.graph.records import Route
 from agenttrace.graph.settings import Settings
+from agenttrace.graph.states import Role
 from agenttrace.workers.guard import tree
 
 TOOLS = str(Path(__file__).with_name("tools.py"))
@@ -197,3 +199,13 @@ def kinds(run, task):
 def guard_and_slot(tool_pid):
     guard = psutil.Process(int(tool_pid)).parent()
     return guard, guard.parent()
+
+
+def assume_quick(fleet, run):
+    """Makes the graph believe that the run's tasks take no time, so that they share messages."""
+    memory = fleet.store.memory("default")
+    key = memory.graph.run(run.id).key
+    for lane in memory.graph.read("lanes", run=key):
+        route = Route.model_validate_json(lane["route"])
+        for pace in filter(None, (route.pace_key(role, key) for role in Role)):
+            memory.schedule.set_pace(pace, 0.0001)

@@ -61,9 +61,14 @@ class Reference:
             task.outcomes[-1] = "rejected"
         self.move(task, "verified" if passed else "recovering")
 
-    def interrupt(self, task):
+    def hand_back(self, task):
         if task.state == "running":
-            task.interruptions += 1
+            task.outcomes.pop()
+        self.move(task, "ready" if task.state == "running" else task.state)
+
+    def interrupt(self, task, charged):
+        if task.state == "running":
+            task.interruptions += charged
             self.finish(task, "interrupted")
         else:
             self.move(task, task.state)

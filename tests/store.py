@@ -30,7 +30,10 @@ class Driver:
 
     def finish(self, lease, claims, outcome="succeeded", category="exit"):
         failure = None if outcome == "succeeded" else Failure(category=category, message="it broke")
-        reports = [Report(task=claim.key, outcome=outcome, failure=failure) for claim in claims]
+        reports = [
+            Report(task=claim.key, outcome=outcome, failure=failure, checked=claim.checked)
+            for claim in claims
+        ]
         return self.leases.finish(lease, reports)
 
     def execute(self, *tasks, outcome="succeeded"):

@@ -1,8 +1,10 @@
 """Outside agents claim, work, die and hand over."""
 
+from datetime import date
+
 import pytest
 
-from agenttrace import ClaimLost, Conflict, OutcomeUnknown
+from agenttrace import ClaimLost, Conflict, OutcomeUnknown, Refused
 from agenttrace.graph.briefing import brief
 from tests.fleet import (
     AGENTTRACE,
@@ -139,6 +141,72 @@ def test_the_checks_run_where_the_agent_worked(fleet, tmp_path):
     fleet.cli("claim", run.id, "--agent", "one", "--cwd", tree, "--exec", "touch made")
     assert (tree / "made").exists()
     assert run.refresh(dry_run=True).stale == []
+
+
+def test_an_agent_cannot_bring_protected_files_of_its_own(fleet, tmp_path):
+    (tree := tmp_path / "tree").mkdir()
+    (tmp_path / "check.sh").write_text("exit 1")
+    (tree / "check.sh").write_text("exit 0")
+    checks = ["sh check.sh", {"file": "f", "contains": "HELLO"}]
+    run = fleet.start(tmp_path, {"id": "a", "agent": "x", "verify": checks, "protect": "check.sh"})
+    with pytest.raises(Refused, match="is not a folder"):
+        run.claim("one", cwd=tmp_path / "nowhere")
+    got, claim = held(fleet, run, cwd=tree)
+    assert got.checks == ["sh check.sh", 'file f {"contains": "HELLO"}']
+    assert "check.sh was changed" in claim.submit().reason
+
+
+def test_a_secret_that_only_the_agent_knows_is_masked(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "agent": "x", "secrets": "OWN", "verify": "true"})
+    script = 'echo "$OWN"; echo "[\\"$OWN\\"]" > "$AGENTTRACE_RESULT"'
+    fleet.cli("claim", run.id, "--agent", "one", "--exec", script, env={"OWN": "hunter2"})
+    assert (b"".join(run.logs("a")), run.result("a")) == (b"***\n", ["***"])
+
+
+def test_each_way_in_which_an_agents_command_can_end(fleet, tmp_path):
+    def act(task, script, expect):
+        options = ["--agent", "one", "--task", task, "--wait", "--exec", script]
+        return fleet.cli("claim", run.id, *options, expect=expect)
+
+    tasks = ({"id": name, "agent": "x", "backoff": "1h"} for name in ("later", "nan", "own"))
+    run = fleet.start(tmp_path, *tasks)
+    said = act("later", 'echo step3 > "$AGENTTRACE_CHECKPOINT"; exit 75', 3).stderr
+    assert "checkpoint is not JSON" in said
+    until(lambda: "again in 3600.0s" in (run.task("later").reason or ""))
+    assert "not JSON" in act("nan", 'echo NaN > "$AGENTTRACE_RESULT"', 1).stdout
+    assert "own is verified" in act("own", f'{CLI} submit "$AGENTTRACE_CLAIM"; sleep 600', 0).stdout
+    act("own", "true", 3)
+
+
+def test_a_deadline_also_ends_a_task_that_nobody_holds(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "agent": "x", "deadline": 2, "optional": True})
+    held(fleet, run)[1].unclaim()
+    assert finish(run).counts["failed"] == 1
+    assert "passed over (1)\n- a: its deadline of 2s has passed" in run.brief().text
+
+
+def test_taking_over_ends_one_claim_and_none_while_the_run_is_paused(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "agent": "x"}, {"id": "b", "agent": "x"})
+    held(fleet, run), held(fleet, run)
+    run.pause()
+    assert run.claim("one", take_over=True).claim is None
+    run.resume()
+    got, claim = held(fleet, run, take_over=True)
+    assert (got.task, outcomes(run, "a"), outcomes(run, "b")) == (
+        "a",
+        ["interrupted", None],
+        [None],
+    )
+    assert claim.once("day", lambda: date(2026, 1, 2)) == "2026-01-02"
+
+
+def test_any_of_ten_thousand_tasks_can_be_claimed_and_the_brief_counts_them(fleet, tmp_path):
+    run = fleet.start(tmp_path, *({"id": f"t{n}", "agent": "Do it"} for n in range(10_000)))
+    assert held(fleet, run, task="t9999")[0].task == "t9999"
+    text = run.brief().text
+    assert len(text) <= 8000
+    assert "Ready for an agent (9999)" in text
+    assert "- t9999, by one" in text
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "timed_out"])

@@ -11,11 +11,11 @@ from tests.store import Driver
     ("invariant", "damage"),
     [
         (1, "MATCH (t:Task {id: 'last'}) SET t.unmet = 0"),
-        (1, "MATCH (e:Event {task: 'checked', kind: 'verified'}) SET e.to = 'recovering'"),
+        (1, "MATCH (e:Event {kind: 'verified'}) SET e.to = 'recovering'"),
         (2, "MATCH (t:Task {id: 'last'}) SET t.lease = 'x'"),
         (2, "MATCH (a:Attempt {number: 2}) SET a.fence = 1"),
         (3, "MATCH (v:Verification) SET v.passed = false"),
-        (3, "MATCH (e:Event {task: 'checked', kind: 'finished'}) SET e.to = 'verified'"),
+        (3, "MATCH (e:Event {kind: 'finished'}) SET e.to = 'verified'"),
         (4, "MATCH (e:Event {task: 'effect', kind: 'started', attempt: 2}) SET e.task = 'checked'"),
         (5, "MATCH (a:Attempt {number: 2}) SET a.permit = null"),
         (

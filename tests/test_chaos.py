@@ -29,6 +29,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert sum(report["faults"].values()) == 40
     assert report["faults"]["kill-database"]
     assert report["interruptions"]
+    assert report["batched"]
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
 
@@ -37,7 +38,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     ("file", "safeguard", "damage", "fault", "signs"),
     [
         (
-            "graph/queries/parts/fenced.cypher",
+            "graph/queries/parts/fence.cypher",
             "t.lease = $lease",
             "true",
             "freeze-past-lease",

@@ -2,16 +2,19 @@
 
 from agenttrace.coordinator.choosing import Backlog, choose, offer_id, queues_of
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.records import DueLane, DueTask, Member, Route
+from agenttrace.graph.records import DueLane, DueTask, Member, Pace, Route
 from agenttrace.graph.states import Role
 
 
 def lane(run, count=9, priority=0, in_flight=0, pool="default", tools=(), uses=()):
     route = Route(pool=pool, tools={Role.EXECUTOR: tools}, uses=uses)
     tasks = [DueTask(f"{run}{n}", f"{run}{n}", 0, priority) for n in range(count)]
-    return DueLane.model_construct(
+    return DueLane(
         run=run,
+        run_id=run,
+        queue="",
         in_flight=in_flight,
+        backlog=count,
         updated=0,
         role=Role.EXECUTOR,
         takes_resources=True,
@@ -24,7 +27,7 @@ def queues(room, tools=()):
     known = {name: ToolSpec(name=name, parameters={}) for name in tools}
     member = Member(name="w", role="executor", host="", pid=0, pool="default", slots=9, tools=known)
     [queue] = queues_of([member]).values()
-    queue.room = room
+    queue.room = queue.batch_room = room
     return [queue]
 
 
@@ -74,3 +77,19 @@ def test_a_task_goes_to_the_workers_that_have_its_tool():
     plain, equipped = *queues(9), *queues(1, tools=["x"])
     offers = choose([Backlog("t", [lane("a", tools=["x"])], {})], [plain, equipped], set())
     assert [offer.queue for offer in offers] == [equipped.name] != [plain.name]
+
+
+def test_quick_tasks_share_a_message_but_not_with_a_suspect_or_another_priority():
+    due = lane("a", 6)
+    due.pace = Pace("", 0.0001)
+    due.tasks[2] = due.tasks[2]._replace(alone=1)
+    due.tasks[5] = due.tasks[5]._replace(priority=-1)
+    offers = choose([Backlog("t", [due], {})], queues(9), set())
+    assert [len(offer.tasks) for offer in offers] == [2, 1, 2, 1]
+
+
+def test_urgent_batches_keep_their_slots_from_less_urgent_tasks():
+    urgent, [queue] = lane("a", 900, priority=9), queues(9)
+    urgent.pace, queue.batch_room = Pace("", 0.005), 1
+    offers = choose([Backlog("t", [urgent, lane("b")], {})], [queue], set())
+    assert [offer.lane.run for offer in offers] == ["a"]

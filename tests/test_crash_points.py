@@ -17,6 +17,7 @@ from tests.fleet import (
     PROBE,
     TOOLS,
     Fleet,
+    assume_quick,
     finish,
     first_pid,
     frozen,
@@ -31,6 +32,7 @@ from tests.fleet import (
 from tests.lossy import losing_replies
 
 EFFECT = {"id": "effect", "run": LEDGER, "effect": "external", "reconcile": PROBE, "lease": "1h"}
+HELD = {"approval": True}
 
 
 def through_outage(action):
@@ -58,9 +60,27 @@ def work(fleet, workspace, point):
     run = start(
         fleet,
         workspace,
-        EFFECT | {"run": script, "protect": "none", "verify": {"file": "ledger"}},
+        EFFECT | {"run": script, "protect": "none", "outputs": "ledger"},
         {"id": "flaky", "run": flaky, "retries": 1, "needs": "effect", "lease": "1h"},
     )
+    succeeds_with_one_effect(run, workspace)
+
+
+def ordinary_work(fleet, workspace, point):
+    checked = {"id": "checked", "run": "true", "verify": "true", "lease": "1h"}
+    succeeds_with_one_effect(start(fleet, workspace, EFFECT, checked), workspace)
+
+
+def batches(fleet, workspace, point):
+    wait = f"while [ -e '{point}' ]; do sleep 0.05; done"
+    phase = "verify" if point.name.endswith("review") else "run"
+    tasks = [{"id": f"t{n}", "run": "true", "verify": "true", "lease": "1h"} for n in range(20)]
+    if "hand_back" in point.name:
+        tasks[0][phase] = wait
+    run = start(fleet, workspace, *(t | {"needs": "effect"} for t in tasks), EFFECT | HELD)
+    if "hand_back" in point.name:
+        assume_quick(fleet, run)
+    run.approve("effect")
     succeeds_with_one_effect(run, workspace)
 
 
@@ -90,7 +110,7 @@ def late_result(fleet, workspace, point):
 
 
 def lost_reply(fleet, workspace, point):
-    with losing_replies(fleet, {"claim"}) as env:
+    with losing_replies(fleet, {"quick_claim"}) as env:
         workers = [
             fleet.spawn("worker", role, "--pool", "lossy", env=env)
             for role in ("executor", "recovery")
@@ -204,8 +224,10 @@ def new_worker(fleet, workspace, point):
 
 
 REACHED_BY = {
-    work: "create_run add_tasks activate_run claim begin save_checkpoint finish claim_review judge "
-    "recover wake blob ring offer publish spawn effect",
+    work: "create_run add_tasks add_needs activate_run claim begin save_checkpoint finish "
+    "claim_review judge recover wake blob ring offer publish spawn effect",
+    ordinary_work: "quick_claim quick_finish quick_finish_unchecked quick_claim_review quick_judge",
+    batches: "set_pace hand_back hand_back_review",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",

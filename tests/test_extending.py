@@ -110,3 +110,10 @@ def test_a_finished_run_goes_on_with_a_file_but_a_cancelled_one_does_not(fleet, 
     run.cancel()
     with pytest.raises(Conflict, match="cancelled"):
         run.extend([{"id": "c", "run": "true"}])
+
+
+def test_a_prerequisite_that_is_verified_already_changes_no_state(memory):
+    run = Driver(memory, {"id": "done"}, {"id": "ready"}, {"id": "held", "approval": True})
+    run.execute("done")
+    extend(run, {"id": "ready", "needs": "done"}, {"id": "held", "needs": "done"})
+    assert run.states() == {"done": "verified", "ready": "ready", "held": "held"}

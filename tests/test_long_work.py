@@ -138,12 +138,15 @@ def test_a_secret_is_stored_nowhere(new_fleet, tmp_path):
         {"id": "tool", "tool": "blab", "retries": 1},
         {"id": "killed", "run": script, "outputs": "out", "verify": say},
         {"id": "rejected", "run": "true", "verify": f"{say}; false"},
+        {"id": "cut", "tool": "blab_at_length"},
         {"id": "lacking", "run": "true", "secrets": "OTHER_KEY"},
         defaults={"secrets": "API_KEY", "effect": "idempotent"},
     )
     until(lambda: b"***" in b"".join(run.logs("killed")))
     kill(guard_and_slot(first_pid(workspace / "pid"))[1])
-    assert "no variable OTHER_KEY" in finish(run).attention[1].reason
+    assert "no variable OTHER_KEY" in finish(run).attention[2].reason
+    sibling = {"id": "named", "run": "true", "secrets": "API_KEY"}
+    finish(fleet.start(workspace, sibling, {"id": "unnamed", "run": f"{say}; false"}))
     assert run.result("tool") == {"***": "Bearer ***"}
     assert b"400\n***\n1\n" in b"".join(run.logs("killed", attempt=1))
     stored = [path for path in fleet.home.path.rglob("*") if path.is_file()]

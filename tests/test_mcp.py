@@ -96,6 +96,17 @@ def test_the_tools_are_described_act_as_an_agent_and_explain_their_refusals(flee
     assert states(run)["shell"] == "held"
 
 
+def test_over_http_another_tenants_run_gets_a_folder_of_that_tenant(fleet):
+    async def start(way):
+        async with connected(way) as client:
+            plan = {"tasks": [{"id": "a", "agent": "x"}]}
+            return (await client.call_tool("start", {"plan": plan})).structured_content
+
+    token = fleet.client().tokens.create("agent", tenant="acme").token
+    status = asyncio.run(start(way_in(fleet, "http") | {"token": token}))
+    assert Path(status["workspace"]).parent == fleet.home.path / "workspaces" / "acme"
+
+
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer at_wrong"}])
 def test_http_wants_a_token(fleet, headers):
     request = urllib.request.Request(way_in(fleet, "http")["url"], b"{}", headers)

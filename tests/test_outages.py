@@ -195,8 +195,9 @@ def test_a_plan_whose_submitter_died_halfway_is_unseen_until_it_is_sent_again(ne
 
 def test_a_write_whose_reply_is_lost_counts_once(new_fleet, tmp_path):
     fleet = new_fleet().up(executors=0, verifiers=0, recoverers=0)
-    names = {"create_run", "add_tasks", "activate_run", "command", "claim", "begin", "finish"}
-    names |= {"save_checkpoint", "claim_review", "recover", "judge"}
+    names = {"create_run", "add_tasks", "activate_run", "command", "begin", "finish", "recover"}
+    names |= {"save_checkpoint", "claim_review", "judge", "add_needs", "claim"}
+    names |= {f"quick_{name}" for name in ("claim", "finish", "claim_review", "judge")}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with losing_replies(fleet, names) as env:
@@ -208,11 +209,14 @@ def test_a_write_whose_reply_is_lost_counts_once(new_fleet, tmp_path):
         task = through_every_pool(1)[0] | {"approval": True, "protect": "none"}
         task["run"] = f'echo 1 > "$AGENTTRACE_CHECKPOINT"; {task["run"]}'
         client = Client(f"http://127.0.0.1:{port}", fleet.home.token.read_text())
-        run = client.start({"tasks": [task]}, workspace=tmp_path)
+        plain = {"id": "plain", "run": LEDGER, "verify": "true", "needs": "t0"}
+        plan = {"tasks": [task | {"uses": "door"}, plain], "resources": {"door": 1}}
+        run = client.start(plan, workspace=tmp_path)
         assert run.approve("t0").tasks.keys() == {"t0"}
         assert_each_once(run, tmp_path)
     assert not names
     assert " ".join(kinds(run, "t0")) == "added approve started saved finished reconcile verified"
+    assert " ".join(kinds(run, "plain")) == "added unblocked started finished verified"
 
 
 def test_resume_finishes_a_run_after_every_process_was_killed_at_once(new_fleet, tmp_path):

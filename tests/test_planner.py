@@ -80,7 +80,10 @@ def test_a_faulty_plan_goes_back_with_its_faults_and_is_then_refused(fleet, repl
         [said(f"Here it is:\n```json\n{GOOD}\n```\nEnjoy {{it}}.")],
         [said(f"<think>{{hm}}</think>The plan is {GOOD}.")],
         [(429, "slow down"), (503, "loading"), said(GOOD)],
-        [(400, "no json_schema"), (422, "no json_object"), said(GOOD)],
+        [said(f"Run\n```sh\nls\n```\n{GOOD}\nand fill in {{x}}.")],
+        [(400, "no json_schema"), (400, "no schema"), (422, "no json_object"), said(GOOD)],
+        [*[failed(500, "response_format must be 'text' or 'json_object'")] * 4, said(GOOD)],
+        [(200, said(GOOD)[1].replace("100", '"many"'))],
     ],
 )
 def test_wrappings_and_passing_trouble_cost_no_try(fleet, replies):
@@ -96,6 +99,7 @@ def test_wrappings_and_passing_trouble_cost_no_try(fleet, replies):
         (said(None, refusal="I will not"), Refused, "declined: I will not"),
         (said("", "content_filter"), Refused, "content filter"),
         (failed(401, "bad key"), Refused, "bad key"),
+        (said([{"type": "text"}]), Refused, "did not answer with text"),
         ((200, "<html>"), Refused, "did not answer with a chat completion"),
         ((200, "{broken"), Refused, "refused the request"),
         (failed(500, "oops"), Unavailable, "oops"),
@@ -105,6 +109,11 @@ def test_wrappings_and_passing_trouble_cost_no_try(fleet, replies):
 def test_a_server_that_cannot_help_is_named(fleet, reply, error, words):
     with model(reply) as (url, _), pytest.raises(error, match=words):
         fleet.client().plan("Echo", model="m", url=url)
+
+
+def test_an_address_that_is_none_is_refused(fleet):
+    with pytest.raises(Refused, match="is no address"):
+        fleet.client().plan("Echo", model="m", url="http://127.0.0.1:abc/v1")
 
 
 def test_a_reply_that_never_comes_times_out(fleet):

@@ -247,15 +247,16 @@ def test_a_flood_of_binary_output_takes_one_attempt_and_no_memory(fleet, tmp_pat
 
     def peak(process):
         with open(f"/proc/{process.pid}/status") as status:
-            return [int(line.split()[1]) for line in status if line.startswith("VmHWM")]
+            return [(process, int(line.split()[1])) for line in status if line.startswith("VmHWM")]
 
+    before = dict(fleet.look_at_all(peak))
     run = fleet.start(
         tmp_path, {"id": "a", "run": f"head -c {size} /dev/urandom; printf '\\377\\0'; exit 1"}
     )
     assert finish(run).state == "failed"
     assert outcomes(run, "a") == ["failed"]
     assert sum(map(len, run.logs("a"))) == size + 2
-    assert max(fleet.look_at_all(peak)) < 150 << 10
+    assert max(now - before.get(p, 0) for p, now in fleet.look_at_all(peak)) < 100 << 10
 
 
 def test_logs_follow_a_task_from_before_its_start_through_its_retry(fleet, tmp_path):

@@ -114,7 +114,17 @@ class Histories(RuleBasedStateMachine):
         assert len(self.run.leases.renew(lease)[0]) == len(held)
         self.run.leases.interrupt(lease, "gone", charged=True)
         for task in held:
-            self.model.interrupt(task)
+            self.model.interrupt(task, charged=len(held) == 1)
+
+    @precondition(lambda self: self.leases)
+    @rule(age=st.integers(0, 3))
+    def hand_back(self, age):
+        role, lease, _, held = self._pick(age)
+        if role is not Role.RECOVERY and not any(task.external or task.uses for task in held):
+            self.run.leases.hand_back(role, lease)
+            for task in held:
+                self.model.hand_back(task)
+                self.reached["handed back"] += 1
 
     @rule(answer=answers)
     def crash_and_recover(self, answer):
@@ -171,4 +181,4 @@ def test_the_store_agrees_with_the_reference_model(memory):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert set(+reached) == {*commands.TaskState, "late write"}
+    assert set(+reached) == {*commands.TaskState, "late write", "handed back"}

@@ -3,13 +3,16 @@
 import multiprocessing
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Barrier
 
 import pytest
 
 from agenttrace import Conflict, NotFound, Refused
 from agenttrace.graph import commands, queries
 from agenttrace.graph.database import FORMAT_VERSION
+from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.states import Role
@@ -217,3 +220,24 @@ def test_no_two_pattern_comprehensions_share_a_variable(name):
         paths = re.findall(r"\[\(\w+\)(<?-\[.*?)\|", clause)
         variables = [found for path in paths for found in re.findall(r"\((\w+)", path)]
         assert len(variables) == len(set(variables))
+
+
+def test_a_tenant_that_many_open_at_once_is_set_up_once(database):
+    for _ in range(40):
+        tenant, barrier = new_id(), Barrier(6)
+
+        def open_it(_, tenant=tenant, barrier=barrier):
+            graph = TenantGraph(database.store.database, tenant)
+            barrier.wait()
+            return graph.read("format")
+
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(open_it, range(6)))[-1] == [{"version": 1}]
+
+
+def test_every_label_and_edge_type_exists_before_the_first_write(memory):
+    memory.graph.read("format")
+    cypher = memory.graph._graph.query
+    known = cypher("CALL db.labels()").result_set + cypher("CALL db.relationshipTypes()").result_set
+    text = " ".join(queries.load(path.stem) for path in queries.FOLDER.glob("*.cypher"))
+    assert set(re.findall(r"[:|]([A-Z]\w+)", text)) == {name for [name] in known}

@@ -172,3 +172,40 @@ def test_a_token_is_stored_as_a_hash_is_limited_and_ends_when_revoked(new_fleet)
     assert made["token"] not in fleet.cli("token", "list").stdout
     fleet.cli("token", "revoke", made["id"])
     assert "revoked" in fleet.cli("runs", env=as_viewer, expect=2).stderr
+
+
+def test_no_path_leads_from_a_workspace_into_the_fleets_home(fleet):
+    (theirs := fleet.home.path / "workspaces" / new_id()).mkdir(parents=True)
+    (theirs / "private").write_text(SECRET)
+    inside = str(theirs.relative_to(fleet.folder))
+    tasks = [
+        {"id": "cwd", "tool": "echo", "cwd": inside, "verify": {"file": "*"}},
+        {"id": "file", "tool": "echo", "verify": {"file": f"{inside}/private", "contains": "c"}},
+        {"id": "folder", "tool": "echo", "verify": {"file": inside}},
+        {"id": "output", "tool": "echo", "outputs": f"{inside}/private"},
+    ]
+    stranger = holder(fleet, "agent", new_id())[0]
+    failed = finish(stranger.start({"tasks": tasks}, workspace=fleet.folder)).attention
+    assert ["inside the fleet's own folder" in item.reason for item in failed] == [True] * 4
+    assert stranger.audit().violations == []
+
+
+def test_extending_an_operators_run_gives_none_of_the_operators_rights(fleet, tmp_path):
+    (tmp_path / "private").write_text(SECRET)
+    agent = holder(fleet, "agent")[0]
+    run = fleet.start(tmp_path, {"id": "open", "agent": "x"})
+    command = {"id": "command", "run": "touch ran"}
+    agent.run(run.id).extend(
+        [
+            {"id": "copy", "tool": "echo", "outputs": "private"},
+            {"id": "proxy", "tool": "fan_out", "args": {"tasks": [command]}},
+        ]
+    )
+    until(lambda: states(run)["copy"] == states(run)["proxy"] == "verified")
+    assert states(run)["command"] == "held"
+    with pytest.raises(Refused, match="was not kept"):
+        run.artifact("copy", "private")
+
+    guarded = fleet.start(tmp_path, {"id": "a", "tool": "echo"}, defaults={"approval": True})
+    agent.run(guarded.id).extend([{"id": "b", "tool": "echo", "approval": False}])
+    assert states(guarded) == {"a": "held", "b": "held"}

@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
+
 from agenttrace import Context, Later, tool
 
 
@@ -170,3 +172,26 @@ def blab(ctx: Context):
     if ctx.attempt == 1:
         raise RuntimeError(secret)
     return {secret: f"Bearer {secret}"}
+
+
+@tool(effect="none")
+def blab_at_length():
+    raise ValueError("x" * 980 + os.environ["API_KEY"])
+
+
+@tool(effect="idempotent")
+def step(ctx: Context, trouble: str = ""):
+    """Takes no time, unless it is in `trouble`."""
+    append(ctx.workspace / "ledger", f"{ctx.task} {ctx.attempt} {os.getpid()}")
+    if trouble == "slow":
+        (ctx.workspace / "stuck").touch()
+        while not (ctx.workspace / "go").exists():
+            time.sleep(0.02)
+    elif trouble == "fails":
+        raise RuntimeError("it broke")
+    elif trouble == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif trouble == "kills its slot":
+        os.kill(psutil.Process().parent().ppid(), signal.SIGKILL)
+        time.sleep(600)
+    return ctx.task

@@ -18,7 +18,7 @@ def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
     blobs, folder, mask = job.memory.blobs, job.cwd, job.mask
     artifacts = []
     # Whoever may not run commands must not read files by naming them as outputs either.
-    room = MAX_COPIED_BYTES if job.claim.run.trusted else -1
+    room = MAX_COPIED_BYTES if job.claim.is_trusted else -1
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
         size, blob = (folder / name).stat().st_size, None
         if size <= room and not mask.is_in(folder / name):

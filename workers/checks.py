@@ -23,7 +23,7 @@ type Observation = tuple[bool, str]
 
 
 def run_check(job: Job, check: Check) -> CheckView:
-    job.log.unlink(missing_ok=True)
+    job.clear_log()
     try:
         if check.file is not None:
             passed, saw = _file(job, check, check.file)
@@ -36,7 +36,10 @@ def run_check(job: Job, check: Check) -> CheckView:
     name = describe(check)
     log = persist(lambda: store_file(job.memory.blobs, job.log))
     return CheckView(
-        check=name[:MAX_SEEN_CHARACTERS], passed=passed, saw=saw[:MAX_SEEN_CHARACTERS], log=log
+        check=name[:MAX_SEEN_CHARACTERS],
+        passed=passed,
+        saw=job.mask.text(saw)[:MAX_SEEN_CHARACTERS],
+        log=log,
     )
 
 
@@ -94,6 +97,7 @@ def _junit(report: Path, min_tests: int) -> Observation:
 
 
 def _file(job: Job, check: Check, pattern: str) -> Observation:
+    files.require_outside(job.settings.home, job.cwd / pattern, job.cwd)
     if check.contains is None and check.sha256 is None and os.path.isdir(job.cwd / pattern):
         return True, "the folder exists"
     found = files.find(job.cwd, [pattern], job.settings.home)

@@ -76,8 +76,7 @@ class LeaseLost(BaseException):
     """Somebody else has the task now. Not an Exception, so that `except Exception` lets it by."""
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, default=to_jsonable_python, allow_nan=False)
+to_json = json.JSONEncoder(default=to_jsonable_python, allow_nan=False).encode
 
 
 class Context:
@@ -88,7 +87,7 @@ class Context:
         self.run = call.run
         self.task = call.task
         self.attempt = call.attempt
-        self.workspace = Path(call.workspace)
+        self._workspace = call.workspace
         self.params: Mapping[str, str] = call.params
         self.idempotency_key = call.idempotency_key
         """The same for every attempt. Give it to a service that drops repeated requests."""
@@ -96,6 +95,10 @@ class Context:
         """Higher for every later holder. Give it to a service that refuses late writers."""
         self.results: Mapping[str, Any] = _Results(ask)
         """The results of the task's prerequisites, each loaded when it is asked for."""
+
+    @cached_property
+    def workspace(self) -> Path:
+        return Path(self._workspace)
 
     @cached_property
     def failures(self) -> Mapping[str, str]:

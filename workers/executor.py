@@ -1,11 +1,13 @@
 """The executor pool: runs a task's tool, and reports what it saw."""
 
 import json
-from collections.abc import Sequence
+from pathlib import Path
 
 from agenttrace.graph.database import persist
 from agenttrace.graph.records import Failure, Report, Snapshot
 from agenttrace.graph.states import Category, Outcome
+from agenttrace.workers import files
+from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job
@@ -19,18 +21,23 @@ from agenttrace.workers.trail import (
 )
 
 
-def execute(jobs: Sequence[Job]) -> None:
-    memory, lease = jobs[0].memory, jobs[0].lease
-    trails = [Trail(memory, lease, job.folder, job.claim, job.mask) for job in jobs]
-    reports = [_attempt(job, trail) for job, trail in zip(jobs, trails, strict=True)]
-    persist(lambda: memory.leases.finish(lease, reports))
-    for trail in trails:
-        trail.drop_live_log()
+def execute(batch: Batch) -> None:
+    def attempt(job: Job) -> tuple[Report, Trail]:
+        trail = Trail(job.memory, job.lease, job.folder, job.claim, job.mask)
+        return _attempt(job, trail), trail
+
+    def write(ended: list[tuple[Report, Trail]]) -> None:
+        persist(lambda: batch.memory.leases.finish(batch.lease, [report for report, _ in ended]))
+        for _, trail in ended:
+            trail.drop_live_log()
+
+    batch.work(attempt, write)
 
 
 def _attempt(job: Job, trail: Trail) -> Report:
     claim, blobs = job.claim, job.memory.blobs
-    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
+    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED, checked=claim.checked)
+    job.clear_log()
     if claim.attempt.number > 1:
         end_service(job.settings.home, claim.key)
     try:
@@ -70,8 +77,12 @@ def _run(job: Job, trail: Trail) -> Ending:
 def _snapshot(job: Job) -> Ending | None:
     """Store the digests of the files as they are before the tool starts. Returns any failure."""
     spec = job.claim.spec
+    if not (spec.cwd or spec.inputs or spec.protect):
+        return None
     snapshot = Snapshot(task=job.claim.key)
     try:
+        if spec.cwd:
+            files.require_outside(job.settings.home, job.cwd, Path(job.claim.run.workspace))
         if spec.inputs:
             snapshot.inputs = job.store_manifest(job.digests(spec.inputs))
         if spec.protect and job.claim.baseline is None:

@@ -20,8 +20,15 @@ type Manifest = dict[str, str]
 """The SHA-256 of each file, by its path from the task's folder."""
 
 
+def require_outside(home: Path, path: Path, start: Path) -> None:
+    """The fleet's home holds its token, and other tenants' workspaces."""
+    if path.resolve().is_relative_to(home) and not start.resolve().is_relative_to(home):
+        raise PermissionError(f"{path} is inside the fleet's own folder")
+
+
 def matches(folder: Path, pattern: str, home: Path) -> Iterator[str]:
     """The files that one pattern names. The name of a folder stands for all that is in it."""
+    require_outside(home, folder / pattern, folder)
     if os.path.isfile(folder / pattern):
         yield os.path.normpath(pattern)
         return

@@ -26,9 +26,10 @@ from agenttrace.workers.context import Call
 from agenttrace.workers.drift import Drift
 from agenttrace.workers.requests import serve
 from agenttrace.workers.runner import Ending, Runner, Watch
-from agenttrace.workers.trail import excerpt_of, remove
+from agenttrace.workers.trail import excerpt_of, remove, size_of
 
 SIGNED_BYTES = 64 << 10
+MAX_MESSAGE_CHARACTERS = 1000
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
 
 
@@ -43,30 +44,33 @@ class Job:
         self.runner = runner
         self.folder = runner.guard.folder
         self.cwd = claim.folder
-        self.mask = Mask(claim.spec.secrets, runner.env)
+        self.mask = Mask(claim.run.secrets, runner.env)
         self.is_executing = claim.attempt.outcome is None
-        self.log = self.folder.file(claim.key, "log")
+        self.log = self.folder.log
         self.has_files = False
 
     def run(
         self, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
     ) -> Ending:
-        self.log.unlink(missing_ok=True)
+        """The caller clears the log first."""
         try:
             ending = self._run(step, Watch(self.log, timeout, tick))
         finally:
-            self.mask.file(self.log)
-            self.mask.file(self.folder.file(self.claim.key, "checkpoint"))
+            if self.mask:
+                self.mask.file(Path(self.log))
+                self.mask.file(self.folder.file(self.claim.key, "checkpoint"))
         if ending.failure:
-            ending.failure.message = self.mask.text(ending.failure.message)
+            ending.failure.message = self.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
         ending.value = ending.value and self.mask.json(ending.value.encode()).decode()
         return ending
 
     def _run(self, step: Step, watch: Watch) -> Ending:
-        if self.mask.missing:
-            message = f"its worker has no variable {', '.join(self.mask.missing)}"
+        spec = self.claim.spec
+        # An agent's secrets are on its own machine.
+        if not spec.agent and (missing := [n for n in spec.secrets if n in self.mask.missing]):
+            message = f"its worker has no variable {', '.join(missing)}"
             return watch.failed(Category.NOT_STARTED, message)
-        if not self.cwd.is_dir():
+        if not os.path.isdir(self.cwd):
             return watch.failed(Category.NOT_STARTED, f"its folder {self.cwd} does not exist")
         env = environment.of_task(self.claim)
         if step.run is None:
@@ -151,8 +155,11 @@ class Job:
     def load(self, reference: str | None) -> bytes:
         return self.memory.blobs.get_json(reference)
 
+    def clear_log(self) -> None:
+        if size_of(self.log):
+            remove(self.log)
+
     def clean_up(self) -> None:
-        self.log.unlink(missing_ok=True)
         if self.has_files:
             for kind in ("input", "result", "checkpoint"):
                 remove(self.folder.file(self.claim.key, kind))
@@ -206,5 +213,5 @@ class Job:
             workspace=claim.run.workspace,
             cwd=str(self.cwd),
             env=env,
-            log=str(self.log),
+            log=self.log,
         )

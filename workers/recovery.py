@@ -2,11 +2,11 @@
 
 import json
 import random
-from collections.abc import Sequence
 
 from agenttrace.graph.database import persist
 from agenttrace.graph.records import Ruling
 from agenttrace.graph.states import TaskState
+from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.services import end_service
 from agenttrace.workers.job import Job
 from agenttrace.workers.repairing import repair
@@ -14,9 +14,12 @@ from agenttrace.workers.rulings import Answer, may_repair, rule, wait_for_probe,
 from agenttrace.workers.trail import excerpt_of
 
 
-def recover(jobs: Sequence[Job]) -> None:
-    if rulings := list(filter(None, map(_settle, jobs))):
-        persist(lambda: jobs[0].memory.leases.recover(jobs[0].lease, rulings))
+def recover(batch: Batch) -> None:
+    def write(settled: list[Ruling | None]) -> None:
+        if rulings := list(filter(None, settled)):
+            persist(lambda: batch.memory.leases.recover(batch.lease, rulings))
+
+    batch.work(_settle, write)
 
 
 def _settle(job: Job) -> Ruling | None:
@@ -50,6 +53,7 @@ def _probe(job: Job) -> tuple[Answer, str]:
     assert probe
     if job.claim.lapses >= job.settings.interruption_budget:
         return Answer.UNKNOWN, f"lost {job.claim.lapses} recovery workers"
+    job.clear_log()
     ending = job.run(probe, probe.timeout)
     output = excerpt_of(job.log)
     if ending.failure:

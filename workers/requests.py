@@ -74,11 +74,11 @@ def _storable(job: "Job", value: str) -> bytes:
 
 
 def _extend(job: "Job", tasks: Any) -> bytes:
-    """With the rights of whoever submitted the run."""
+    """With the rights of whoever submitted the task."""
     graph, written = job.memory.graph, json.dumps(tasks)
     if job.mask.text(written) != written:
         raise Refused("The tasks hold the value of a secret. Name it in their `secrets` instead.")
-    trust = Trust(shell=graph.run(job.claim.run.id).trusted, operator=False)
+    trust = Trust(shell=job.claim.is_trusted, operator=False)
     catalog = Roster(graph.database).catalog()
     holder = job.lease, job.claim
     done = job.memory.extensions.extend(

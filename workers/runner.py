@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from agenttrace.workers.context import Call, Deferred, Raised, Request, Returned
 from agenttrace.workers.environment import host_command
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
+from agenttrace.workers.guard.protocol import readable
 from agenttrace.workers.trail import size_of
 
 TICK_SECONDS = 0.2
@@ -26,6 +28,7 @@ MAX_LOG_BYTES = 4 << 30
 
 # Somebody or something outside ended the command. That says nothing about the task.
 _ENDED_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+_FROM_HOST = Returned, Raised, Deferred, Request
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Ending:
 class Watch:
     """How to watch a step."""
 
-    log: Path
+    log: str
     timeout: float | None
     tick: Callable[[], None] = lambda: None
 
@@ -72,9 +75,7 @@ class Runner:
         env = {**self.env, "PWD": str(cwd), **env}
         try:
             with crash_points("effect"):
-                self.guard.send(
-                    protocol.Spawn(argv, str(cwd), env, str(watch.log), may_leave_running)
-                )
+                self.guard.send(protocol.Spawn(argv, str(cwd), env, watch.log, may_leave_running))
                 answer = self._await(watch, _deadline(watch))
         except _OverLimit as limit:
             return self._stop(watch, str(limit))
@@ -98,7 +99,7 @@ class Runner:
 
     def tool(self, call: Call, watch: Watch, serve: Callable[[Request], object]) -> Ending:
         try:
-            if self.host is None or self.host.poll():  # an idle host says nothing, unless it died
+            if self.host is None or readable([self.host], 0):  # an idle host is silent, or dead
                 self._forget_host()
                 self.host = self.guard.spawn_host(host_command(self.sources), self.env)
                 if isinstance(loaded := self._load_tools(watch), Raised):
@@ -107,7 +108,7 @@ class Runner:
             self._require_lease()
             deadline = _deadline(watch)
             with crash_points("effect"):
-                self.host.send(call)
+                self.host.send_bytes(pickle.dumps(tuple(call)))  # a third of what `send` costs
                 while isinstance(answer := self._await(watch, deadline, self.host), Request):
                     self.host.send(serve(answer))
         except _OverLimit as limit:
@@ -143,7 +144,9 @@ class Runner:
         next_tick = time.monotonic() + TICK_SECONDS
         while True:
             answer = self.guard.receive(min(next_tick, deadline) - time.monotonic(), host)
-            if host and host.poll():
+            if host and isinstance(answer, _FROM_HOST):
+                return answer
+            if host and readable([host], 0):
                 return host.recv()
             self.guard.raise_if_alarmed()
             if answer is not None:

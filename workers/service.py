@@ -1,6 +1,5 @@
 """A worker process: a Celery pool of slots that serves one role in one pool."""
 
-import gc
 import multiprocessing
 import os
 import subprocess
@@ -16,8 +15,9 @@ from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
 from agenttrace.graph.errors import Refused, Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.graph.records import Pace
 from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.settings import Settings, announce_ready
+from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
 from agenttrace.graph.states import Role
 from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited
@@ -76,16 +76,16 @@ class Worker:
         app = make_app(self.broker.url)
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
-        def work(tenant: str, run: str, tasks: list[str], suspect: bool) -> None:
+        def work(tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any) -> None:
             assert self.slot
-            self.slot.work(tenant, run, tasks, suspect)
+            self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace))
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # ours is set up already
         signals.worker_process_init.connect(self._open_slot)
         signals.worker_process_shutdown.connect(self._close_slot)
         signals.worker_ready.connect(self._join)
         signals.worker_shutting_down.connect(self._leave)
-        gc.freeze()  # keeps the pages that the slots share from being copied
+        collect_garbage_rarely()
         worker = app.Worker(
             hostname=f"{self.member.name}@{self.member.host}",
             queues=[self.member.queue],

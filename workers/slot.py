@@ -11,9 +11,10 @@ from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.records import Claim, Lease, Pace
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
+from agenttrace.workers.batch import Batch
 from agenttrace.workers.environment import inherited
 from agenttrace.workers.executor import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
@@ -23,7 +24,7 @@ from agenttrace.workers.runner import Runner
 from agenttrace.workers.trail import give_up
 from agenttrace.workers.verifier import verify
 
-WORK: Mapping[Role, Callable[[Sequence[Job]], None]] = {
+WORK: Mapping[Role, Callable[[Batch], None]] = {
     Role.EXECUTOR: execute,
     Role.VERIFIER: verify,
     Role.RECOVERY: recover,
@@ -53,26 +54,28 @@ class Slot:
 
     def close(self) -> None:
         # With a lease open we are being killed, and the guard must live to report it.
-        if not self.runner.guard.folder.lease.exists():
+        if not self.runner.guard.has_lease:
             self.runner.close()
 
-    def work(self, tenant: str, run: str, tasks: list[str], suspect: bool) -> None:
+    def work(
+        self, tenant: str, run: str, tasks: list[str], suspect: bool, pace: Pace | None
+    ) -> None:
         """Of the tasks that are suspected of killing workers, a worker takes one at a time.
 
         So the culprit spends its last interruptions without taking its neighbours with it.
         """
         if not suspect:
-            return self._work(tenant, run, tasks)
+            return self._work(tenant, run, tasks, pace)
         try:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             return None  # it is offered again
         try:
-            return self._work(tenant, run, tasks)
+            return self._work(tenant, run, tasks, pace)
         finally:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_UN)
 
-    def _work(self, tenant: str, run: str, tasks: list[str]) -> None:
+    def _work(self, tenant: str, run: str, tasks: list[str], pace: Pace | None) -> None:
         self._ensure_guard()
         guard, memory = self.runner.guard, self.store.memory(tenant)
         lease = Lease(id=new_id(), tenant=tenant, run=run, tasks=tasks, actor=self.setup.name)
@@ -81,12 +84,12 @@ class Slot:
         try:
             claims, asked_at = self._claim(memory, lease)
             jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
-            if secrets := sorted({name for claim in claims for name in claim.spec.secrets}):
-                lease.secrets = secrets
+            if claims and (secrets := claims[0].run.secrets):
+                lease.secrets = [name for name in secrets if name in self.runner.env]
                 guard.expect(lease)
             if jobs:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
-                WORK[self.setup.role](jobs)
+                WORK[self.setup.role](Batch(self.setup.role, jobs, pace, self.broker))
         except Interrupted as interruption:
             self._give_up(memory, lease, str(interruption), interruption.charged)
         except Exception as error:
@@ -98,6 +101,8 @@ class Slot:
             guard.release()  # whatever went wrong, the lease must be free to run out
             for job in jobs:
                 job.clean_up()
+            if jobs:
+                jobs[0].clear_log()
             self._ensure_guard()
 
     def _claim(self, memory: Memory, lease: Lease) -> tuple[list[Claim], float]:

@@ -6,11 +6,11 @@ multiprocessing, and can be ended like any command. Arguments: the sources, then
 
 import json
 import os
+import pickle
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -25,27 +25,29 @@ from agenttrace.workers.context import (
     Returned,
     to_json,
 )
+from agenttrace.workers.surroundings import Output, variables
 from agenttrace.workers.tool_sources import load_sources
 from agenttrace.workers.tools import REGISTRY
 
-MAX_ERROR_CHARACTERS = 1000
+MAX_ERROR_CHARACTERS = 20_000  # the slot cuts it shorter, once it has masked the secrets
 
 
 class Host:
     def __init__(self, channel: Connection) -> None:
         self.channel = channel
+        self.output = Output()
         self.turn = threading.Lock()
         self.current: Call | None = None
 
     def serve(self) -> None:
         with suppress(EOFError, ConnectionError):
             while True:
-                self.current = call = self.channel.recv()
-                with _surroundings(call):
+                self.current = call = Call(*self.channel.recv())
+                with variables(call.env), self.output.into(call.log):
                     answer = self._call(call)
                 with self.turn:
                     self.current = None
-                    self.channel.send(answer)
+                    self.channel.send_bytes(pickle.dumps(answer))
 
     def _call(self, call: Call) -> Returned | Raised | Deferred:
         threads = threading.active_count()
@@ -78,31 +80,6 @@ class Host:
 
 def _summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_ERROR_CHARACTERS]
-
-
-@contextmanager
-def _surroundings(call: Call) -> Iterator[None]:
-    """The task's variables, and its log as standard output and error."""
-    earlier = os.environb.copy()
-    os.environ.update(call.env)
-    _write_to(call.log)
-    try:
-        yield
-    finally:
-        _write_to(os.devnull)
-        for name in os.environb.keys() - earlier.keys():
-            del os.environb[name]
-        os.environb.update(earlier.items() - os.environb.items())
-
-
-def _write_to(path: str) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    os.close(descriptor)
 
 
 def main(*arguments: str) -> None:

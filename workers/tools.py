@@ -37,8 +37,7 @@ class Tool:
 
     def call(self, context: Context, args: dict[str, Any]) -> Any:
         checked = self._arguments.model_validate(args)
-        fields = self._arguments.model_fields
-        values = {str(field.alias): getattr(checked, name) for name, field in fields.items()}
+        values = {alias: getattr(checked, name) for name, alias in self._aliases.items()}
         values |= {p.name: context for p in self._parameters if _takes_context(p)}
         leading = [values.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         value = self.function(*leading, **values, **(checked.model_extra or {}))
@@ -47,6 +46,10 @@ class Tool:
 
             return asyncio.run(value)
         return value
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return {name: str(field.alias) for name, field in self._arguments.model_fields.items()}
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,29 +18,35 @@ LIVE_BYTES_A_TICK = 1 << 20
 MAX_VALUE_BYTES = 64 << 20  # of a result or a checkpoint
 
 
-def size_of(path: Path) -> int:
+def size_of(path: Path | str) -> int:
     """0 unless it is a file that we can read. A tool may have put anything at its paths."""
-    return path.stat().st_size if path.is_file() and os.access(path, os.R_OK) else 0
-
-
-def remove(path: Path) -> None:
     try:
-        path.unlink(missing_ok=True)
+        status = os.stat(path)
+    except OSError:
+        return 0
+    is_filled = status.st_size and stat.S_ISREG(status.st_mode)
+    return status.st_size if is_filled and os.access(path, os.R_OK) else 0
+
+
+def remove(path: Path | str) -> None:
+    try:
+        Path(path).unlink(missing_ok=True)
     except OSError:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def excerpt_of(log: Path, limit: int = EXCERPT_BYTES) -> str:
+def excerpt_of(log: Path | str, limit: int = EXCERPT_BYTES) -> str:
     if not (size := size_of(log)):
         return ""
-    with log.open("rb") as file:
+    with open(log, "rb") as file:
         file.seek(max(0, size - limit))
         return file.read(limit).decode(errors="replace")
 
 
-def store_file(blobs: Blobs, path: Path) -> str | None:
-    if not (size := size_of(path)):
+def store_file(blobs: Blobs, name: Path | str) -> str | None:
+    if not (size := size_of(name)):
         return None
+    path = Path(name)
     return blobs.put(path.read_bytes()) if size <= MAX_INLINE_BYTES else blobs.put_file(path)
 
 
@@ -61,13 +68,12 @@ def give_up(
     mask = Mask(lease.secrets, os.environ)
     # Another pool's worker may clean up after this one, and not know the values.
     make_safe = remove if mask.missing else mask.file
+    make_safe(Path(folder.log))
     for task in lease.tasks:
-        make_safe(folder.file(task, "log"))
         make_safe(folder.file(task, "checkpoint"))
     store_checkpoints(memory, lease, folder, lease.tasks)
-    stored = {task: store_file(memory.blobs, folder.file(task, "log")) for task in lease.tasks}
-    logs = {task: log for task, log in stored.items() if log}
-    memory.leases.interrupt(lease, reason, charged=charged, logs=logs)
+    log = store_file(memory.blobs, folder.log)
+    memory.leases.interrupt(lease, reason, charged=charged, log=log)
 
 
 class Trail:
@@ -96,7 +102,7 @@ class Trail:
             self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
 
     def _ship_log(self) -> None:
-        with self.folder.file(self.claim.key, "log").open("rb") as log:
+        with open(self.folder.log, "rb") as log:
             log.seek(self.shipped)
             content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
         if content:

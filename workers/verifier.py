@@ -1,6 +1,6 @@
 """The verifier pool: believes only what it observes itself."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from agenttrace.graph.database import persist
 from agenttrace.graph.records import Failure, Ruling, Verdict
@@ -8,8 +8,8 @@ from agenttrace.graph.states import Category, TaskState
 from agenttrace.graph.views import CheckView
 from agenttrace.workers import files, reviews
 from agenttrace.workers.artifacts import keep_artifacts
+from agenttrace.workers.batch import Batch
 from agenttrace.workers.checks import run_check
-from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.job import Job
 
 
@@ -18,23 +18,37 @@ class _Rejection(Exception):
         self.failure = failure
 
 
-def verify(jobs: Sequence[Job]) -> None:
-    leases, lease = jobs[0].memory.leases, jobs[0].lease
-    verdicts: list[Verdict] = []
-    rulings: list[tuple[Ruling, Verdict | None]] = []
-    for job in jobs:
-        if job.claim.review and (ruling := _review(job)):
-            rulings.append((job.remember_inputs(ruling), None))
-        elif (verdict := _judge(job)).failure and _was_verified(job):
-            ruling = reviews.redo(job.claim, verdict.failure.message)
-            rulings.append((job.remember_inputs(ruling), verdict))
-        else:
-            verdicts.append(verdict)
-    mended = any(job.claim.mended for job in jobs)
-    accepted = persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else []
-    accepted += persist(lambda: leases.review(lease, rulings)) if rulings else []
-    if len(accepted) < len(jobs):
-        raise Interrupted("evidence went stale while it was being checked", charged=False)
+class _Finding(NamedTuple):
+    job: Job
+    ruling: Ruling | None
+    """Set if a stale task is not verified again."""
+    verdict: Verdict | None
+
+
+def verify(batch: Batch) -> None:
+    leases, lease = batch.memory.leases, batch.lease
+
+    def write(found: list[_Finding]) -> None:
+        verdicts = [one.verdict for one in found if one.verdict and not one.ruling]
+        rulings = [(one.ruling, one.verdict) for one in found if one.ruling]
+        mended = any(one.job.claim.mended for one in found)
+        accepted = persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else []
+        accepted += persist(lambda: leases.review(lease, rulings)) if rulings else []
+        if refused := {one.job.claim.key for one in found}.difference(accepted):
+            overtaken = lease.model_copy(update={"tasks": list(refused)})
+            reason = "evidence went stale while it was being checked"
+            persist(lambda: leases.interrupt(overtaken, reason, charged=False))
+
+    batch.work(_look_at, write)
+
+
+def _look_at(job: Job) -> _Finding:
+    if job.claim.review and (ruling := _review(job)):
+        return _Finding(job, job.remember_inputs(ruling), None)
+    if (verdict := _judge(job)).failure and _was_verified(job):
+        ruling = reviews.redo(job.claim, verdict.failure.message)
+        return _Finding(job, job.remember_inputs(ruling), verdict)
+    return _Finding(job, None, verdict)
 
 
 def _was_verified(job: Job) -> bool:

@@ -15,7 +15,7 @@ from agenttrace.api import claims, evidence, fleet, problems, procedures, runs, 
 from agenttrace.api.access import Backend
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.plan.document import MAX_PLAN_BYTES
-from agenttrace.graph.settings import Settings, announce_ready
+from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
 
 PREFIX = "/api/v1"
 MAX_BODY_BYTES = 2 * MAX_PLAN_BYTES  # JSON is wordier than the YAML that it was read from
@@ -81,6 +81,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        collect_garbage_rarely()
         announce_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

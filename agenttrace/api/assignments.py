@@ -8,6 +8,7 @@ from agenttrace.graph.claims import Assignment
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.agents import claim_id
+from agenttrace.graph.plan.models import Check
 from agenttrace.graph.records import Claim, Lease, Snapshot
 from agenttrace.graph.states import RunState
 from agenttrace.workers import files
@@ -19,15 +20,18 @@ MIN_SHARE_OF_WORDS = 0.3
 
 
 def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
-    def stored(patterns: list[str]) -> str | None:
-        manifest = files.digests(claim.folder, patterns, home)
-        return memory.blobs.put_manifest(manifest) if patterns else None
+    def stored(patterns: list[str], *folders: Path) -> str | None:
+        found = (files.digests(folder, patterns, home) for folder in folders)
+        return memory.blobs.put_manifest(next(filter(None, found), {})) if patterns else None
 
+    # An agent that chooses its folder must not choose its protected files with it.
+    as_planned = Path(claim.run.workspace, claim.spec.cwd or "")
     try:
+        files.require_outside(home, claim.folder, Path(claim.attempt.cwd or claim.run.workspace))
         snapshot = Snapshot(
             task=claim.key,
-            inputs=claim.attempt.inputs or stored(claim.spec.inputs),
-            baseline=claim.baseline or stored(claim.spec.protect),
+            inputs=claim.attempt.inputs or stored(claim.spec.inputs, claim.folder),
+            baseline=claim.baseline or stored(claim.spec.protect, as_planned, claim.folder),
         )
     except OSError as error:
         memory.leases.interrupt(lease, "its files cannot be read", charged=False)
@@ -54,7 +58,9 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
         folder=str(claim.folder),
         params=run.params,
         env=spec.env,
-        checks=list(map(describe, spec.verify)),
+        checks=list(map(_requirement, spec.verify)),
+        secrets=claim.run.secrets,
+        backoff_seconds=spec.backoff,
         outputs=spec.outputs,
         protect=spec.protect,
         results={task: _value(memory, result) for task, result in handed.results.items()},
@@ -62,7 +68,7 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
         checkpoint=_value(memory, claim.checkpoint),
         attempt=claim.attempt.number,
         attempts=earlier,
-        notes=memory.agents.notes(run, claim.key, NOTES),
+        notes=memory.agents.notes(run, claim.id, NOTES),
         related=[
             found
             for found in related.results
@@ -72,6 +78,12 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
         fence=claim.fence,
         lease_seconds=(claim.held_ms or claim.lease_ms) / 1000,
     )
+
+
+def _requirement(check: Check) -> str:
+    terms = check.model_dump(include={"args", "contains", "sha256", "result", "junit", "min_tests"})
+    said = {name: value for name, value in terms.items() if name in check.model_fields_set}
+    return describe(check) + (f" {json.dumps(said, ensure_ascii=False)}" if said else "")
 
 
 def _value(memory: Memory, reference: str | None) -> object:

@@ -15,17 +15,18 @@ from agenttrace.graph import briefing
 from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
 from agenttrace.graph.errors import Conflict, Refused, TooLarge
 from agenttrace.graph.masking import Mask
-from agenttrace.graph.memory.agents import claim_id
+from agenttrace.graph.memory.agents import Unclaimed, claim_id
 from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
 from agenttrace.graph.plan.models import MIN_LEASE_SECONDS
 from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
 from agenttrace.graph.records import Failure, Lease, Report
-from agenttrace.graph.states import Category, Outcome, RunState
+from agenttrace.graph.states import Category, Outcome, RunState, TaskState
 from agenttrace.workers.context import MAX_NOTE_CHARACTERS
 from agenttrace.workers.trail import EXCERPT_BYTES, MAX_VALUE_BYTES
 
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20
+_ENDED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED)
 
 router = APIRouter(tags=["agents"])
 
@@ -95,7 +96,8 @@ def get_brief(
 def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
     memory = caller.memory
     record = memory.graph.run(run)
-    if wanted.task and not memory.graph.standing(record, wanted.task).spec.agent:
+    named = memory.graph.standing(record, wanted.task) if wanted.task else None
+    if named and not named.spec.agent:
         raise Conflict(f"Task {wanted.task} is for the fleet's executors, not for an agent.")
     won = memory.agents.claim(
         record,
@@ -108,8 +110,14 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
         take_over=wanted.take_over,
     )
     caller.ring()
-    if isinstance(won, bool):
-        return Assignment(run=run, run_state=RunState(memory.graph.run(run).state), soon=won)
+    if isinstance(won, Unclaimed):
+        return Assignment(
+            run=run,
+            run_state=RunState(memory.graph.run(run).state),
+            soon=won.soon,
+            task=won.taken_over,
+            ended=bool(named and named.state in _ENDED),
+        )
     take_snapshot(memory, *won, caller.backend.store.settings.home)
     memory.agents.note_handoff(won[0])
     return assignment(memory, *won)
@@ -183,9 +191,8 @@ def unclaim_task(caller: Agent, claim: str, given: Return | None = None) -> Clai
 
 
 def _masked(caller: Caller, claim: str) -> tuple[Lease, Mask]:
-    lease, _ = caller.memory.agents.find(claim)
-    [task] = caller.memory.graph.standings(lease.tasks)
-    return lease, Mask(task.spec.secrets, os.environ)
+    lease, view = caller.memory.agents.find(claim)
+    return lease, Mask(view.secrets, os.environ)
 
 
 def _held(caller: Caller, claim: str) -> tuple[Lease, Mask]:

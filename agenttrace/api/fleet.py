@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request
 from agenttrace.api.access import Backend, Viewer
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.views import FleetView, MemberView
+from agenttrace.graph.views import FleetView, Identity, MemberView
 
 router = APIRouter(tags=["fleet"])
 health = APIRouter(tags=["health"])
@@ -23,6 +23,17 @@ def get_fleet(caller: Viewer) -> FleetView:
     except Unavailable as error:
         fleet.broker_trouble = str(error)
     return fleet
+
+
+@router.get("/identity")
+def get_identity(caller: Viewer) -> Identity:
+    return Identity(
+        tenant=caller.tenant,
+        role=caller.role,
+        shell=caller.shell,
+        name=caller.name,
+        workspaces=str(caller.workspaces),
+    )
 
 
 @router.get("/tools")

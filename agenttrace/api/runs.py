@@ -25,6 +25,7 @@ MAX_PAGE = 5000
 MAX_WAIT_SECONDS = 30
 FIRST_POLL_SECONDS = 0.005
 LAST_POLL_SECONDS = 0.1
+SHARE_OF_WAIT = 0.03  # by which the answer may be late
 KEEP_ALIVE_SECONDS = 10
 
 router = APIRouter(tags=["runs"])
@@ -94,7 +95,7 @@ def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
 def list_runs(
     caller: Viewer,
     state: RunState | None = None,
-    after: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}-[0-9a-f]+$")] = None,
+    after: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")] = None,
     limit: Limit = 50,
 ) -> RunPage:
     return caller.memory.history.runs(state, after, limit)
@@ -113,13 +114,12 @@ async def wait_for_run(
     timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 10,
 ) -> RunStatus:
     """Answers as soon as the run is no longer `running`, or after `timeout` seconds."""
-    deadline = time.monotonic() + timeout
-    pause = FIRST_POLL_SECONDS
+    began = time.monotonic()
     while (await run_in_threadpool(caller.memory.graph.run, run)).state == RunState.RUNNING:
-        if (left := deadline - time.monotonic()) <= 0 or caller.backend.is_stopping:
+        if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
             break
-        await asyncio.sleep(min(pause, left))
-        pause = min(pause * 1.1, LAST_POLL_SECONDS)
+        pause = min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
+        await asyncio.sleep(min(pause, timeout - waited))
     return await run_in_threadpool(caller.status, run)
 
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from agenttrace.graph.claims import ClaimView
 
 NOTHING_READY = 3
-ONCE_LEASE_SECONDS = 3.0  # the claim's own is not known here, so renew as if it were short
 
 ClaimId = Annotated[str, Argument(metavar="CLAIM", show_default=False)]
 Words = Annotated[str, Argument(metavar="TEXT", show_default=False)]
@@ -53,8 +52,6 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Take a ready `agent` task, and print as JSON all that you need for it."""
-    if cwd and not cwd.is_dir():
-        raise Refused(f"{cwd} is not a folder.")
     client, limit = connect(), seconds(timeout)
     handle = client.run(run)
     patience = (math.inf if limit is None else limit) if wait else 0
@@ -74,7 +71,7 @@ def claim(
     emit(got)
     if got.claim is None:
         tell(f"No task is ready for an agent. The run is {got.run_state}.")
-        raise Exit(5 if wait and got.run_state == "running" else NOTHING_READY)
+        raise Exit(5 if wait and got.run_state == "running" and not got.ended else NOTHING_READY)
 
 
 def note(
@@ -113,7 +110,7 @@ def once(
         raise Refused(f"There is no program {argv[0]!r}.")
     held = connect().claim(claim)
     if (answer := held.once_begin(key)).run:
-        with held.kept(ONCE_LEASE_SECONDS):
+        with held.kept(held.status().lease_seconds or 1):
             done = subprocess.run(argv, stdout=subprocess.PIPE, text=True, errors="replace")
         if done.returncode:
             tell(

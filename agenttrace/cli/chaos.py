@@ -51,6 +51,7 @@ def _print(report: "ChaosReport") -> None:
         f"on {report.runs} runs with {report.tasks} tasks and {report.effects} effects.\n"
         f"Repairs: {report.repairs}. Refreshes: {report.refreshes}.\n"
         f"Interrupted attempts: {report.interruptions}\n"
+        f"Attempts in batches: {report.batched}, {report.interrupted_in_batches} interrupted\n"
         f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"
         f"Acknowledged writes checked: {report.acknowledged_writes}"
     )

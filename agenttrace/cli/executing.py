@@ -6,19 +6,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from agenttrace.cli.output import inert
+from pydantic_core import from_json
+
+from agenttrace.cli.output import inert, tell
 from agenttrace.client.claim import Claim
 from agenttrace.graph.claims import Assignment, ClaimView
 from agenttrace.graph.errors import ClaimLost, Refused
 from agenttrace.graph.plan.models import param_variable
 from agenttrace.graph.settings import find_home
+from agenttrace.graph.states import Outcome
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.trail import excerpt_of, size_of
 
 TICK_SECONDS = 0.1
 KEPT_LOG_BYTES = 1 << 20
-LATER_SECONDS = 1.0
 STOP_GRACE_SECONDS = 2.0
 
 
@@ -30,15 +32,19 @@ def execute(claim: Claim, task: Assignment, command: str) -> ClaimView:
         except (KeyboardInterrupt, Refused):
             claim.unclaim(log=excerpt_of(folder / "log", KEPT_LOG_BYTES))
             raise
+        except ClaimLost:
+            if claim.status().outcome not in (Outcome.SUCCEEDED, Outcome.REJECTED):
+                raise
+            return claim.submit()  # the command has submitted by itself
+        if size_of(folder / "checkpoint") and _checkpoint(folder, ...) is ...:
+            tell("The checkpoint is not JSON, so it was not stored.")
         log = excerpt_of(folder / "log", KEPT_LOG_BYTES)
         if code == os.EX_TEMPFAIL:
-            return claim.unclaim(later=LATER_SECONDS, log=log)
+            return claim.unclaim(later=task.backoff_seconds, log=log)
         if code:
             return claim.fail(f"exited with status {code}", log=log)
         try:
-            result = (
-                json.loads((folder / "result").read_bytes()) if size_of(folder / "result") else None
-            )
+            result = _read_json(folder / "result") if size_of(folder / "result") else None
         except ValueError as error:
             return claim.fail(f"its result is not JSON: {error}", log=log)
         return claim.submit(result, log=log)
@@ -72,9 +78,13 @@ def _run(claim: Claim, task: Assignment, command: str, folder: Path) -> int:
         guard.close()
 
 
+def _read_json(path: Path) -> object:
+    return from_json(path.read_bytes(), allow_inf_nan=False)
+
+
 def _checkpoint(folder: Path, earlier: object) -> object:
     try:
-        return json.loads((folder / "checkpoint").read_bytes())
+        return _read_json(folder / "checkpoint")
     except (OSError, ValueError):
         return earlier  # there is none, or it is being written
 

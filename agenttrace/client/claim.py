@@ -1,20 +1,26 @@
 """An outside agent's hold on a task. Each call renews it, and raises ClaimLost once it is gone."""
 
+import json
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from agenttrace.client.transport import Transport, path_of
 from agenttrace.graph.claims import ClaimView, OnceAnswer
-from agenttrace.graph.errors import AgentTraceError, Unavailable, WaitTimeout
+from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.masking import Mask
+from agenttrace.workers.context import to_json
 
 POLL_SECONDS = 0.1
 OUTAGE_SECONDS = 30.0
 MAX_RENEWAL_SECONDS = 2.0  # also how soon a lost claim is noticed
+_STORED = {"text", "checkpoint", "result", "log", "key"}
 
 
 class Claim:
@@ -105,5 +111,15 @@ class Claim:
         return ClaimView.model_validate_json(self._send(verb, **body))
 
     def _send(self, *parts: str, patience: float = OUTAGE_SECONDS, **body: Any) -> bytes:
+        for name in body.keys() & _STORED:
+            try:
+                body[name] = self._mask.data(json.loads(to_json(body[name])))
+            except ValueError as error:
+                raise Refused(f"The {name} cannot be stored as JSON: {error}.") from None
         path = path_of("claims", self.id, *parts)
         return self._transport.request("POST", path, body=body, patience=patience).content
+
+    @cached_property
+    def _mask(self) -> Mask:
+        """Only this machine may know the values."""
+        return Mask(self.status().secrets, os.environ)

@@ -16,6 +16,7 @@ from agenttrace.graph.keys import new_run_id
 from agenttrace.graph.views import (
     AuditReport,
     FleetView,
+    Identity,
     LocalFleetView,
     ProcessView,
     RunPage,
@@ -84,7 +85,11 @@ class Client:
         from agenttrace.graph.plan.spec import check_run_id, settle_params
 
         document, folder = plans.read_plan(plan)
-        checked = self._validate(document)[0]
+        if checked := plans.head_of_large(document):
+            self._add_tool_files(document)
+            written = document.data
+        else:
+            written = (checked := self._validate(document)[0]).as_written()
         values = {name: as_text(value) for name, value in (params or {}).items()}
         settle_params(checked, values)
         run_id = new_run_id(checked.name) if id is None else check_run_id(id)
@@ -92,7 +97,7 @@ class Client:
         if self._local:
             plans.make_workspace(place)
         body = {
-            "plan": checked.as_written(),
+            "plan": written,
             "id": run_id,
             "params": values,
             "workspace": str(place),
@@ -180,6 +185,10 @@ class Client:
         """The live workers and coordinators."""
         return FleetView.model_validate_json(self._get("/fleet"))
 
+    def identity(self) -> Identity:
+        """The tenant and the role of this client's token."""
+        return Identity.model_validate_json(self._get("/identity"))
+
     def tools(self) -> "dict[str, ToolSpec]":
         from pydantic import TypeAdapter
 
@@ -232,15 +241,22 @@ class Client:
         )
 
     def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
-        from agenttrace.client.plans import files_defining
-        from agenttrace.graph.plan.validation import tools_named, validate_plan
+        from agenttrace.graph.plan.validation import validate_plan
 
         catalog = {}
-        if named := tools_named(document):
-            self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))
+        if self._add_tool_files(document):
             with self._workers():
                 catalog = self.tools()
         return validate_plan(document, catalog), catalog
+
+    def _add_tool_files(self, document: "Document") -> bool:
+        """Returns whether the plan names any tool."""
+        from agenttrace.client.plans import files_defining
+        from agenttrace.graph.plan.validation import tools_named
+
+        named = tools_named(document)
+        self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))
+        return bool(named)
 
     def _workers(self) -> AbstractContextManager[None]:
         return self._local.working(self._tools) if self._local else nullcontext()

@@ -3,17 +3,20 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.models import Plan
+from agenttrace.graph.plan.validation import MAX_TASKS
 from agenttrace.workers.tools import REGISTRY
+
+LARGE_TASKS = 200
 
 type PlanSource = Plan | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -30,6 +33,21 @@ def read_plan(source: PlanSource) -> tuple[Document, Path]:
         return Document(json.loads(json.dumps(source, default=_as_data))), Path.cwd()
     except (TypeError, ValueError, RecursionError) as error:
         raise PlanError([Fault(f"it is not JSON data: {error}")]) from None
+
+
+def head_of_large(document: Document) -> Plan | None:
+    """The name, workspace and parameters of a large plan that is best checked once, by the API.
+
+    A file is always checked here, where its faults can be given by line.
+    """
+    data = document.data
+    tasks = data.get("tasks") if isinstance(data, dict) and not document.text else None
+    if not (isinstance(tasks, list) and LARGE_TASKS <= len(tasks) <= MAX_TASKS):
+        return None
+    head = {name: data[name] for name in ("name", "workspace", "params") if name in data}
+    with suppress(ValidationError):
+        return Plan.model_validate(head | {"tasks": [{"id": "any", "run": "true"}]})
+    return None
 
 
 def _as_data(value: object) -> Any:

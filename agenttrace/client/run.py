@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
-from agenttrace.graph.errors import WaitTimeout
+from agenttrace.graph.errors import Refused, WaitTimeout
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import Event, EventPage, Extended, Moved, RunStatus, TaskPage, TaskView
@@ -110,6 +110,8 @@ class Run:
         """Take a ready `agent` task, waiting up to `wait` seconds. `Client.claim` acts on it."""
         from agenttrace.graph.claims import Assignment
 
+        if cwd and not os.path.isdir(cwd):
+            raise Refused(f"{cwd} is not a folder.")
         order = {"agent": agent, "task": task, "lease": lease, "take_over": take_over}
         order |= {
             "cwd": os.path.abspath(cwd) if cwd else None,
@@ -124,10 +126,12 @@ class Run:
             patience = max(wait, SOON_SECONDS) if got.soon else wait
             if (
                 got.claim
+                or got.ended
                 or got.run_state is not RunState.RUNNING
                 or time.monotonic() - began >= patience
             ):
                 return got
+            order["task"] = got.task or order["task"]  # so that it takes over no second one
             time.sleep(LOG_POLL_SECONDS)
 
     def why(self, task: str) -> "Why":

@@ -13,8 +13,11 @@ from pydantic import Field
 
 from agenttrace.client import Client
 from agenttrace.graph.claims import Assignment, ClaimView, OnceAnswer
-from agenttrace.graph.errors import AgentTraceError, WaitTimeout
+from agenttrace.graph.errors import AgentTraceError, Forbidden, WaitTimeout
 from agenttrace.graph.explanations import Recalled, Why
+from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.settings import DEFAULT_TENANT
+from agenttrace.graph.states import Access
 from agenttrace.graph.views import Extended, RunStatus
 
 VERDICT_SECONDS = 45  # clients commonly give a call a minute
@@ -76,12 +79,18 @@ def make_server(callers: Callers) -> MCPServer:
         id: Annotated[str | None, Field(description="The same id and plan attach.")] = None,
         params: dict[str, str] | None = None,
         workspace: Annotated[
-            str | None, Field(description="By default this server's folder.")
+            str | None,
+            Field(description="By default this server's folder, or a new one of your tenant."),
         ] = None,
     ) -> RunStatus:
         """Store a plan as a new run. A task or check that would run a command may be held until
         an operator approves it. A faulty plan is refused whole, with every fault."""
-        return callers.client(ctx).start(plan, id=id, params=params, workspace=workspace).status()
+        client = callers.client(ctx)
+        if (caller := client.identity()).role is Access.VIEWER:
+            raise Forbidden("This needs the role agent, and the token's is viewer.")
+        if caller.tenant != DEFAULT_TENANT and not (workspace or plan.get("workspace")):
+            workspace = f"{caller.workspaces}/{key_of(id) if id else new_id()}"
+        return client.start(plan, id=id, params=params, workspace=workspace).status()
 
     @tool
     def extend(ctx: Context, run: RunId, tasks: list[dict[str, Any]]) -> Extended:

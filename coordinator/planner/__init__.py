@@ -1,7 +1,9 @@
 """Asks a model for a plan, and sends a faulty one back with its faults."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from agenttrace.coordinator.planner.endpoint import Endpoint, Message
 from agenttrace.coordinator.planner.prompt import first_messages, plan_schema
@@ -57,11 +59,21 @@ def ask_for_plan(
     raise PlanError(faults, f"The model's plan, after {tries} tries,")
 
 
-def _read(text: str, goal: str, catalog: Catalog) -> Plan:
-    text = re.sub(r"<think>.*?</think>", "", text, flags=re.DOTALL)
+def _plan_in(reply: str) -> str:
+    """The first JSON object with tasks, whatever is said around it. Else what comes nearest."""
+    text = re.sub(r"<think>.*?</think>", "", reply, flags=re.DOTALL)
+    for brace in re.finditer(r'\{\s*"', text):
+        with suppress(ValueError, RecursionError):
+            data, end = json.JSONDecoder().raw_decode(text, brace.start())
+            if "tasks" in data:
+                return text[brace.start() : end]
     fenced = re.search(r"^```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     braced = re.search(r"\{.*\}", text, re.DOTALL)
-    document = Document.from_text(fenced[1] if fenced else braced[0] if braced else text)
+    return fenced[1] if fenced else braced[0] if braced else text
+
+
+def _read(text: str, goal: str, catalog: Catalog) -> Plan:
+    document = Document.from_text(_plan_in(text))
     if isinstance(document.data, dict):
         # Where it runs, and with what rights, is not the model's to say.
         kept = {name: document.data[name] for name in ("name", "tasks") if name in document.data}

@@ -1,9 +1,12 @@
 """Any server that speaks the OpenAI chat API. Its client retries 429, 5xx and timeouts."""
 
 import os
+import re
 from typing import Any, NamedTuple, TypedDict
+from urllib.parse import urlsplit
 
 import openai
+from pydantic import BaseModel, ValidationError
 
 from agenttrace.graph.database import without_password
 from agenttrace.graph.errors import Refused, Unavailable
@@ -22,19 +25,29 @@ class Reply(NamedTuple):
     is_cut_off: bool
 
 
+class _Usage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+
+
 class Endpoint:
     def __init__(self, url: str | None, model: str, timeout: float) -> None:
         url, key = url or os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
         if not (url or key):
             raise Refused("Name the model's server with --url, or set OPENAI_API_KEY.")
-        self.client = openai.OpenAI(
-            base_url=url, api_key=key or "none", timeout=timeout, max_retries=RETRIES
-        )
+        try:
+            if url and urlsplit(url).port == 0:
+                raise ValueError("there is no port 0")
+            self.client = openai.OpenAI(
+                base_url=url, api_key=key or "none", timeout=timeout, max_retries=RETRIES
+            )
+        except ValueError as error:
+            raise Refused(f"{without_password(str(url))} is no address: {error}.") from None
         self.model = model
         self.address = without_password(str(self.client.base_url))
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
-        self._formats = ["json_schema", "json_object", ""]
+        self._refused_formats = 0
 
     def complete(self, messages: list[Message], schema: dict[str, Any]) -> Reply:
         try:
@@ -49,27 +62,40 @@ class Endpoint:
             raise Refused(f"The model at {self.address} refused the request: {error}") from None
         if not getattr(completion, "choices", None) or completion.choices[0].message is None:
             raise Refused(f"{self.address} did not answer with a chat completion.")
-        if usage := completion.usage:
-            self.input_tokens = (self.input_tokens or 0) + (usage.prompt_tokens or 0)
-            self.output_tokens = (self.output_tokens or 0) + (usage.completion_tokens or 0)
+        try:
+            usage = _Usage.model_validate(completion.usage, from_attributes=True)
+            self.input_tokens = (self.input_tokens or 0) + usage.prompt_tokens
+            self.output_tokens = (self.output_tokens or 0) + usage.completion_tokens
+        except ValidationError:
+            pass  # a plan is worth having without the count
         choice = completion.choices[0]
         if choice.message.refusal or choice.finish_reason == "content_filter":
             raise Refused(f"The model declined: {choice.message.refusal or 'its content filter'}")
         model = (completion.model or self.model)[-200:]
-        return Reply(choice.message.content or "", model, choice.finish_reason == "length")
+        if not isinstance(text := choice.message.content or "", str):
+            raise Refused(f"{self.address} did not answer with text.")
+        return Reply(text, model, choice.finish_reason == "length")
 
     def _create(self, messages: list[Message], schema: dict[str, Any]) -> Any:
         """A server that cannot hold its model to a format is asked for less."""
+        formats: list[Any] = [
+            {"type": "json_schema", "json_schema": {"name": "plan", "schema": schema}},
+            {"type": "json_object", "schema": schema},  # as llama-cpp-python takes it
+            {"type": "json_object"},
+            openai.omit,
+        ]
         while True:
             options: dict[str, Any] = {"model": self.model, "messages": messages}
-            if kind := self._formats[0]:
-                details = (
-                    {kind: {"name": "plan", "schema": schema}} if kind == "json_schema" else {}
-                )
-                options["response_format"] = {"type": kind, **details}
             try:
-                return self.client.chat.completions.create(**options)
-            except (openai.BadRequestError, openai.UnprocessableEntityError):
-                if not kind:
+                return self.client.chat.completions.create(
+                    **options, response_format=formats[self._refused_formats]
+                )
+            except openai.APIStatusError as error:
+                # Some servers answer 500 to a format that they do not know.
+                names_it = error.status_code == 500 and re.search(
+                    "json_|response_format", str(error)
+                )
+                is_last = self._refused_formats == len(formats) - 1
+                if is_last or not (error.status_code in (400, 422) or names_it):
                     raise
-                del self._formats[0]
+                self._refused_formats += 1

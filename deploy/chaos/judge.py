@@ -50,6 +50,9 @@ class ChaosReport(Model):
     repairs: int = 0
     refreshes: int = 0
     interruptions: int = 0
+    batched: int = 0
+    """Attempts that began in one write with others."""
+    interrupted_in_batches: int = 0
     kills_between_effect_and_report: int = 0
     acknowledged_writes: int = 0
     seconds: int = 0

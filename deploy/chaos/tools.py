@@ -40,3 +40,16 @@ def chaos_count(ctx: Context) -> int:
         ctx.save(step)
         _note(ctx, "saved", step)
     return ctx.attempt
+
+
+@tool(effect="idempotent")
+def chaos_blink(ctx: Context, seconds: float) -> int:
+    _note(ctx, "start")
+    time.sleep(seconds)
+    _note(ctx, "end")
+    return ctx.attempt
+
+
+@tool(effect="none")
+def chaos_check(ctx: Context) -> None:
+    _note(ctx, "checked")

@@ -10,6 +10,7 @@ LEASE_SECONDS = 3
 BEFORE_EFFECT_SECONDS = 0.1
 AFTER_EFFECT_SECONDS = 0.3  # room for a fault between an effect and its report
 MAX_NEEDS = 2
+BURST_TASKS = 24
 
 WITH_EFFECT = ("pay", "charge", "approved", "unprobed")
 ASK_AN_OPERATOR = {"approved": "held", "unprobed": "uncertain"}
@@ -72,6 +73,15 @@ _PROCEDURE = {
 EXPECTED_FILES = {"copy.out": EDITED_TEXT, "scan.out": MENDED_TEXT}
 
 
+def _burst(number: int, needs: list[str]) -> list[dict[str, Any]]:
+    """Tasks that are short enough to share messages, but for one that makes its batch hand back."""
+    return [
+        {"id": f"blink-{number}.{n}", "needs": needs, "verify": {"tool": "chaos_check"}}
+        | {"tool": "chaos_blink", "args": {"seconds": 0.8 if n == 1 else 0.02}}
+        for n in range(BURST_TASKS)
+    ]
+
+
 def prepare(workspace: Path) -> None:
     workspace.mkdir()
     for name in (SOURCE, SETTING):
@@ -96,6 +106,6 @@ def random_plan(chance: Random) -> dict[str, Any]:
             "lease": LEASE_SECONDS,
             "verify": f"{_PAUSE} && {appending('checked')}",
         },
-        "tasks": [*_REFRESHED, *_REPAIRED, *tasks],
+        "tasks": [*_REFRESHED, *_REPAIRED, *tasks, *_burst(1, []), *_burst(2, ["count"])],
         "procedures": [_PROCEDURE],
     }

@@ -1,20 +1,21 @@
 """Outside agents' claims. They go through the same writes as the executors' own."""
 
+import math
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from pydantic import Json
 
 from agenttrace.graph.claims import ClaimView, Note
 from agenttrace.graph.errors import ClaimLost, NotFound
-from agenttrace.graph.keys import key_of
+from agenttrace.graph.keys import key_of, new_id
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.records import Claim, Failure, Lease, Report
-from agenttrace.graph.states import Category, Outcome, Role, TaskState
+from agenttrace.graph.states import Category, Outcome, Role, RunState, TaskState
 
 MAX_TASKS_A_LOOK = 2000
 SOON_MS = 3000
@@ -44,9 +45,23 @@ class AgentTask(Model):
         return self.state is TaskState.RECOVERING or (self.due_in_ms or SOON_MS) < SOON_MS
 
     @property
+    def is_claimable(self) -> bool:
+        return self.state is TaskState.READY and not self.due_in_ms
+
+    @property
+    def is_past_deadline(self) -> bool:
+        return (self.spent_ms or 0) >= (self.spec.deadline or math.inf) * 1000
+
+    @property
     def is_over_time(self) -> bool:
-        limits = (self.spec.timeout, self.latest[0].age_ms), (self.spec.deadline, self.spent_ms)
-        return any(limit and (spent or 0) >= limit * 1000 for limit, spent in limits)
+        timeout_ms = (self.spec.timeout or math.inf) * 1000
+        return self.is_past_deadline or self.latest[0].age_ms >= timeout_ms
+
+
+class Unclaimed(NamedTuple):
+    soon: bool
+    """A task is about to be ready."""
+    taken_over: str | None = None
 
 
 def claim_id(lease: Lease) -> str:
@@ -59,9 +74,14 @@ class Agents:
         self.leases = leases
         self.history = history
 
-    def tasks(self, run_key: str) -> list[AgentTask]:
-        rows = self.graph.read("agent_tasks", run=run_key, limit=MAX_TASKS_A_LOOK)
+    def tasks(
+        self, run_key: str, task: str | None = None, limit: int = MAX_TASKS_A_LOOK
+    ) -> list[AgentTask]:
+        rows = self.graph.read("agent_tasks", run=run_key, task=task, limit=limit)
         return list(map(AgentTask.model_validate, rows))
+
+    def backlog(self, run_key: str) -> int:
+        return int(self.graph.read("agent_backlog", run=run_key)[0]["ready"])
 
     def claim(
         self,
@@ -74,27 +94,27 @@ class Agents:
         default_seconds: float,
         cwd: str | None,
         take_over: bool,
-    ) -> tuple[Lease, Claim] | bool:
-        """Else whether a task is about to be ready. The same `request` gets the same claim."""
+    ) -> tuple[Lease, Claim] | Unclaimed:
+        """The same `request` gets the same claim."""
         lease_id = key_of(agent, request)
-        found = [one for one in self.tasks(run.key) if task in (None, one.id)]
+        found = self.tasks(run.key, task)
         if won := [one for one in found if one.lease == lease_id]:
             lease = self._lease(run.key, won[0].key, lease_id, agent)
             return lease, self.hold(lease)
-        if take_over and (own := [t for t in found if [agent] == [a.agent for a in t.latest]]):
+        own = [t for t in found if [agent] == [a.agent for a in t.latest]]
+        if take_over and own and run.state == RunState.RUNNING:
             if (held := own[0]).holder and held.lease:
                 earlier = self._lease(run.key, held.key, held.lease, agent)
                 self.leases.interrupt(earlier, "its agent took the task over", charged=False)
-                return True
-            if held.is_nearly_ready:
-                return True
+            if held.holder or held.is_nearly_ready:
+                return Unclaimed(soon=True, taken_over=held.id)
             found = own + found
-        for one in (one for one in found if one.state is TaskState.READY and not one.due_in_ms):
+        for one in (one for one in found if one.is_claimable and not one.is_past_deadline):
             lease = self._lease(run.key, one.key, lease_id, agent)
             held_ms = round((seconds or one.spec.lease or default_seconds) * 1000)
             for claim in self.leases.claim(Role.EXECUTOR, lease, held_ms, cwd):
                 return lease, claim
-        return any(one.is_nearly_ready for one in found)
+        return Unclaimed(soon=any(one.is_nearly_ready for one in found))
 
     def note_handoff(self, lease: Lease) -> None:
         items = [{"task": task} for task in lease.tasks]
@@ -127,6 +147,8 @@ class Agents:
             reason=attempt.error or task.reason,
             excerpt=attempt.excerpt,
             checks=attempt.checks,
+            secrets=row["secrets"],
+            lease_seconds=row["held_ms"] and row["held_ms"] / 1000,
         )
         return self._lease(names["run"], names["task"], names["lease"], row["agent"]), view
 
@@ -149,24 +171,24 @@ class Agents:
     def end_overdue(self, actor: str) -> None:
         """No guard stands beside an agent, so a cancel or a time limit ends its claim from here."""
         for row in self.graph.read("agent_runs"):
-            for lease, task in self._held(row["run"], actor):
-                if row["cancelled"]:
+            for task in self.tasks(row["run"]):
+                lease = self._lease(row["run"], task.key, task.lease or new_id(), actor)
+                if task.holder and row["cancelled"]:
                     self.leases.finish(lease, [Report(task=task.key, outcome=Outcome.CANCELLED)])
-                elif task.is_over_time:
-                    failure = Failure(
-                        category=Category.TIMEOUT, message="its agent ran out of time"
-                    )
-                    report = Report(task=task.key, outcome=Outcome.TIMED_OUT, failure=failure)
-                    self.leases.finish(lease, [report])
+                elif task.holder and task.is_over_time:
+                    self._fail(lease, Category.TIMEOUT, "its agent ran out of time")
+                elif task.is_claimable and task.is_past_deadline:
+                    self.leases.claim(Role.EXECUTOR, lease, held_ms=SOON_MS)
+                    self._fail(lease, Category.NOT_STARTED, "no agent took it in time")
 
-    def notes(self, run: RunRecord, task_key: str | None, limit: int) -> list[Note]:
-        rows = self.graph.read("run_notes", run=run.key, task=task_key, limit=limit)
+    def _fail(self, lease: Lease, category: Category, message: str) -> None:
+        outcome = Outcome.TIMED_OUT if category is Category.TIMEOUT else Outcome.FAILED
+        failure = Failure(category=category, message=message)
+        self.leases.finish(lease, [Report(task=lease.tasks[0], outcome=outcome, failure=failure)])
+
+    def notes(self, run: RunRecord, task: str | None, limit: int) -> list[Note]:
+        rows = self.graph.read("run_notes", run=run.key, task=task, limit=limit)
         return [Note.model_validate(row) for row in reversed(rows)]
-
-    def _held(self, run_key: str, actor: str) -> Iterator[tuple[Lease, AgentTask]]:
-        for task in self.tasks(run_key):
-            if task.holder and task.lease:
-                yield self._lease(run_key, task.key, task.lease, actor), task
 
     def _lease(self, run_key: str, task_key: str, id: str, actor: str) -> Lease:
         return Lease(id=id, tenant=self.graph.tenant, run=run_key, tasks=[task_key], actor=actor)

@@ -48,14 +48,15 @@ class Extensions:
             extension = validate_extension(
                 document, catalog, Surroundings(graph.needs, run.params, resources)
             )
-            extension.defaults = merged(
-                TaskOptions.model_validate_json(run.defaults), extension.defaults
-            )
+            defaults = TaskOptions.model_validate_json(run.defaults)
+            extension.defaults = merged(defaults, extension.defaults)
             written = [entry for entry in extension.tasks if isinstance(entry, Task)]
             tasks = [
                 trust.admit(settle_task(t, extension, run.params, catalog), catalog)
                 for t in written
             ]
+            if defaults.approval and not trust.operator:
+                tasks = [task.model_copy(update={"approval": True}) for task in tasks]
             self._require_same(run, [task for task in tasks if task.id in graph.needs])
             links = self._links(run, graph, extension, holder)
             new = [
@@ -64,7 +65,7 @@ class Extensions:
                 if t.id not in graph.needs
             ]
             done = Extended(added=[task.id for task, _ in new], linked=links)
-            if not (new or links) or self._write(run, new, links, actor, holder):
+            if not (new or links) or self._write(run, new, links, trust, actor, holder):
                 return done
             if holder and not self.graph.record(
                 "renew",
@@ -139,12 +140,14 @@ class Extensions:
         run: RunRecord,
         tasks: Sequence[tuple[Task, bool]],
         links: Mapping[str, list[str]],
+        trust: Trust,
         actor: str,
         holder: tuple[Lease, Claim] | None,
     ) -> bool:
         if run.loaded + len(tasks) > MAX_TASKS:
             raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
-        chunk = Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)})
+        lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
+        chunk = Chunk(run, lanes, confined=not trust.shell)
         for position, (task, own_retries) in enumerate(tasks, run.loaded):
             chunk.add(task, position, own_retries)
         targets = [

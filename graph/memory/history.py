@@ -8,7 +8,7 @@ from agenttrace.graph.attention import asks_operator, lacks_worker
 from agenttrace.graph.blobs import INLINE, Blobs
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Conflict, NotFound, Refused
-from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
+from agenttrace.graph.memory.tenant import EVENTS_A_NODE, RunRecord, TenantGraph
 from agenttrace.graph.records import Member, Route, Standing, present
 from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.states import CLAIMED_FROM, Role, RunState, TaskState
@@ -27,7 +27,6 @@ from agenttrace.graph.views import (
 
 MAX_ATTENTION = 20
 EVENTS_A_READ = 2000
-FAR_FUTURE_MS = 2**53
 
 
 class LogPiece(NamedTuple):
@@ -52,16 +51,16 @@ class History:
         self.blobs = blobs
 
     def runs(self, state: RunState | None, after: str | None, limit: int) -> RunPage:
-        created, _, key = (after or str(FAR_FUTURE_MS)).partition("-")
-        rows = self.graph.read(
-            "runs",
-            wanted=[state] if state else list(RunState),
-            before=int(created),
-            before_key=key,
-            limit=limit,
-        )
-        runs = [RunRecord.model_validate(row["run"]) for row in rows]
-        cursor = f"{runs[-1].created}-{runs[-1].key}" if len(runs) == limit else None
+        before = self.graph.read("last_run")[0]["number"] + 1
+        before, span = min(before, int(after or before)), limit
+        wanted = [state] if state else list(RunState)
+        runs: list[RunRecord] = []
+        while before > 1 and len(runs) < limit:
+            bounds = {"before": before, "from": before - span, "limit": limit - len(runs)}
+            rows = self.graph.read("runs", wanted=wanted, **bounds)
+            runs += [RunRecord.model_validate(row["run"]) for row in rows]
+            before, span = before - span, span * 4
+        cursor = str(runs[-1].number) if len(runs) == limit else None
         return RunPage(runs=[RunSummary(**_summary(run)) for run in runs], next=cursor)
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
@@ -103,7 +102,7 @@ class History:
         run = self.graph.run(run_id)
         wanted = [state] if state else list(TaskState)
         if at is None:
-            rows = self.graph.read("tasks", run=run.key, wanted=wanted, after=after, limit=limit)
+            rows = self._task_rows(run, wanted, after, limit)
             found = {row["task"]["position"]: _task_view(row) for row in rows}
         else:
             past = self._replay(run, at)
@@ -113,6 +112,25 @@ class History:
             tasks=[found[position] for position in page],
             next=page[-1] if len(page) == limit else None,
         )
+
+    def _task_rows(
+        self, run: RunRecord, wanted: list[TaskState], after: int, limit: int
+    ) -> list[Row]:
+        """Tries the very next tasks by name, since a search reads the whole run."""
+        if not any(map(run.count_by_state.get, wanted)):
+            return []
+        bounds = {"from": after + 3 - EVENTS_A_NODE, "until": after + limit + 2}
+        keys = [
+            run.task_key(task)
+            for node in self.graph.read("planned", uid=run.uid, **bounds)
+            for position, task in enumerate(node["tasks"].split(), node["position"])
+            if after < position <= after + limit
+        ]
+        rows = self.graph.read("named_tasks", keys=keys, wanted=wanted)
+        if len(rows) < limit and (after := after + len(keys)) < run.loaded - 1:
+            rest = limit - len(rows)
+            rows += self.graph.read("tasks", run=run.key, wanted=wanted, after=after, limit=rest)
+        return rows
 
     def task(self, run_id: str, task_id: str) -> TaskView:
         return _task_view(self._task_row(run_id, task_id))
@@ -181,8 +199,9 @@ class History:
     def events_between(self, run: RunRecord, after: int, until: int) -> Iterator[Event]:
         for start in range(after, until, EVENTS_A_READ):
             stop = min(start + EVENTS_A_READ, until)
-            for row in self.graph.read("events", uid=run.uid, after=start, until=stop):
-                yield Event.model_validate(row | {"detail": json.loads(row["detail"] or "null")})
+            bounds = {"from": start - EVENTS_A_NODE, "after": start, "until": stop}
+            for node in self.graph.read("events", uid=run.uid, **bounds):
+                yield from _unpack(node, start, stop)
 
     def _replay(self, run: RunRecord, seq: int) -> Replay:
         if not 1 <= seq <= run.seq:
@@ -236,6 +255,16 @@ class History:
             for row in rows
             for task in row["tasks"]
         ]
+
+
+def _unpack(node: Row, after: int, until: int) -> Iterator[Event]:
+    lists = {name: value for name, value in node.items() if isinstance(value, list)}
+    first = node["seq"]
+    for seq in range(max(first, after + 1), min(first + len(lists.get("task", [0])), until + 1)):
+        row = node | {name: values[seq - first] for name, values in lists.items()}
+        yield Event.model_validate(
+            row | {"seq": seq, "detail": json.loads(row["detail"] or "null")}
+        )
 
 
 def _summary(run: RunRecord) -> dict[str, Any]:

@@ -1,11 +1,12 @@
-"""Claims, and everything that is written under one. Each call takes a list and is one write."""
+"""Claims, and everything that is written under one. Each call takes a list."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agenttrace.graph.database import Row
+from agenttrace.graph.memory import quick
 from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.plan.models import Task
 from agenttrace.graph.records import Claim, Lease, Report, Ruling, Snapshot, Verdict, present
 from agenttrace.graph.states import CLAIMED_FROM, Role
 from agenttrace.graph.terms import terms_of
@@ -19,12 +20,15 @@ class Leases:
         self, role: Role, lease: Lease, held_ms: int | None = None, cwd: str | None = None
     ) -> list[Claim]:
         """An outside agent chooses how long it holds the task, and where it works."""
+        claims = [] if held_ms else quick.claim(self.graph, role, lease)
+        won = {claim.key for claim in claims}
+        if not (rest := [item for item in _named(lease) if item["task"] not in won]):
+            return claims
         query = "claim" if role is Role.EXECUTOR else "claim_review"
-        options = {"state": CLAIMED_FROM[role], "held_ms": held_ms, "cwd": cwd}
-        rows = self._write(query, lease, _named(lease), **options)
-        if role is Role.VERIFIER and not rows:
-            rows = self._write("claim_recheck", lease, _named(lease))
-        return _claims(rows)
+        rows = self._write(query, lease, rest, state=CLAIMED_FROM[role], held_ms=held_ms, cwd=cwd)
+        if role is Role.VERIFIER and not (rows or claims):
+            rows = self._write("claim_recheck", lease, rest)
+        return claims + _claims(rows)
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """What the lease holds. For a claimant that lost a reply, and so cannot know."""
@@ -52,21 +56,27 @@ class Leases:
 
     def finish(self, lease: Lease, reports: Sequence[Report]) -> list[str]:
         """End attempts. Those that were given up meanwhile keep the report as evidence only."""
-        items = [report.model_dump() for report in reports]
-        accepted = _tasks(self._write("finish", lease, items, keys=[r.task for r in reports]))
+        accepted = quick.finish(self.graph, lease, reports)
+        if not (rest := _without(reports, accepted)):
+            return accepted
+        items = [report.model_dump() for report in rest]
+        accepted += _tasks(self._write("finish", lease, items, keys=[r.task for r in rest]))
         if late := [item for item in items if item["task"] not in accepted]:
             self._write("keep_late", lease, late)
         return accepted
 
     def judge(self, lease: Lease, verdicts: Sequence[Verdict], mended: bool = False) -> list[str]:
         """A verdict on a task whose evidence went stale meanwhile is not among those accepted."""
+        accepted = quick.judge(self.graph, lease, verdicts)
+        if not (rest := _without(verdicts, accepted)):
+            return accepted
         items = [
             verdict.model_dump(include={"task", "failure", "artifacts"})
             | {"verification": _verification(verdict)}
-            for verdict in verdicts
+            for verdict in rest
         ]
         query = "judge_mended" if mended else "judge"
-        return _tasks(self._write(query, lease, items, keys=[v.task for v in verdicts]))
+        return accepted + _tasks(self._write(query, lease, items, keys=[v.task for v in rest]))
 
     def review(self, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> list[str]:
         """Rule on stale tasks, each with the failed checks that led to it, if any did."""
@@ -80,6 +90,12 @@ class Leases:
         items = [ruling.as_item() for ruling in rulings]
         return _held(lease, self._write("recover", lease, items, request=lease.id))
 
+    def hand_back(self, role: Role, lease: Lease) -> None:
+        """Give up tasks of a batch that were not begun, as if they had not been claimed."""
+        query = "hand_back" if role is Role.EXECUTOR else "hand_back_review"
+        if len(_tasks(self._write(query, lease, _named(lease)))) < len(lease.tasks):
+            self.interrupt(lease, "its batch ended before its turn", charged=False)
+
     def interrupt(
         self,
         lease: Lease,
@@ -87,15 +103,11 @@ class Leases:
         *,
         charged: bool,
         lapsed_only: bool = False,
-        logs: Mapping[str, str] | None = None,
+        log: str | None = None,
     ) -> list[str]:
         """Give up all that the lease holds. An outage or a drain is not `charged` to the tasks."""
-        items = [{"task": task, "log": (logs or {}).get(task)} for task in lease.tasks]
-        return _tasks(
-            self._write(
-                "interrupt", lease, items, reason=reason, charged=charged, lapsed_only=lapsed_only
-            )
-        )
+        how = {"reason": reason, "charged": charged, "lapsed_only": lapsed_only, "log": log}
+        return _tasks(self._write("interrupt", lease, _named(lease), **how))
 
     def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
         return self.graph.record(
@@ -105,6 +117,11 @@ class Leases:
 
 def _named(lease: Lease) -> list[Row]:
     return [{"task": task} for task in lease.tasks]
+
+
+def _without[T: (Report, Verdict)](endings: Sequence[T], tasks: list[str]) -> list[T]:
+    taken = set(tasks)
+    return [ending for ending in endings if ending.task not in taken]
 
 
 def _tasks(rows: list[Row]) -> list[str]:
@@ -119,7 +136,9 @@ def _held(lease: Lease, rows: list[Row]) -> list[str]:
 def _claims(rows: list[Row]) -> list[Claim]:
     return [
         Claim.model_validate(
-            {**present(row["task"]), "run": row["run"], "attempt": present(row["attempt"])}
+            present(row["task"])
+            | {"run": row["run"], "attempt": present(row["attempt"])}
+            | {"spec": Task.model_validate_json(row["task"]["spec"])}
         )
         for row in rows
     ]
@@ -128,5 +147,5 @@ def _claims(rows: list[Row]) -> list[Claim]:
 def _verification(verdict: Verdict) -> Row:
     return verdict.model_dump(include={"inputs", "outputs", "keeps_expiry"}) | {
         "passed": verdict.failure is None,
-        "checks": json.dumps([check.model_dump(exclude_none=True) for check in verdict.checks]),
+        "checks": verdict.stored_checks,
     }

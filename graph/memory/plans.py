@@ -1,14 +1,15 @@
 """Stores plans as runs: in chunks, so that no other run stalls, and unseen until the last."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from graphlib import TopologicalSorter
+from collections.abc import Mapping, Sequence
+from itertools import batched, groupby
+from operator import itemgetter
 from typing import Any
 
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import digest_of, key_of, new_id
 from agenttrace.graph.memory.chunks import Chunk
-from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
+from agenttrace.graph.memory.tenant import COUNTED_STATES, EVENTS_A_NODE, RunRecord, TenantGraph
 from agenttrace.graph.plan.fields import parse_rate
 from agenttrace.graph.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.graph.plan.repairs import versions_in
@@ -16,8 +17,8 @@ from agenttrace.graph.plan.spec import settle_params, settle_task
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.trust import MODEL, OPERATOR, Trust
 
-CHUNK_TASKS = 500
-CHUNK_EDGES = 5000
+CHUNK_TASKS = EVENTS_A_NODE
+CHUNK_EDGES = 2000
 ABANDONED_AFTER_MS = 60_000
 
 
@@ -102,23 +103,29 @@ class Plans:
         return self.graph.find_run(run_id)
 
     def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
+        names = {"run": run.key, "actor": actor, "uid": run.uid}
         lanes: set[str] = set()
-        offset = 0
-        for positions in _chunks(settled):
+        for offset in range(0, len(settled), CHUNK_TASKS):
             chunk = Chunk(run, lanes)
-            for position in positions:
-                own_retries = "retries" in plan.tasks[position].model_fields_set
-                chunk.add(settled[position], position, own_retries)
+            for position, task in enumerate(settled[offset : offset + CHUNK_TASKS], offset):
+                chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
             if offset >= run.loaded:
-                self.graph.record(
-                    "add_tasks", run=run.key, actor=actor, uid=run.uid, offset=offset, **chunk.rows
-                )
+                counts = [chunk.states[state] for state in COUNTED_STATES]
+                self.graph.record("add_tasks", offset=offset, counts=counts, **names, **chunk.rows)
                 self.graph.read("merge_labels")
-            offset += len(positions)
+        size, linked = len(settled), 0
+        for edges in batched(((t.id, need) for t in settled for need in t.needs), CHUNK_EDGES):
+            if linked >= run.linked:
+                needs = [
+                    (run.task_key(task), [run.task_key(need) for _, need in group])
+                    for task, group in groupby(edges, itemgetter(0))
+                ]
+                self.graph.record(
+                    "add_needs", size=size, offset=linked, edges=len(edges), needs=needs, **names
+                )
+            linked += len(edges)
         origins = [plan.origin.model_dump()] if plan.origin else []
-        self.graph.record(
-            "activate_run", run=run.key, actor=actor, uid=run.uid, size=offset, origins=origins
-        )
+        self.graph.record("activate_run", size=size, edges=linked, origins=origins, **names)
 
 
 def _resource(name: str, resource: Resource) -> dict[str, Any]:
@@ -129,18 +136,3 @@ def _resource(name: str, resource: Resource) -> dict[str, Any]:
         row |= {"rate": rate, "period_ms": round(seconds * 1000)}
         terms.append(f"a rate of {rate} in {seconds:g}s")
     return row | {"terms": " and ".join(terms)}
-
-
-def _chunks(tasks: Sequence[Task]) -> Iterator[list[int]]:
-    """The tasks' positions, prerequisites first."""
-    positions = {task.id: position for position, task in enumerate(tasks)}
-    chunk: list[int] = []
-    edges = 0
-    for task_id in TopologicalSorter({task.id: task.needs for task in tasks}).static_order():
-        chunk.append(positions[task_id])
-        edges += len(tasks[chunk[-1]].needs)
-        if len(chunk) == CHUNK_TASKS or edges >= CHUNK_EDGES:
-            yield chunk
-            chunk, edges = [], 0
-    if chunk:
-        yield chunk

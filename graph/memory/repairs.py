@@ -163,8 +163,8 @@ class Repairs:
     ) -> bool:
         chunk = Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)})
         for position, task in enumerate(tasks, run.loaded):
-            chunk.add(task, position, own_retries=True, depth=target.depth + 1)
-        chunk.rows["tasks"][-1]["ends_repair"] = True
+            is_last = task is tasks[-1]
+            chunk.add(task, position, own_retries=True, depth=target.depth + 1, ends_repair=is_last)
         names = [task.id for task in tasks]
         ruling.detail = json.dumps({"needs_added": names})
         params |= {"items": [ruling.as_item()], "withdrawal": json.dumps({"needs_removed": names})}

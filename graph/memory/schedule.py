@@ -1,17 +1,19 @@
 """What the coordinator asks of the graph: which tasks are due, and which times have run out."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
+from itertools import batched
+from typing import Any
 
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import COUNTED_STATES, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import MAX_SECONDS
-from agenttrace.graph.records import Alarm, DueLane, Member
-from agenttrace.graph.states import CLAIMED_FROM, IN_FLIGHT
+from agenttrace.graph.records import Alarm, DueLane, DueTask, Member, Route
+from agenttrace.graph.states import CLAIMED_FROM, Role, TaskState
 
 _ROLES = {state: role for role, state in CLAIMED_FROM.items()}
-_PHASES = [COUNTED_STATES.index(state) for state in _ROLES]
-_IN_FLIGHT = [COUNTED_STATES.index(state) for state in IN_FLIGHT]
+ALL = 2**30
 
 
 class Chore(Model):
@@ -26,17 +28,28 @@ class Schedule:
     def __init__(self, graph: TenantGraph) -> None:
         self.graph = graph
 
-    def due(self, limit: int) -> list[DueLane]:
-        """Up to `limit` tasks from each lane, the most urgent first."""
-        rows = self.graph.read("due", states=COUNTED_STATES, phases=_PHASES, limit=limit)
-        return [
-            DueLane(
-                **row,
-                role=_ROLES[row["state"]],
-                in_flight=sum(row["counts"][index] for index in _IN_FLIGHT),
-            )
-            for row in rows
-        ]
+    def due(
+        self, limit: int, roles: Collection[Role] = Role, skip: int = 0, runs: int = ALL
+    ) -> tuple[list[DueLane], bool]:
+        """Up to `limit` tasks from each lane of a page of runs, and whether more may follow."""
+        phases = [COUNTED_STATES.index(CLAIMED_FROM[role]) for role in roles]
+        rows = self.graph.read(
+            "due", states=COUNTED_STATES, phases=phases, limit=limit, skip=skip, runs=runs
+        )
+        is_full = len({(row["run"], row["state"]) for row in rows if not row["ranked"]}) == runs
+        return [_lane(**row) for row in rows if row["tasks"]], is_full
+
+    def look_deeper(self, lane: DueLane, limit: int) -> None:
+        query = "due_ranked" if lane.route.ranked else "due_first"
+        [row] = self.graph.read(query, queue=lane.queue, limit=limit)
+        lane.tasks = _due_tasks(row["tasks"])
+
+    def paces(self, keys: Collection[str]) -> dict[str, float]:
+        rows = self.graph.read("paces", keys=list(keys)) if keys else []
+        return {row["key"]: row["microseconds"] / 1e6 for row in rows}
+
+    def set_pace(self, key: str, seconds: float) -> None:
+        self.graph.write("set_pace", key=key, microseconds=round(seconds * 1e6))
 
     def free_capacity(self, names: Collection[str]) -> dict[str, int]:
         if not names:
@@ -65,5 +78,21 @@ class Schedule:
         return bool(self.alarms(MAX_SECONDS * 1000, limit=1))
 
     def _has_work_for(self, members: Sequence[Member]) -> bool:
-        lanes = self.due(limit=1)
+        lanes, _ = self.due(limit=1)
         return any(member.serves(lane.role, lane.route) for lane in lanes for member in members)
+
+
+def _lane(state: TaskState, route: str, tasks: str, ranked: bool, **rest: Any) -> DueLane:
+    return DueLane(role=_ROLES[state], route=_route(route), tasks=_due_tasks(tasks), **rest)
+
+
+@lru_cache(1000)
+def _route(stored: str) -> Route:
+    return Route.model_validate_json(stored)
+
+
+def _due_tasks(words: str) -> list[DueTask]:
+    """The most urgent first."""
+    rows = batched(words.split(), len(DueTask._fields))
+    tasks = [DueTask(key, id, *map(int, numbers)) for key, id, *numbers in rows]
+    return sorted(tasks, key=lambda task: (-task.priority, task.position))

@@ -15,8 +15,10 @@ from agenttrace.graph.states import RunState, TaskState
 
 GRAPH_PREFIX = "agenttrace."
 
-# A Run stores its counts as one list, in this order. That is part of the stored format.
+# A Run stores its counts as one list, in this order. That is part of the stored format, and the
+# queries index it.
 COUNTED_STATES = list(TaskState)
+EVENTS_A_NODE = 500  # at most; also part of the format
 
 
 class RunRecord(Model):
@@ -31,6 +33,8 @@ class RunRecord(Model):
     state: str
     seq: int
     loaded: int
+    linked: int
+    number: int
     counts: list[int]
     pause: bool
     cancel: bool
@@ -68,9 +72,7 @@ class TenantGraph(Graph):
 
     def record(self, query: str, /, *, run: str, actor: str, **params: Any) -> list[Row]:
         """A write that makes events in one run."""
-        return self.write(
-            query, run=run, actor=actor, actor_key=key_of(actor), states=COUNTED_STATES, **params
-        )
+        return self.write(query, run=run, actor=actor, states=COUNTED_STATES, **params)
 
     def find_run(self, run_id: str) -> RunRecord | None:
         rows = self.read("run", run=key_of(run_id))

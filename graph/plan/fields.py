@@ -20,6 +20,7 @@ _DURATION_PART = re.compile(rf"{_AMOUNT}\s*(ms|s|m|h|d)\s*")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _ASCII_ID = re.compile(r"[A-Za-z0-9_.:-]+")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_SEVERAL = list, tuple, set
 _SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
 
 
@@ -55,7 +56,7 @@ def as_text(value: Any) -> Any:
 
 
 def as_list(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple | set) else [value]
+    return list(value) if isinstance(value, _SEVERAL) else [value]
 
 
 def as_names(value: Any) -> Any:
@@ -121,6 +122,10 @@ def _storable(text: str) -> str:
     return text
 
 
+def _text(value: Any) -> Any:
+    return _storable(str(value)) if isinstance(value, str) else as_text(value)
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty")
@@ -180,9 +185,7 @@ def one_or_many(item: dict[str, Any]) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
 
 
-Text = Annotated[
-    str, BeforeValidator(as_text), AfterValidator(_storable), WithJsonSchema(_SCALAR_SCHEMA)
-]
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_SCALAR_SCHEMA)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 Id = Annotated[Text, AfterValidator(check_id)]
 Pattern = Annotated[FilledText, AfterValidator(_pattern)]

@@ -23,6 +23,7 @@ from agenttrace.graph.plan.fields import (
     Names,
     Paths,
     Pattern,
+    Plain,
     Pool,
     Rate,
     Text,
@@ -49,6 +50,8 @@ class PlanModel(Model):
     def _blank_means_default(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if {Plain, type(None)}.isdisjoint(map(type, data.values())):
+            return data
         # `id: null` is the text that it looks like.
         return {k: v for k, v in data.items() if not is_null(v) or (k == "id" and v)}
 
@@ -64,12 +67,12 @@ class Step(PlanModel):
     """The tool's arguments."""
 
     def _needs_one_of(self, *kinds: str) -> None:
-        if sum(getattr(self, kind) is not None for kind in kinds) != 1:
+        if [getattr(self, kind) for kind in kinds].count(None) != len(kinds) - 1:
             raise ValueError(f"needs exactly one of {', '.join(kinds)}")
 
     def _only_beside(self, **owners: str) -> None:
-        for field, owner in owners.items():
-            if field in self.model_fields_set and getattr(self, owner) is None:
+        for field in sorted(self.model_fields_set.intersection(owners)):
+            if getattr(self, owner := owners[field]) is None:
                 raise ValueError(f"`{field}` only has a meaning beside `{owner}`")
 
 

@@ -169,6 +169,7 @@ class _Inspection:
         self.faults = list(document.faults)
         self.comparisons = 0
         self.validators: dict[str, Any] = {}
+        self.needing_nothing: set[str] = set()
         self.data = {
             key: value
             for key, value in document.data.items()
@@ -243,13 +244,15 @@ class _Inspection:
             self._unknown((*location, "tool"), "tool", name, self.catalog, advice)
             return
         written = {} if is_null(step.get("args")) else step["args"]
-        if not isinstance(written, dict):
+        if not isinstance(written, dict) or (not written and name in self.needing_nothing):
             return
         if name not in self.validators:
             self.validators[name] = schemas.validator(self.catalog[name].parameters)
         arguments, faults = schemas.read_arguments(written, self.validators[name])
         if written:
             step["args"] = arguments
+        elif not faults:
+            self.needing_nothing.add(name)
         for path, message in faults:
             self._add((*location, "args", *path), f"wrong arguments for {name}: {message}")
 

@@ -17,3 +17,8 @@ def load(name: str) -> str:
     text = re.sub(r"^ *//> (\w+)$", lambda part: load(f"parts/{part[1]}"), text, flags=re.M)
     # The server reads the whole text on every call, even when it has the plan cached.
     return " ".join(re.sub(r"//.*", "", text).split())
+
+
+@cache
+def parameters(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\$(\w+)", load(name)))

@@ -1,5 +1,6 @@
 // Makes a fully loaded run visible, all at once, with the Decision of a model that planned it.
 MATCH (r:Run {key: $run}) WHERE r.uid = $uid AND r.state = 'loading' AND r.loaded = $size
+  AND r.linked = $edges
 SET r.state = 'running'
 FOREACH (origin IN $origins |
   CREATE (r)<-[:ABOUT]-(:Decision {
@@ -12,6 +13,7 @@ FOREACH (origin IN $origins |
       + ' tokens and wrote ' + coalesce(toString(origin.output_tokens), 'uncounted')
   })
 )
-WITH r, timestamp() AS now, [] AS moves
+WITH r, timestamp() AS now
 //> run_state
+WITH r
 RETURN r.state AS state

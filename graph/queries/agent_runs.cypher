@@ -1,5 +1,4 @@
 // The runs in which an agent may hold a task.
 MATCH (r:Run) WHERE r.state IN ['running', 'paused']
-WITH r
-MATCH (r)-[:HAS_LANE]->(lane) WHERE lane.agent
-RETURN DISTINCT r.key AS run, r.cancel AS cancelled
+WITH r WHERE r.has_agents
+RETURN r.key AS run, r.cancel AS cancelled

@@ -11,18 +11,16 @@ WHERE r.state = 'running' AND NOT r.cancel AND r.marking = 0
   // t.attempts below uses the permit up.
   AND (t.effect <> 'external' OR t.attempts = 0 OR t.permit = t.attempts)
 //> admit
-MERGE (g:Agent {key: $actor_key}) ON CREATE SET g.name = $actor
-WITH r, now, g, winners
 UNWIND winners AS winner
-WITH r, now, g, winner.task AS t, winner.resources AS resources
+WITH r, now, winner.task AS t, winner.resources AS resources
 SET t.attempts = t.attempts + 1, t.fence = t.fence + 1, t.reason = null,
   t.began = coalesce(t.began, now)
-WITH r, now, g, t, resources
+WITH r, now, t, resources
 CREATE (t)-[:HAS_ATTEMPT]->(:Attempt {
     id: r.id + '/' + t.id + '#' + toString(t.attempts), number: t.attempts, fence: t.fence,
     lease: $lease, agent: $actor, started: now, cwd: $cwd,
     permit: CASE WHEN t.permit = t.attempts - 1 THEN t.permit_from END
-  })-[:BY]->(g),
+  }),
   (d:Decision {
     id: r.id + '/' + t.id + '!' + toString(t.seq), kind: 'start', choice: 'running',
     attempt: t.attempts, actor: $actor, at: now
@@ -44,11 +42,7 @@ CALL {
   WITH starts
   UNWIND starts AS begun
   WITH begun.task AS t, begun.decision AS d
-  MATCH (t)-[:DEPENDS_ON]->(p)
-  WITH d, p WHERE p.state = 'verified'
-  MATCH (p)-[:HAS_ATTEMPT]->()<-[:CHECKED]-(v) WHERE v.id = p.verification
-  CREATE (d)-[:BASED_ON]->(v)
-  RETURN count(v) AS bound
+  //> bind
 }
 WITH r, now,
   [begun IN starts | {task: begun.task, to: 'running', kind: 'started', lease: $lease,

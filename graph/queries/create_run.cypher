@@ -13,13 +13,15 @@ CALL {
 CALL {
   WITH taken, clashes
   WITH timestamp() AS now, taken, clashes WHERE taken = 0 AND size(clashes) = 0
+  MATCH (ledger:Format)
   CREATE (r:Run {
     key: $run, uid: $uid, id: $id, name: $name, goal: $goal, workspace: $workspace,
-    params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, seq: 1,
+    params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, linked: 0, seq: 1,
     counts: [state IN $states | 0], pause: false, cancel: false, marking: 0, excused: 0,
     procedures: $procedures, defaults: $defaults, trusted: $trusted, extensions: 0,
-    created: now, updated: now
+    secrets: [], has_agents: false, ranked: false, number: ledger.runs + 1, created: now, updated: now
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
+  SET ledger.runs = ledger.runs + 1
   WITH r
   UNWIND $resources AS declared
   MERGE (kept:Resource {key: declared.key})

@@ -1,8 +1,7 @@
-// Deletes some of the tasks of abandoned runs, with their events.
+// Deletes some of the tasks of abandoned runs.
 MATCH (r:Run {state: 'abandoned'})
 WITH r
 MATCH (r)-[:HAS_TASK]->(t)
 WITH t LIMIT $limit
-MATCH (t)<-[:ABOUT]-(e)
-DELETE t, e
+DELETE t
 RETURN count(t) AS deleted

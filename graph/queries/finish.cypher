@@ -4,11 +4,9 @@
   AND t.state = 'running'
 WITH r, now, t, item
 //> attempt
-WITH r, now, t, item, a
-MATCH (a)-[:BY]->(g)
-WITH r, now, t, item, a, g,
+WITH r, now, t, item, a,
   item.outcome = 'succeeded' AND size(coalesce(t.open_effects, [])) = 0 AS ended_well
-WITH r, now, t, item, a, g, ended_well,
+WITH r, now, t, item, a, ended_well,
   CASE WHEN ended_well AND NOT t.checked AND r.marking = 0
     AND coalesce(t.review, t.mended, t.ends_repair, t.agent) IS NULL THEN {passed: true} END AS seen
 SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,

@@ -3,10 +3,11 @@
 WITH r, now, t
 //> attempt
 WITH r, now, t, a WHERE a.taken_over IS NULL
-MATCH (t)-[:HAS_ATTEMPT]->(earlier)-[:BY]->(giver) WHERE earlier.number = a.number - 1
-WITH r, now, t, a, earlier, giver
+MATCH (t)-[:HAS_ATTEMPT]->(earlier) WHERE earlier.number = a.number - 1
+WITH r, now, t, a, earlier
 WHERE earlier.outcome = 'interrupted' OR earlier.agent <> a.agent
-MATCH (a)-[:BY]->(taker)
+MERGE (giver:Agent {name: earlier.agent})
+MERGE (taker:Agent {name: a.agent})
 CREATE (giver)-[:HANDED_OFF_TO {attempt: a.id, at: now}]->(taker)
 SET a.taken_over = true
 WITH r, now, collect({

@@ -1,6 +1,7 @@
 // Pauses or resumes an unfinished run. Attempts that are under way go on to their verdicts.
 MATCH (r:Run {key: $run}) WHERE r.state IN ['running', 'paused', 'blocked'] AND NOT r.cancel
 SET r.pause = $pause
-WITH r, timestamp() AS now, [] AS moves
+WITH r, timestamp() AS now
 //> run_state
+WITH r
 RETURN r.state AS state

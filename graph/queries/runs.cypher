@@ -1,5 +1,5 @@
-// A page of runs, the newest first.
-MATCH (r:Run) WHERE r.state IN $wanted
-WITH r WHERE r.created < $before OR (r.created = $before AND r.key < $before_key)
-WITH r ORDER BY r.created DESC, r.key DESC LIMIT $limit
+// A page of the runs with numbers in a range, the newest first.
+MATCH (r:Run) WHERE r.number < $before AND r.number >= $from
+WITH r WHERE r.state IN $wanted
+WITH r ORDER BY r.number DESC LIMIT $limit
 RETURN properties(r) AS run

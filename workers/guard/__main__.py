@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ import psutil
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.output import Output
-from agenttrace.workers.guard.protocol import Alarm, GuardFolder
-from agenttrace.workers.guard.renewal import Renewal, first_renewal_in, open_graph, open_store
+from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
+from agenttrace.workers.guard.renewal import Renewal, open_graph, open_store
 
 PR_SET_CHILD_SUBREAPER = 36
 CANCEL_GRACE_SECONDS = 2.0
@@ -58,12 +58,12 @@ class Guard:
         with suppress(EOFError, ConnectionError):
             while True:
                 printing = [self.output.reading] if self.output and self.output.has_writers else []
-                if self.woken in wait([self.channel, self.woken, *printing], self._patience()):
+                if self.woken in readable([self.channel, self.woken, *printing], self._patience()):
                     os.read(self.woken, 4096)
                 if self.output:
                     self.output.copy()
                 self._reap()
-                while self.channel.poll():
+                while readable([self.channel], 0):
                     if (message := self.channel.recv()) is None:
                         self._retire()
                         return
@@ -84,14 +84,15 @@ class Guard:
         match message:
             case protocol.Keep():
                 self.renewal = Renewal(message, self.slot, lambda: self._nudge())
-                self.first_renewal = time.monotonic() + first_renewal_in(message)
+                self.first_renewal = time.monotonic() + protocol.first_renewal_in(message.seconds)
                 if message.seconds < SHORT_LEASE_SECONDS and not open_graph.cache_info().currsize:
                     threading.Thread(target=open_graph, args=[message.graph], daemon=True).start()
             case protocol.Release():
                 if self.renewal:
                     self.renewal.released.set()
                 self.renewal = self.alarm = None
-                self.channel.send(protocol.Done())
+                if message.answer:
+                    self.channel.send(protocol.Done())
             case protocol.Spawn():
                 self._mind_lease()
                 if not self.alarm:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pickle
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory.tenant import GRAPH_PREFIX
 from agenttrace.graph.records import Lease
 from agenttrace.workers.guard import protocol, tree
-from agenttrace.workers.guard.protocol import Alarm, GuardFolder
+from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
 from agenttrace.workers.guard.salvage import work_folder
 
 ANSWER_SECONDS = 15.0
@@ -66,6 +67,10 @@ class GuardHandle:
                 start_new_session=True,
             )
         tree.record_identity(self.folder.guard, self.process.pid)
+        self._lease_names = str(self.folder.spare_lease), str(self.folder.lease)
+        self._lease_file = os.open(self.folder.spare_lease, os.O_WRONLY | os.O_CREAT, 0o600)
+        self.has_lease = False
+        self._calm_until = 0.0
         self.alarm: Alarm | None = None
         self.is_gone = False
         self.has_service = False
@@ -73,20 +78,39 @@ class GuardHandle:
     @property
     def is_usable(self) -> bool:
         # Between leases a guard says nothing, so anything to read is the end of its channel.
-        return not (self.is_gone or self.has_service or self.channel.poll())
+        return not (self.is_gone or self.has_service or readable([self.channel], 0))
+
+    @property
+    def takes_more(self) -> bool:
+        """Under the lease that it keeps."""
+        return not (self.is_gone or self.has_service or self.alarm)
 
     def expect(self, lease: Lease) -> None:
         """Called before the claim is sent, so that no moment is left unwatched."""
-        protocol.replace_text(self.folder.lease, lease.model_dump_json())
+        self._forget_lease()
+        written = lease.model_dump_json().encode()
+        os.pwrite(self._lease_file, written.ljust(os.fstat(self._lease_file).st_size), 0)
+        os.rename(*self._lease_names)
+        self.has_lease = True
+
+    def _forget_lease(self) -> None:
+        if self.has_lease:
+            os.rename(*reversed(self._lease_names))
+        self.has_lease = False
 
     def keep(self, lease: Lease, seconds: float, asked_at: float) -> None:
         protocol.write_deadline(self.lock, asked_at, seconds)
+        self._calm_until = asked_at + protocol.first_renewal_in(seconds) / 2
         self.send(protocol.Keep(GRAPH_PREFIX + lease.tenant, lease.model_dump_json(), seconds))
 
     def release(self) -> None:
         with suppress(Interrupted):
-            self._ask(protocol.Release())
-        self.folder.lease.unlink(missing_ok=True)
+            # Before its first renewal the guard has no cause to end a tool, the next one's least.
+            if time.monotonic() < self._calm_until and not self.alarm:
+                self.send(protocol.Release(answer=False))
+            else:
+                self._ask(protocol.Release(answer=True))
+        self._forget_lease()
         self.alarm = None
 
     def stop(self, grace: float = 0, spare_host: bool = False) -> None:
@@ -104,14 +128,18 @@ class GuardHandle:
 
     def send(self, message: object) -> None:
         with self._watching():
-            self.channel.send(message)
+            self.channel.send_bytes(pickle.dumps(message))
 
     def receive(self, timeout: float, host: Connection | None = None) -> Any:
-        """The guard's next message, or None after `timeout` or as soon as `host` has one."""
+        """The next message of `host` or else of the guard. None after `timeout`."""
+        if self.is_gone:
+            self.raise_if_alarmed()
+        ready = readable([self.channel, host] if host else [self.channel], timeout)
+        if host and host.fileno() in ready:
+            return host.recv()
+        if not ready:
+            return None
         with self._watching():
-            ready = wait([self.channel, host] if host else [self.channel], max(timeout, 0))
-            if self.channel not in ready or host in ready:
-                return None
             message = self.channel.recv()
         if isinstance(message, Alarm):
             self.alarm = message
@@ -145,6 +173,7 @@ class GuardHandle:
         shutil.rmtree(self.folder.path, ignore_errors=True)
         self.channel.close()
         os.close(self.lock)
+        os.close(self._lease_file)
 
     def _ask(self, request: object) -> None:
         self.send(request)

@@ -1,12 +1,14 @@
 """What a slot and its guard say to each other, and what they keep in the guard's folder."""
 
 import os
+import select
 import struct
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # Every process that a guard starts inherits this variable, with the name of the guard's folder.
 MARKER = "AGENTTRACE_GUARD"
+MAX_RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
 
 
 class GuardFolder(NamedTuple):
@@ -24,6 +26,11 @@ class GuardFolder(NamedTuple):
         return self.path / "lease"
 
     @property
+    def spare_lease(self) -> Path:
+        """The same file between leases. Renaming it is quicker than making a new one."""
+        return self.path / "spare-lease"
+
+    @property
     def guard(self) -> Path:
         return self.path / "guard"
 
@@ -31,8 +38,21 @@ class GuardFolder(NamedTuple):
     def tool(self) -> Path:
         return self.path / "tool"
 
-    def file(self, task_key: str, kind: Literal["log", "input", "result", "checkpoint"]) -> Path:
+    @property
+    def log(self) -> str:
+        """Of the step that runs now, or ran last."""
+        return f"{self.path}/log"
+
+    def file(self, task_key: str, kind: Literal["input", "result", "checkpoint"]) -> Path:
         return self.path / f"{task_key}.{kind}"
+
+
+def readable(sources: list[Any], seconds: float | None) -> set[int]:
+    """The descriptors that can be read. Many times cheaper than `multiprocessing`'s `wait`."""
+    watcher = select.poll()
+    for source in sources:
+        watcher.register(source, select.POLLIN)
+    return {found for found, _ in watcher.poll(None if seconds is None else max(seconds, 0) * 1000)}
 
 
 def replace_text(path: Path, text: str) -> None:
@@ -51,6 +71,10 @@ def read_deadline(lock: int) -> float:
     return float(struct.unpack("d", os.pread(lock, 8, 0))[0])
 
 
+def first_renewal_in(lease_seconds: float) -> float:
+    return min(MAX_RENEWAL_SECONDS, lease_seconds / 4)
+
+
 class Keep(NamedTuple):
     graph: str
     lease_json: str
@@ -58,7 +82,9 @@ class Keep(NamedTuple):
 
 
 class Release(NamedTuple):
-    """Answered by `Done`."""
+    """Answered by `Done`, if that is asked for."""
+
+    answer: bool
 
 
 class Spawn(NamedTuple):

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Literal
 
 import psutil
 
-from agenttrace.workers.guard.protocol import Keep
+from agenttrace.workers.guard.protocol import Keep, first_renewal_in
 
 if TYPE_CHECKING:
     from agenttrace.graph.database import Graph
     from agenttrace.graph.memory import Store
 
-MAX_RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
 RETRY_SECONDS = 0.1
 
 
@@ -35,10 +34,6 @@ def open_graph(name: str) -> "Graph":
     from agenttrace.graph.database import Database, Graph
 
     return Graph(Database(os.environ["AGENTTRACE_GRAPH_URL"]), name)
-
-
-def first_renewal_in(keep: Keep) -> float:
-    return min(MAX_RENEWAL_SECONDS, keep.seconds / 4)
 
 
 class Renewal(threading.Thread):
@@ -71,4 +66,4 @@ class Renewal(threading.Thread):
                 self.renewed_at = asked_at
             self.news = "superseded" if not held else "cancelled" if cancelled else None
             self.notify()
-            wait = first_renewal_in(self.keep)
+            wait = first_renewal_in(self.keep.seconds)

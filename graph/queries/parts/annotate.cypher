@@ -6,6 +6,6 @@ WITH r, now, seq, entry, entry.task AS t
 CREATE (:Event {
   run: r.uid, seq: seq, kind: entry.kind, task: t.id, attempt: entry.attempt, note: entry.note,
   actor: $actor, at: now
-})-[:ABOUT]->(t)
+})
 WITH r, now, collect(t.key) AS noted
 SET r.seq = r.seq + size(noted), r.updated = now

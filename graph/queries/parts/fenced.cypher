@@ -1,4 +1,4 @@
-// The fence check. Each claim raises the task's fence and replaces its lease, and each move ends
-// the lease. So a superseded writer, and a write sent twice, match nothing.
+// The named tasks that $lease holds.
 //> named
-WHERE t.lease = $lease
+WHERE
+//> fence

@@ -35,7 +35,7 @@ SET t.state = to, t.seq = seq, t.lease = move.lease, t.held_ms = move.held_ms,
 CREATE (:Event {
   run: r.uid, seq: seq, kind: move.kind, task: t.id, was: was, to: to, attempt: t.attempts,
   outcome: move.outcome, note: move.note, detail: move.detail, actor: $actor, at: now
-})-[:ABOUT]->(t)
+})
 WITH r, now, collect({task: t, to: to}) AS moves, collect(was) AS left, collect(to) AS entered,
   collect(CASE WHEN t.optional AND to = 'failed' THEN 1 END) AS excused,
   collect(CASE WHEN t.optional AND was = 'failed' THEN 1 END) AS unexcused
@@ -46,3 +46,4 @@ SET r.seq = r.seq + size(moves), r.updated = now,
     - size([state IN left WHERE state = $states[i]])]
 WITH r, now, moves
 //> run_state
+WITH r, now, moves

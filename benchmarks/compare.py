@@ -1,0 +1,84 @@
+"""Runs AgentTrace and its peers in turn on the same graphs, and prints the ratios.
+
+Run it as `make bench`. The peers are installed into a folder of their own, which takes micromamba.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from chart import bar_chart
+
+PEERS = Path(__file__).with_name("peers")
+SHAPES = {"fan": 1000, "layers": 1000, "chain": 200}
+TITLES = {
+    "fan": "Fan of 1,000 and a join",
+    "layers": "20 layers of 50",
+    "chain": "Chain of 200",
+    "external": "The fan, with `effect: external`",
+}
+# The harness's first variant of each is its tuned one.
+SYSTEMS = {
+    "agenttrace": "AgentTrace",
+    "temporal": "Temporal",
+    "dbos": "DBOS",
+    "celery": "Celery",
+    "langgraph": "LangGraph",
+}
+
+
+def tasks_a_second(folder: Path, system: str, shape: str, repeat: int, *more: str) -> float:
+    python = sys.executable if system == "agenttrace" else folder / "venv/bin/python"
+    options = [f"--shape={shape}", f"--size={SHAPES[shape]}", f"--repeat={repeat}", *more]
+    printed = subprocess.check_output(
+        [python, PEERS / f"peer_{system}.py", "--mode=verified", *options],
+        env=os.environ | {"PATH": f"{folder}/servers/bin:{os.environ['PATH']}"},
+        text=True,
+    )
+    print(line := printed.splitlines()[-1], file=sys.stderr)
+    return json.loads(line)["tasks_per_s"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    # Not in the checkout: as root, Postgres runs as `nobody`, who must be able to reach it.
+    default = Path(tempfile.gettempdir(), f"agenttrace-peers-{os.getuid()}")
+    parser.add_argument("--peers", type=Path, default=default, help="where they are installed")
+    parser.add_argument("--repeat", type=int, default=5, help="report the median of this many")
+    parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    args = parser.parse_args()
+    if not (args.peers / "activate").exists():
+        environment = os.environ | {"PYTHON": sys.executable}
+        subprocess.run([PEERS / "setup", args.peers], env=environment, check=True)
+
+    rates: dict[str, dict[str, float]] = {}
+    for shape in SHAPES:
+        rates[shape] = {
+            name: tasks_a_second(args.peers, system, shape, args.repeat)
+            for system, name in SYSTEMS.items()
+        }
+        if shape == "fan":  # the peers treat every step alike
+            alone = tasks_a_second(
+                args.peers, "agenttrace", shape, args.repeat, "--variant=external"
+            )
+            rates["external"] = rates[shape] | {"AgentTrace": alone}
+
+    print(
+        f"| Tasks a second | {' | '.join(SYSTEMS.values())} | To the better of Temporal and DBOS |"
+    )
+    print("|---" * (len(SYSTEMS) + 2) + "|")
+    for shape, title in TITLES.items():
+        row = rates[shape]
+        ratio = row["AgentTrace"] / max(row["Temporal"], row["DBOS"])
+        print(f"| {title} | {' | '.join(f'{rate:,.0f}' for rate in row.values())} | {ratio:.2f} |")
+    if args.chart:
+        groups = {title.replace("`", ""): rates[shape] for shape, title in TITLES.items()}
+        args.chart.write_text(bar_chart("Verified tasks a second", groups, ours="AgentTrace"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+// The tasks that have waited longest in one queue. The index gives them in that order.
+MATCH (t:Task {queue: $queue})
+WITH t LIMIT $limit
+RETURN string.join(collect(
+  //> due_task
+), ' ') AS tasks

@@ -1,0 +1,176 @@
+"""Short tasks share messages and writes, and none suffers for another."""
+
+from collections import Counter
+
+import pytest
+
+from agenttrace.coordinator import batching
+from agenttrace.graph.records import Pace
+from agenttrace.graph.replay import Replay
+from agenttrace.graph.states import Role
+from agenttrace.workers.rulings import Answer
+from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
+from tests.store import Driver
+
+NAMES = [f"t{n}" for n in range(30)]
+
+
+def start_batch(fleet, workspace, troubled=None, **each):
+    """Thirty tasks that become ready at once. `troubled` changes the tenth."""
+    tasks = [{"id": name, "tool": "step", "needs": "gate", **each} for name in NAMES]
+    tasks[10] |= troubled or {}
+    gate = {"id": "gate", "run": "true", "approval": True}
+    run = fleet.start(workspace, gate, *tasks, resources={"door": 30})
+    assume_quick(fleet, run)
+    run.approve("gate")
+    return run
+
+
+def leases(fleet, run):
+    graph = fleet.store.memory("default").graph._graph
+    query = "MATCH (:Run {id: $id})-[:HAS_TASK]->()-[:HAS_ATTEMPT]->(a) RETURN a.lease"
+    return Counter(lease for [lease] in graph.query(query, {"id": run.id}).result_set)
+
+
+def executions(workspace):
+    return Counter(line.split()[0] for line in lines(workspace / "ledger"))
+
+
+def test_a_tools_pace_is_learned_and_each_task_keeps_its_own_evidence(fleet, tmp_path):
+    tasks = [{"id": f"t{n}", "tool": "step", "verify": {"tool": "echo"}} for n in range(1200)]
+    join = {"id": "join", "tool": "gather", "needs": [task["id"] for task in tasks]}
+    run = fleet.start(tmp_path, *tasks, join)
+    assert finish(run).state == "succeeded"
+    assert max(leases(fleet, run).values()) > 1
+    assert executions(tmp_path) == Counter(join["needs"])
+    assert run.result("join")["results"] == {name: name for name in join["needs"]}
+    assert len(run.why("join").decisions[0].evidence) == 1200
+    assert [task.id for task in run.tasks()] == [*join["needs"], "join"]
+    assert {len(task.attempts) for task in run.tasks()} == {1}
+
+
+@pytest.mark.parametrize("each", [{"effect": "external"}, {"uses": "door"}])
+def test_an_effect_or_a_holder_of_a_resource_shares_nothing(fleet, tmp_path, each):
+    run = start_batch(fleet, tmp_path, **each)
+    assert finish(run).state == "succeeded"
+    assert set(leases(fleet, run).values()) == {1}
+
+
+@pytest.mark.parametrize("phase", ["run", "check"])
+def test_a_task_that_is_suddenly_slow_holds_no_other_hostage(fleet, tmp_path, phase):
+    slow = {"args": {"trouble": "slow"}}
+    if phase == "run":
+        run = start_batch(fleet, tmp_path, slow)
+    else:
+        check = {"tool": "step"}
+        run = start_batch(fleet, tmp_path, {"verify": check | slow}, verify=check, tool="echo")
+    until(lambda: run.status().counts["verified"] == 30)
+    (tmp_path / "go").touch()
+    assert finish(run).state == "succeeded"
+    assert executions(tmp_path) == Counter(NAMES)
+    assert {tuple(outcomes(run, name)) for name in NAMES} == {("succeeded",)}
+    assert ("handed_back" in kinds(run, "t29")) == (phase == "run")
+
+
+@pytest.mark.parametrize("trouble", ["fails", "dies"])
+def test_a_bad_task_costs_its_neighbours_nothing(fleet, tmp_path, trouble):
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": trouble}})
+    assert [item.task for item in finish(run).attention] == ["t10"]
+    assert {tuple(outcomes(run, name)) for name in NAMES if name != "t10"} == {("succeeded",)}
+
+
+def test_after_a_crash_each_goes_on_alone_and_uncharged(new_fleet, tmp_path):
+    fleet = new_fleet(AGENTTRACE_TOOLS=TOOLS, AGENTTRACE_INTERRUPTIONS="1").up()
+    warm = [{"id": f"w{n}", "tool": "echo"} for n in range(8)]
+    finish(fleet.start(tmp_path, *warm))
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": "kills its slot"}})
+    [poison] = finish(run).attention
+    assert (poison.task, "poison" in poison.reason) == ("t10", True)
+    assert Counter(states(run).values()) == {"verified": 30, "failed": 1}
+
+
+@pytest.mark.parametrize("order", ["pause", "cancel"])
+def test_a_batch_begins_nothing_more_once_its_run_is_halted(fleet, tmp_path, order):
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": "slow"}})
+    until((tmp_path / "stuck").exists)
+    getattr(run, order)()
+    until(lambda: run.status().counts["running"] <= 1)
+    begun = executions(tmp_path)
+    (tmp_path / "go").touch()
+    until(lambda: run.status().counts["running"] == 0)
+    assert executions(tmp_path) == begun
+
+
+def test_the_most_urgent_task_is_seen_behind_any_number_of_runs(memory):
+    for _ in range(5):
+        Driver(memory, {"id": "plain"})
+    Driver(memory, {"id": "urgent", "priority": 1})
+    lanes, has_more = memory.schedule.due(1, runs=2)
+    assert (sorted(lane.tasks[0].id for lane in lanes), has_more) == (
+        ["plain"] * 2 + ["urgent"],
+        True,
+    )
+    assert [len(memory.schedule.due(1, skip=skip, runs=2)[0]) for skip in (2, 4)] == [2, 1]
+
+
+def test_a_task_that_a_probe_found_done_is_verified_without_its_old_reason(memory):
+    run = Driver(memory, {"id": "a", "effect": "external", "reconcile": "x", "verify": "x"})
+    run.leases.interrupt(run.claim("a")[0], "gone", charged=True)
+    run.recover("a", answer=Answer.DONE)
+    run.verify("a")
+    assert (run.task("a").state, run.task("a").reason) == ("verified", None)
+
+
+def test_a_lost_batch_is_charged_to_nobody(memory):
+    run = Driver(memory, {"id": "a"}, {"id": "b"})
+    run.leases.interrupt(run.claim("a", "b")[0], "gone", charged=True)
+    run.recover("a", "b")
+    [lane], _ = memory.schedule.due(10)
+    assert [(task.interruptions, task.alone) for task in lane.tasks] == [(0, 1), (0, 1)]
+
+
+def test_handing_back_leaves_no_attempt_and_heeds_a_cancel_and_a_marking(memory):
+    run = Driver(memory, {"id": "first"}, *({"id": name, "needs": "first"} for name in "abc"))
+    run.execute("first")
+    lease, _ = run.claim("a", "b", "c")
+
+    def hand_back(task):
+        part = lease.model_copy(update={"tasks": [run.run.task_key(task)]})
+        run.leases.hand_back(Role.EXECUTOR, part)
+        return run.task(task).state, [attempt.outcome for attempt in run.task(task).attempts]
+
+    assert hand_back("a") == hand_back("a") == ("ready", [])
+    assert memory.explaining.why(run.id, "a").decisions == []
+    memory.staleness.invalidate(run.id, "b", "", "request", "test")
+    assert hand_back("b") == ("recovering", ["interrupted"])
+    memory.control.cancel(run.id, "test")
+    assert hand_back("c") == ("cancelled", [])
+
+
+def test_events_that_share_a_node_are_read_one_by_one_from_anywhere(memory):
+    names = [f"t{n}" for n in range(1100)]
+    dependents = [{"id": name, "needs": "a", "approval": name == "t700"} for name in names]
+    run = Driver(memory, {"id": "a"}, *dependents)
+    run.execute("a")
+    record = memory.graph.run(run.id)
+    whole = list(memory.history.events_between(record, 0, record.seq))
+    assert [event.seq for event in whole] == list(range(1, 2205))
+    assert Replay.of(whole).tasks["t700"].state == "held"
+    for after, limit in [(0, 1), (500, 3), (501, 1), (1101, 4), (1603, 700)]:
+        assert memory.history.events(run.id, after, limit).events == whole[after : after + limit]
+    for after in (-1, 498, 499, 500, 1095):
+        page = memory.history.tasks(run.id, None, after, 3).tasks
+        assert [task.id for task in page] == ["a", *names][after + 1 : after + 4]
+    assert [task.id for task in memory.history.tasks(run.id, "held", -1, 3).tasks] == ["t700"]
+
+
+def test_sizes_follow_the_pace_and_leave_no_slot_idle():
+    def size(seconds, due):
+        return batching.size(Pace("", seconds), due, slots=4)
+
+    assert (size(None, 999), size(1, 999), size(0.02, 999), size(0.02, 12)) == (1, 1, 10, 3)
+    assert size(0, 9999) == batching.MAX_TASKS
+    assert batching.revised(Pace("", 0.001), [0.0015, 0.001, 0.05]) is None
+    assert batching.revised(Pace("", 0.001), [0.001, 0.001, 9]) == batching.AIM_SECONDS
+    assert batching.revised(Pace("", 0.11), [9]) == batching.AIM_SECONDS
+    assert batching.revised(Pace("", 0.04), [0]) == 0.01

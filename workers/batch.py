@@ -1,0 +1,96 @@
+"""The tasks of one message, worked on in turn and written back together."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from agenttrace.coordinator import batching
+from agenttrace.coordinator.broker import Broker
+from agenttrace.graph.database import persist
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.records import Pace
+from agenttrace.graph.states import Role
+from agenttrace.workers.job import Job
+
+LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel
+
+
+class Batch:
+    def __init__(self, role: Role, jobs: Sequence[Job], pace: Pace | None, broker: Broker) -> None:
+        self.role = role
+        self.pace = pace
+        self.broker = broker
+        self.memory, self.lease = jobs[0].memory, jobs[0].lease
+        self._waiting = deque(jobs)
+        self._starts: list[float] = []
+        self._looked = time.monotonic()
+        self._turn = threading.Lock()
+
+    def work[T](self, on: Callable[[Job], T], write: Callable[[list[T]], None]) -> None:
+        """Whatever happens to one task, those before it are written and the rest handed back."""
+        ended: list[T] = []
+        trouble: list[Exception] = []
+
+        def settle() -> None:
+            with self._turn:
+                done, ended[:] = ended[:], []
+                unbegun, self._waiting = self._waiting, deque()
+                self._note_pace()
+                if unbegun:
+                    rest = self.lease.model_copy(update={"tasks": [j.claim.key for j in unbegun]})
+                    persist(lambda: self.memory.leases.hand_back(self.role, rest))
+                if done:
+                    write(done)
+
+        def settle_early() -> None:
+            try:
+                settle()
+            except Exception as error:
+                trouble.append(error)
+            self.broker.ring(self.lease.tenant)
+
+        # A thread, because the task that is slow may be hashing a file as well as running a tool.
+        limit = threading.Timer(batching.LIMIT_SECONDS, settle_early)
+        if len(self._waiting) > 1:
+            limit.start()
+        try:
+            while job := self._next():
+                ending = on(job)
+                with self._turn:
+                    ended.append(ending)
+                if not job.runner.guard.takes_more or self._is_halted(job):
+                    break
+        finally:
+            limit.cancel()
+            if limit.ident:
+                limit.join()
+            settle()
+        if trouble:
+            raise trouble[0]
+
+    def _next(self) -> Job | None:
+        with self._turn:
+            if not self._waiting:
+                return None
+            self._starts.append(time.monotonic())
+            return self._waiting.popleft()
+
+    def _is_halted(self, job: Job) -> bool:
+        if not self._waiting or time.monotonic() - self._looked < LOOK_SECONDS:
+            return False
+        self._looked = time.monotonic()
+        try:
+            run = self.memory.graph.run(job.claim.run.id)
+        except Unavailable:
+            return False
+        return run.cancel or (run.pause and self.role is Role.EXECUTOR)
+
+    def _note_pace(self) -> None:
+        pace, self.pace = self.pace, None
+        took = [end - start for start, end in pairwise([*self._starts, time.monotonic()])]
+        if pace and (revised := batching.revised(pace, took)):
+            with suppress(Unavailable):
+                self.memory.schedule.set_pace(pace.key, revised)
