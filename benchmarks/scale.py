@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
+from filling import store_finished
 
 from agenttrace import Client, Run
 
@@ -46,6 +48,9 @@ class Bench:
 
     def rate(self, size: int, repeat: int) -> float:
         return size / statistics.median(self.seconds(fan(size)) for _ in range(repeat))
+
+    def stored(self) -> int:
+        return sum(sum(run.counts.values()) for run in self.client.runs())
 
     def processes(self, *roles: str) -> list[psutil.Process]:
         return [psutil.Process(p.pid) for p in self.client.ps().processes if p.role in roles]
@@ -98,23 +103,28 @@ def large() -> None:
         memory = partial(map, b.megabytes, ("coordinator", "executor", "verifier"))
         report("Fan of 10,000", f"{(small := b.rate(10_000, 3)):,.0f} tasks/s")
         before = list(memory())
-        rate = b.rate(100_000, 1)
+        plan, runs = plan_of(fan(100_000)), []
+        submitting = timed(lambda: runs.append(b.start(plan)))
+        rate = 100_000 / (submitting + timed(lambda: succeed(runs[0])))
+        report("Submitting 100,000", f"{submitting:.1f} s")
         report("Fan of 100,000", f"{rate:,.0f} tasks/s, {rate / small:.0%} of that")
         sizes = ", ".join(f"{a:.0f} to {z:.0f}" for a, z in zip(before, memory(), strict=True))
         report("MB of the coordinator, an executor and a verifier, after each", sizes)
 
-        other, plan, runs = b.start(chain(5000)), plan_of(fan(100_000)), []
-        took = timed(lambda: runs.append(b.start(plan)))
+        other = b.start(chain(5000))
+        backlog = b.start(plan)
+        submitted = datetime.now(UTC)
         other.cancel()
-        # The last events may be of the time when the large run was already at work.
-        moments = [e.at for e in other.history() if e.kind in ("started", "finished", "verified")]
-        gap = max(later - earlier for earlier, later in pairwise(moments[:-3])).total_seconds()
-        report("Submitting 100,000 beside a running chain", f"{took:.1f} s")
-        report("The longest pause in that chain", f"{gap:.2f} s")
-        behind = [timed(lambda: succeed(b.start(chain(5)))) for _ in range(5)]
+        moments = [e.at for e in other.history() if e.kind != "added" and e.at < submitted]
+        gap = max(later - earlier for earlier, later in pairwise(moments[1:])).total_seconds()
+        report("The longest pause of a running chain while 100,000 are submitted", f"{gap:.2f} s")
+        behind = []
+        for _ in range(5):
+            time.sleep(3)  # the backlog has the fleet to itself again
+            behind.append(timed(lambda: succeed(b.start(chain(5)))))
         figure = f"{statistics.median(behind):.1f} s, the worst of 5 {max(behind):.1f} s"
         report("A chain of 5 behind that backlog", figure)
-        runs[0].cancel()
+        backlog.cancel()
 
 
 def shapes() -> None:
@@ -164,16 +174,18 @@ def idle() -> None:
 def full() -> None:
     with bench() as b:
         empty = b.rate(10_000, 3)
-        succeed(largest := b.start(fan(100_000)))
-        for _ in range(87):
-            succeed(latest := b.start(fan(10_000)))
-        stored = sum(sum(run.counts.values()) for run in b.client.runs())
+        store = partial(store_finished, b.client, b.folder)
+        largest = b.client.run(store(plan_of(fan(100_000))))
+        with ThreadPoolExecutor(2) as pool:
+            *_, latest = map(b.client.run, pool.map(store, [plan_of(fan(10_000))] * 87))
+        stored = b.stored()
         rate = b.rate(10_000, 3)
         report(
             f"Fan of 10,000 with {stored:,} tasks stored",
             f"{rate / empty:.0%} of {empty:,.0f} tasks/s",
         )
         [database] = b.processes("database")
+        stored = b.stored()
         report(
             "Database memory (resident)",
             f"{database.memory_info().rss / stored / 1000:.1f} KB a task",

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from agenttrace.graph.records import Pace
 
-MAX_TASKS = 250
-AIM_SECONDS = 0.2  # of work in one message: many times what the message and its writes cost
+MAX_TASKS = 150
+AIM_SECONDS = 0.15  # of work in one message: many times what the message and its writes cost
+GIVING_WAY_SECONDS = 0.01  # while a small run is at work, whose every step waits for a slot
 LEAST_SECONDS = 0.03  # less than this is not worth dividing among slots
 LIMIT_SECONDS = 0.6  # then a batch reports what is done, and hands back what it has not begun
 MAX_SPEEDING_UP = 4  # a tool that was slow earns large batches back in steps
@@ -18,13 +19,14 @@ def most_waiting(slots: int) -> int:
     return math.ceil(slots / SLOTS_A_WAITING_BATCH)
 
 
-def size(pace: Pace | None, due: int, slots: int) -> int:
+def size(pace: Pace | None, due: int, slots: int, gives_way: bool = False) -> int:
     """As large as the pace allows, but not while other slots would stand idle."""
     if pace is None or pace.seconds is None:
         return 1
     each = _clamped(pace.seconds)
     share = max(math.ceil(due / slots), int(LEAST_SECONDS / each))
-    return min(round(AIM_SECONDS / each), share, due)
+    aim = GIVING_WAY_SECONDS if gives_way else AIM_SECONDS
+    return max(1, min(round(aim / each), share, due))
 
 
 def revised(pace: Pace, took: Sequence[float]) -> float | None:

@@ -25,7 +25,7 @@ class Queue:
         return has_room and self.member.serves(lane.role, lane.route)
 
     def batch_size(self, lane: DueLane) -> int:
-        return batching.size(lane.pace, lane.backlog, self.slots)
+        return batching.size(lane.pace, lane.backlog, self.slots, lane.gives_way)
 
 
 class Offer(NamedTuple):

@@ -23,12 +23,14 @@ from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
 from agenttrace.graph.records import Member, Pace
-from agenttrace.graph.states import Role
+from agenttrace.graph.states import Role, RunState
 
 # For each slot: one message being claimed, one in the queue, and one to offer now.
 OFFERS_A_SLOT = 3
 LAST_CHANCES = 2  # a task that is this near to being poison is a suspect
 NAMES_SHOWN = 10
+FEW_TASKS = 10
+GIVE_WAY_FOR_SECONDS = 1.0
 
 
 class Pass(NamedTuple):
@@ -42,6 +44,8 @@ class Dispatcher:
         self.store = store
         self.broker = broker
         self.app = make_app(broker.url)
+        self.small_runs: dict[tuple[str, str], float] = {}
+        """When each tenant's run that had few tasks due was last served."""
 
     def dispatch(self, tenants: Collection[str], members: Sequence[Member]) -> Pass:
         queues = queues_of(members)
@@ -57,6 +61,9 @@ class Dispatcher:
             for offer in messages:
                 self._publish(offer)
             self.broker.note_offers(name, notes, now, keep=OFFERS_A_SLOT * queues[name].slots)
+        self.small_runs = {
+            run: at for run, at in self.small_runs.items() if abs(now - at) < GIVE_WAY_FOR_SECONDS
+        } | {(o.tenant, o.lane.run_id): now for o in offers if o.lane.backlog <= FEW_TASKS}
         sizes = [len(offer.tasks) for offer in offers]
         return Pass(max(sizes, default=0), any(queue.room <= 0 for queue in queues.values()))
 
@@ -92,6 +99,8 @@ class Dispatcher:
         paces = schedule.paces(set(filter(None, keys)))
         for lane, key in zip(lanes, keys, strict=True):
             lane.pace = Pace(key, paces.get(key)) if key else None
+            if lane.pace and lane.backlog > batching.MAX_TASKS:
+                lane.gives_way = self._has_small_run_beside(tenant, lane.run_id)
             # Enough for the batches that may wait, and for one that is being claimed.
             wanted = sum(
                 (batching.most_waiting(q.slots) + 1) * q.batch_size(lane)
@@ -102,6 +111,14 @@ class Dispatcher:
                 schedule.look_deeper(lane, max(wanted, limit))
         wanted_resources = {name for lane in lanes for name in resources_wanted(lane)}
         return Backlog(tenant, lanes, schedule.free_capacity(wanted_resources)), has_more
+
+    def _has_small_run_beside(self, tenant: str, run_id: str) -> bool:
+        for other in self.small_runs.keys() - {(tenant, run_id)}:
+            found = self.store.memory(other[0]).graph.find_run(other[1])
+            if found and found.state == RunState.RUNNING:
+                return True
+            del self.small_runs[other]
+        return False
 
     def _publish(self, offer: Offer) -> None:
         suspect_from = max(1, self.store.settings.interruption_budget - LAST_CHANCES)

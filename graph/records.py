@@ -300,6 +300,7 @@ class DueLane:
     tasks: list[DueTask]
     pace: Pace | None = None
     """Set if the tasks may share messages."""
+    gives_way: bool = False
 
 
 class Alarm(Model):

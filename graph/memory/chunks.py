@@ -9,7 +9,7 @@ from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import RunRecord
 from agenttrace.graph.plan.models import Step, Task
 from agenttrace.graph.plan.spec import is_checked, lease_seconds
-from agenttrace.graph.records import Route
+from agenttrace.graph.records import Route, present
 from agenttrace.graph.states import Effect, Role, TaskState
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
@@ -100,10 +100,8 @@ class Chunk:
 
     def _stored(self, kind: Kind) -> dict[str, Any]:
         queues = {TaskState.READY: f"{kind.lane}:ready", TaskState.HELD: f"{self.run.uid}:held"}
-        return kind._asdict() | {
-            "asks": "start" if kind.approval else None,
-            "queue": kind.state and queues.get(kind.state),
-        }
+        asks, queue = "start" if kind.approval else None, kind.state and queues.get(kind.state)
+        return present(kind._asdict() | {"asks": asks, "queue": queue})
 
     def _lane(self, task: Task, depth: int) -> str:
         shares = not (task.effect is Effect.EXTERNAL or task.uses or task.agent or depth)

@@ -1,11 +1,13 @@
 """Stores plans as runs: in chunks, so that no other run stalls, and unseen until the last."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, groupby
 from operator import itemgetter
 from typing import Any
 
+from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import digest_of, key_of, new_id
 from agenttrace.graph.memory.chunks import Chunk
@@ -103,29 +105,42 @@ class Plans:
         return self.graph.find_run(run_id)
 
     def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
-        names = {"run": run.key, "actor": actor, "uid": run.uid}
-        lanes: set[str] = set()
-        for offset in range(0, len(settled), CHUNK_TASKS):
-            chunk = Chunk(run, lanes)
-            for position, task in enumerate(settled[offset : offset + CHUNK_TASKS], offset):
-                chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
-            if offset >= run.loaded:
-                counts = [chunk.states[state] for state in COUNTED_STATES]
-                self.graph.record("add_tasks", offset=offset, counts=counts, **names, **chunk.rows)
-                self.graph.read("merge_labels")
-        size, linked = len(settled), 0
-        for edges in batched(((t.id, need) for t in settled for need in t.needs), CHUNK_EDGES):
-            if linked >= run.linked:
-                needs = [
-                    (run.task_key(task), [run.task_key(need) for _, need in group])
-                    for task, group in groupby(edges, itemgetter(0))
-                ]
-                self.graph.record(
-                    "add_needs", size=size, offset=linked, edges=len(edges), needs=needs, **names
-                )
-            linked += len(edges)
-        origins = [plan.origin.model_dump()] if plan.origin else []
-        self.graph.record("activate_run", size=size, edges=linked, origins=origins, **names)
+        def write(query: str, params: Row) -> None:
+            self.graph.record(query, run=run.key, actor=actor, uid=run.uid, **params)
+            self.graph.read("merge_labels")
+
+        # The next chunk is made while the database stores this one.
+        with ThreadPoolExecutor(1) as writer:
+            writing = None
+            for query, params in _writes(run, plan, settled):
+                if writing:
+                    writing.result()
+                writing = writer.submit(write, query, params)
+            assert writing
+            writing.result()
+
+
+def _writes(run: RunRecord, plan: Plan, tasks: Sequence[Task]) -> Iterator[tuple[str, Row]]:
+    """Those that a loading run still lacks."""
+    lanes: set[str] = set()
+    for offset in range(0, len(tasks), CHUNK_TASKS):
+        chunk = Chunk(run, lanes)
+        for position, task in enumerate(tasks[offset : offset + CHUNK_TASKS], offset):
+            chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
+        if offset >= run.loaded:
+            counts = [chunk.states[state] for state in COUNTED_STATES]
+            yield "add_tasks", chunk.rows | {"offset": offset, "counts": counts}
+    size, linked = len(tasks), 0
+    for edges in batched(((task.id, need) for task in tasks for need in task.needs), CHUNK_EDGES):
+        if linked >= run.linked:
+            needs = [
+                (run.task_key(task), [run.task_key(need) for _, need in group])
+                for task, group in groupby(edges, itemgetter(0))
+            ]
+            yield "add_needs", {"size": size, "offset": linked, "edges": len(edges), "needs": needs}
+        linked += len(edges)
+    origins = [plan.origin.model_dump()] if plan.origin else []
+    yield "activate_run", {"size": size, "edges": linked, "origins": origins}
 
 
 def _resource(name: str, resource: Resource) -> dict[str, Any]:

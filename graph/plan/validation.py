@@ -337,6 +337,9 @@ def _fields_at(location: Location) -> Collection[str]:
 
 def find_cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:
     """Each cycle as a path in which every task needs the next."""
+    places = {name: place for place, name in enumerate(graph)}
+    if all(places.get(need, -1) < places[name] for name in graph for need in graph[name]):
+        return  # as most plans are written, and many times quicker to see
     for _ in range(MAX_CYCLES_SHOWN):
         try:
             TopologicalSorter(graph).prepare()

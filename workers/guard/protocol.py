@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 # Every process that a guard starts inherits this variable, with the name of the guard's folder.
 MARKER = "AGENTTRACE_GUARD"
-MAX_RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
+FIRST_RENEWAL_SECONDS = 2.0  # a guard's first one costs it 0.4 s of imports
+RENEWAL_SECONDS = 1.0  # these two are also how soon a cancel is noticed
 
 
 class GuardFolder(NamedTuple):
@@ -72,7 +73,7 @@ def read_deadline(lock: int) -> float:
 
 
 def first_renewal_in(lease_seconds: float) -> float:
-    return min(MAX_RENEWAL_SECONDS, lease_seconds / 4)
+    return min(FIRST_RENEWAL_SECONDS, lease_seconds / 4)
 
 
 class Keep(NamedTuple):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import psutil
 
-from agenttrace.workers.guard.protocol import Keep, first_renewal_in
+from agenttrace.workers.guard.protocol import RENEWAL_SECONDS, Keep, first_renewal_in
 
 if TYPE_CHECKING:
     from agenttrace.graph.database import Graph
@@ -66,4 +66,4 @@ class Renewal(threading.Thread):
                 self.renewed_at = asked_at
             self.news = "superseded" if not held else "cancelled" if cancelled else None
             self.notify()
-            wait = first_renewal_in(self.keep.seconds)
+            wait = min(RENEWAL_SECONDS, first_renewal_in(self.keep.seconds))

@@ -8,13 +8,12 @@ FOREACH (lane IN $lanes |
 )
 WITH r, timestamp() AS now
 UNWIND $tasks AS new
+WITH r, now, new, $kinds[new[5]] AS kind
 CREATE (r)-[:HAS_TASK]->(t:Task {
-  key: new[0], id: new[1], position: new[2], spec: new[3], unmet: new[4],
-  lane: $kinds[new[5]].lane, effect: $kinds[new[5]].effect, priority: $kinds[new[5]].priority,
-  lease_ms: $kinds[new[5]].lease_ms, checked: $kinds[new[5]].checked,
-  own_retries: $kinds[new[5]].own_retries, uses: $kinds[new[5]].uses, asks: $kinds[new[5]].asks,
-  approval: $kinds[new[5]].approval, fresh_ms: $kinds[new[5]].fresh_ms, depth: $kinds[new[5]].depth,
-  ends_repair: $kinds[new[5]].ends_repair, optional: $kinds[new[5]].optional,
-  agent: $kinds[new[5]].agent, state: $kinds[new[5]].state, queue: $kinds[new[5]].queue,
-  confined: $kinds[new[5]].confined, seq: r.seq + 1, generation: 1, attempts: 0, fence: 0
+  key: new[0], id: new[1], position: new[2], spec: new[3], unmet: new[4], lane: kind.lane,
+  effect: kind.effect, priority: kind.priority, lease_ms: kind.lease_ms, checked: kind.checked,
+  own_retries: kind.own_retries, uses: kind.uses, asks: kind.asks, approval: kind.approval,
+  fresh_ms: kind.fresh_ms, depth: kind.depth, ends_repair: kind.ends_repair, agent: kind.agent,
+  optional: kind.optional, confined: kind.confined, state: kind.state, queue: kind.queue,
+  seq: r.seq + 1, generation: 1, attempts: 0, fence: 0
 })
