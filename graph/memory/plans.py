@@ -107,7 +107,7 @@ class Plans:
     def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
         def write(query: str, params: Row) -> None:
             self.graph.record(query, run=run.key, actor=actor, uid=run.uid, **params)
-            self.graph.read("merge_labels")
+            self.graph.read("merge_edges")
 
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:

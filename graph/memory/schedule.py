@@ -65,7 +65,7 @@ class Schedule:
         self.graph.write("wake", keys=list(tasks))
 
     def keep_writes_quick(self) -> None:
-        self.graph.read("merge_labels")
+        self.graph.read("merge_edges")
 
     def chores(self) -> list[Chore]:
         return [Chore.model_validate(row) for row in self.graph.read("chores")]

@@ -7,5 +7,7 @@ CREATE (:Event {
   run: r.uid, seq: r.seq + 1, kind: 'added', attempt: 0, tasks: [new IN $tasks | new[1]],
   to: [new IN $tasks | $kinds[new[5]].state], detail: $details, actor: $actor, at: now
 })
+WITH r, now, added,
+//> merging
 SET r.seq = r.seq + added, r.updated = now,
   r.counts = [i IN range(0, size($counts) - 1) | r.counts[i] + $counts[i]]

@@ -21,6 +21,8 @@ CREATE (:Event {
   run: r.uid, seq: r.seq + 1, kind: 'started', was: 'ready', to: 'running', attempt: 1,
   tasks: [t IN started | t.id], actor: $actor, at: now
 })
+WITH r, now, started, decisions,
+//> merging
 SET r.seq = r.seq + size(started), r.updated = now,
   r.counts = r.counts[0..2] + [r.counts[2] - size(started), r.counts[3] + size(started)] + r.counts[4..]
 WITH r, started, decisions

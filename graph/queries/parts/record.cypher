@@ -39,6 +39,8 @@ CREATE (:Event {
 WITH r, now, collect({task: t, to: to}) AS moves, collect(was) AS left, collect(to) AS entered,
   collect(CASE WHEN t.optional AND to = 'failed' THEN 1 END) AS excused,
   collect(CASE WHEN t.optional AND was = 'failed' THEN 1 END) AS unexcused
+WITH r, now, moves, left, entered, excused, unexcused,
+//> merging
 SET r.seq = r.seq + size(moves), r.updated = now,
   r.excused = r.excused + size(excused) - size(unexcused),
   r.counts = [i IN range(0, size($states) - 1) | r.counts[i]
