@@ -168,7 +168,8 @@ def test_sizes_follow_the_pace_and_leave_no_slot_idle():
     def size(seconds, due):
         return batching.size(Pace("", seconds), due, slots=4)
 
-    assert (size(None, 999), size(1, 999), size(0.02, 999), size(0.02, 12)) == (1, 1, 10, 3)
+    assert (size(None, 999), size(1, 999), size(0.015, 999), size(0.015, 12)) == (1, 1, 10, 3)
+    assert batching.size(Pace("", 0.001), 999, slots=4, gives_way=True) == 10
     assert size(0, 9999) == batching.MAX_TASKS
     assert batching.revised(Pace("", 0.001), [0.0015, 0.001, 0.05]) is None
     assert batching.revised(Pace("", 0.001), [0.001, 0.001, 9]) == batching.AIM_SECONDS
