@@ -86,7 +86,7 @@ def try_lock(file: BinaryIO) -> bool:
 
 def write_privately(path: Path, text: str) -> None:
     """Readers see the old text or the new, never a part."""
-    new = path.with_name(f".{path.name}.{os.getpid()}")
+    new = path.with_name(f".{path.name}.{os.urandom(8).hex()}")  # threads may write at once
     with open(new, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
     new.replace(path)

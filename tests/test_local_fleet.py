@@ -3,8 +3,10 @@
 import json
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from agenttrace.deploy import control
+from agenttrace.deploy.home import write_privately
 from tests.fleet import TOOLS, finish, kill, lines, until, wait_for_file
 
 ROLES = [
@@ -178,3 +180,9 @@ def test_a_follower_brings_back_a_killed_fleet_but_not_a_stopped_one(new_fleet):
     fleet.cli("down", "--timeout", 0)
     assert following.wait() == 4
     assert "The fleet was stopped" in following.stderr.read()
+
+
+def test_threads_may_write_one_of_the_fleets_files_at_once(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_privately, [tmp_path / "tools"] * 400, ["text"] * 400))
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("tools", "text")]
