@@ -1,7 +1,8 @@
 BIN := .venv/bin
 SOURCE := agenttrace coordinator deploy graph workers
+GENERATED := agenttrace/api/bundle dashboard/src/api/schema.d.ts
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test lint bench dashboard lint-dashboard setup
 
 demo: setup
 	$(BIN)/agenttrace demo
@@ -17,6 +18,17 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+dashboard: setup dashboard/node_modules/.package-lock.json
+	cd dashboard && npm run types && npm run build
+
+# The committed types and bundle must be what the source gives.
+lint-dashboard: dashboard
+	cd dashboard && npm run lint
+	git add --intent-to-add $(GENERATED) && git diff --exit-code --stat -- $(GENERATED)
+
+dashboard/node_modules/.package-lock.json: dashboard/package-lock.json
+	cd dashboard && npm ci --no-audit --no-fund
 
 # Without compiled files every process of the fleet starts several times slower.
 setup: .venv/installed

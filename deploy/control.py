@@ -20,6 +20,10 @@ class Wish:
     """Stay until `down`."""
     may_restart: bool = False
     """Replace idle workers whose environment or tools are not the caller's."""
+    later: bool = False
+    """Only note this wish, for a dashboard that may make work due."""
+    wake: bool = False
+    """Grant the wish that was noted, unless there are workers already."""
     environment: dict[str, str] = field(default_factory=dict)
     tools: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)

@@ -23,6 +23,7 @@ class Home:
         self.api_url = self.run / "api-url"
         self.stopped = self.run / "stopped"
         self.activity = self.run / "activity"
+        self.browsed = self.run / "browsed"
         # A socket's path has room for about 100 bytes, which a deep home would use up.
         name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
         self.sockets = Path(f"/tmp/agenttrace-{os.getuid()}-{name}")

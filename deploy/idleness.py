@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 DEFAULT_IDLE_SECONDS = 30.0
 LOOKS_A_PERIOD = 6
+PERIODS_FOR_A_BROWSER = 9  # a tab in the background may ask only once a minute
 
 
 class Idleness:
@@ -34,6 +35,9 @@ class Idleness:
         self.last_look = now
         with suppress(FileNotFoundError):
             self.last_active = max(self.last_active, self.home.activity.stat().st_mtime)
+        with suppress(FileNotFoundError):
+            lingering = self.home.browsed.stat().st_mtime + self.period * PERIODS_FOR_A_BROWSER
+            self.last_active = max(self.last_active, min(lingering, now))
         if has_workers and self.is_busy():
             self.last_active = now
         return now - self.last_active >= self.period

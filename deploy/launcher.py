@@ -47,6 +47,11 @@ class LocalFleet:
         """Start the workers, without waiting for them."""
         self._ask(self._work_wish(()))
 
+    def stand_by(self, tools: Sequence[str]) -> None:
+        """Let the dashboard start workers with the caller's environment."""
+        self._ask(replace(self._work_wish(tools), later=True))
+        self.home.browsed.touch()
+
     @contextmanager
     def working(self, tools: Sequence[str]) -> Iterator[None]:
         """Have workers with the caller's environment, and keep others from replacing them."""

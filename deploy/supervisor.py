@@ -46,6 +46,7 @@ class Supervisor:
         self.troubles: dict[str, Trouble] = {}
         self.down_within: float | None = None
         self.is_wanted = False
+        self.noted = Wish()
         self.idleness = Idleness(home)
         self.children = self._adopt()
         self.shape = Shape()
@@ -128,6 +129,10 @@ class Supervisor:
 
     def _grant(self, wish: Wish) -> Answer:
         self.is_wanted = True
+        if wish.later:
+            self.noted, wish = wish, Wish()
+        elif wish.wake and not self.shape.work:
+            wish = self.noted
         shape, notice = grant(wish, self.shape, self.idleness.is_busy)
         if shape != self.shape:
             is_same = shape.environment_stamp == self.shape.environment_stamp

@@ -64,4 +64,6 @@ def _attention(task: Standing, reason: str, commands: list[str]) -> Attention:
         attempt=task.attempts,
         reason=reason[:MAX_REASON_CHARACTERS],
         next=commands,
+        open_effects=task.open_effects,
+        needs_permit=needs_permit(task),
     )

@@ -14,6 +14,10 @@ class EvidenceView(Model):
     label: str
     id: str
     summary: str = ""
+    run: str | None = None
+    task: str | None = None
+    attempt: int | None = None
+    """Where it comes from, if from an attempt."""
 
 
 class DecisionView(Model):
@@ -106,3 +110,7 @@ class Recollection(Model):
 
 class Recalled(Model):
     results: list[Recollection]
+
+
+class MemoPage(Recalled):
+    next: int | None = None

@@ -17,6 +17,15 @@ def new_id() -> str:
     return os.urandom(12).hex()
 
 
+def new_lease_id(worker: str) -> str:
+    """It shows whose it is, so that a claim need not store that."""
+    return key_of(worker, size=4) + os.urandom(8).hex()
+
+
+def is_lease_of(worker: str, lease_id: str) -> bool:
+    return lease_id.startswith(key_of(worker, size=4))
+
+
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 

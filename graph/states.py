@@ -120,6 +120,7 @@ CLAIMED_FROM: Mapping[Role, TaskState] = {
     Role.VERIFIER: TaskState.VERIFYING,
     Role.RECOVERY: TaskState.RECOVERING,
 }
+ROLE_FOR = {state: role for role, state in CLAIMED_FROM.items()}
 
 # Started, and without a verdict or a recovery decision yet. Resources are held throughout.
 IN_FLIGHT = _to("running", "verifying", "recovering")

@@ -20,6 +20,10 @@ class Attention(Model):
     """The end of the output that shows a failure."""
     next: list[str]
     """Commands that would move it."""
+    open_effects: list[str] = Field(default_factory=list)
+    """The keys of the `once` effects whose outcome is unknown."""
+    needs_permit: bool = False
+    """Running it again may repeat an external effect."""
 
 
 class RunSummary(Model):
@@ -124,6 +128,11 @@ class RunPage(Model):
     """Pass this as `after` for the next page."""
 
 
+class AttentionPage(Model):
+    runs: list[RunStatus]
+    next: str | None = None
+
+
 class TaskPage(Model):
     tasks: list[TaskView]
     next: int | None = None
@@ -161,35 +170,6 @@ class AuditReport(Model):
     violations: list[Violation]
 
 
-class MemberView(Model):
-    name: str
-    role: str
-    pool: str
-    slots: int
-    tools: list[str]
-
-
-class FleetView(Model):
-    members: list[MemberView]
-    warnings: list[str]
-    """Settings of the database under which it could lose writes."""
-    broker_trouble: str | None = None
-
-
-class ProcessView(Model):
-    role: str
-    pid: int
-    pool: str | None
-    slots: int | None
-    draining: bool
-
-
-class LocalFleetView(Model):
-    api_url: str | None
-    flower_url: str | None = None
-    processes: list[ProcessView]
-
-
 class TokenView(Model):
     id: str
     tenant: str
@@ -210,6 +190,12 @@ class Identity(Model):
     name: str
     workspaces: str
     """The tenant's own folder in the fleet's home."""
+
+
+class Draft(Model):
+    """A model's plan. Nothing has been stored."""
+
+    text: str
 
 
 class NewToken(TokenView):

@@ -189,7 +189,7 @@ def test_the_best_record_goes_first_and_the_decision_keeps_what_was_turned_down(
     reasons = {
         option.procedure.removeprefix(fault): option.reason for option in decision.turned_down
     }
-    assert "0 successes and 1 failures" in reasons["-2-useless"]
+    assert "worked 0, failed 1" in reasons["-2-useless"]
     assert (reasons["-5-revoked"], reasons["-6-proposed"]) == (
         "it is revoked, not approved",
         "it is proposed, not approved",

@@ -12,7 +12,7 @@ from agenttrace.graph.keys import new_id
 from tests.fleet import finish, lines, states, until
 
 SECRET = "confidential"
-AGENTS_MAY = re.compile(r"^/runs$|/extend$|/claim$|^/claims/")
+AGENTS_MAY = re.compile(r"^/runs$|^/drafts$|/wake$|/extend$|/claim$|^/claims/")
 
 
 def holder(fleet, role, tenant=None, **grant):
@@ -73,6 +73,7 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
     samples |= {
         "agent": "a",
         "text": "x",
+        "goal": "x",
         "key": "k",
         "effect": "done",
         "role": "viewer",

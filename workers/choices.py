@@ -25,7 +25,7 @@ class Option:
 
     @property
     def record(self) -> str:
-        return f"{self.version.successes} successes and {self.version.failures} failures"
+        return f"worked {self.version.successes}, failed {self.version.failures}"
 
 
 def options(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.keys import new_lease_id
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.records import Claim, Lease, Pace
 from agenttrace.graph.settings import Settings
@@ -78,7 +78,8 @@ class Slot:
     def _work(self, tenant: str, run: str, tasks: list[str], pace: Pace | None) -> None:
         self._ensure_guard()
         guard, memory = self.runner.guard, self.store.memory(tenant)
-        lease = Lease(id=new_id(), tenant=tenant, run=run, tasks=tasks, actor=self.setup.name)
+        name = self.setup.name
+        lease = Lease(id=new_lease_id(name), tenant=tenant, run=run, tasks=tasks, actor=name)
         guard.expect(lease)
         jobs: list[Job] = []
         try:

@@ -33,7 +33,7 @@ class Backend:
         self.store = Store(settings)
         self.broker = Broker(settings.broker_url)
         self.root_token = root_token
-        self.activity = Home(settings.home).activity
+        self.home = Home(settings.home)
         self.last_noted = 0.0
         self.is_stopping = False
         self._paid_until: dict[str, float] = {}
@@ -44,8 +44,15 @@ class Backend:
             if time.monotonic() - self.last_noted >= PRESENCE_SECONDS:
                 self.last_noted = time.monotonic()
                 with suppress(OSError):
-                    self.activity.touch()
+                    self.home.activity.touch()
             await asyncio.sleep(PRESENCE_SECONDS)
+
+    def note_browser(self) -> None:
+        with suppress(OSError):
+            self.home.browsed.touch()
+
+    def flower_url(self) -> str | None:
+        return os.environ.get("AGENTTRACE_FLOWER_URL")
 
     async def admit(self, token: str) -> "Caller":
         if hmac.compare_digest(token.encode(), self.root_token.encode()):

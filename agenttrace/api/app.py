@@ -11,7 +11,18 @@ from fastapi import FastAPI
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agenttrace.api import claims, evidence, fleet, problems, procedures, runs, tasks, tokens
+from agenttrace.api import (
+    claims,
+    dashboard,
+    drafts,
+    evidence,
+    fleet,
+    problems,
+    procedures,
+    runs,
+    tasks,
+    tokens,
+)
 from agenttrace.api.access import Backend
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.plan.document import MAX_PLAN_BYTES
@@ -36,11 +47,14 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(PREFIX):
             return await self.app(scope, receive, send)
-        token = Headers(scope=scope).get("authorization", "").partition(" ")[2]
+        headers = Headers(scope=scope)
+        token = headers.get("authorization", "").partition(" ")[2]
         try:
             scope.setdefault("state", {})["caller"] = await self.backend.admit(token)
         except AgentTraceError as error:
             return await problems.problem_of(error)(scope, receive, send)
+        if "sec-fetch-mode" in headers:
+            self.backend.note_browser()
         presence = asyncio.create_task(self.backend.note_client())
         try:
             return await self.app(scope, receive, send)
@@ -48,7 +62,7 @@ class Door:
             presence.cancel()
 
 
-def make_app(backend: Backend) -> FastAPI:
+def make_routes() -> FastAPI:
     app = FastAPI(
         title="AgentTrace",
         version=version("agenttrace-fleet"),
@@ -57,11 +71,17 @@ def make_app(backend: Backend) -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.backend = backend
-    for subject in (runs, tasks, claims, evidence, procedures, tokens, fleet):
+    for subject in (runs, drafts, tasks, claims, evidence, procedures, tokens, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(fleet.health)
+    return app
+
+
+def make_app(backend: Backend) -> FastAPI:
+    app = make_routes()
+    app.state.backend = backend
     app.add_middleware(Door, backend=backend)
+    dashboard.install(app)
     problems.install(app)
     return app
 

@@ -8,14 +8,17 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from agenttrace.api.access import Operator, Viewer
+from agenttrace.api.runs import Seq
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Repeatable
-from agenttrace.graph.explanations import Impact, Recalled, Staleness, Why
+from agenttrace.graph.explanations import Impact, MemoPage, Recalled, Staleness, Why
 from agenttrace.graph.memory.staleness import Marking
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.views import Moved
 from agenttrace.workers.drift import Drift
 
 router = APIRouter(tags=["evidence"])
+
+MemoLimit = Annotated[int, Query(ge=1, le=200)]
 
 
 class Refresh(Repeatable):
@@ -82,7 +85,7 @@ def get_artifact(
         with file:
             yield from iter(lambda: file.read(LOG_BYTES_A_PIECE), b"")
 
-    headers = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
+    headers = {"Content-Disposition": "attachment"}
     return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")
 
 
@@ -90,7 +93,18 @@ def get_artifact(
 def recall(
     caller: Viewer,
     text: Annotated[str, Query(max_length=10_000)],
-    limit: Annotated[int, Query(ge=1, le=200)] = 10,
+    limit: MemoLimit = 10,
 ) -> Recalled:
     """Searches the failures, procedures, facts and notes of all runs, the best match first."""
     return caller.memory.explaining.recall(text, limit)
+
+
+@router.get("/failures")
+def list_failures(caller: Viewer, after: Seq = 0, limit: MemoLimit = 50) -> MemoPage:
+    """The latest failure of each signature, with how many have it."""
+    return caller.memory.explaining.memos("failures", after, limit)
+
+
+@router.get("/facts")
+def list_facts(caller: Viewer, after: Seq = 0, limit: MemoLimit = 50) -> MemoPage:
+    return caller.memory.explaining.memos("facts", after, limit)

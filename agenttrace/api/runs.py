@@ -19,7 +19,14 @@ from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.plan.validation import tools_named, validate_plan
 from agenttrace.graph.states import RunState
-from agenttrace.graph.views import AuditReport, EventPage, Extended, RunPage, RunStatus
+from agenttrace.graph.views import (
+    AttentionPage,
+    AuditReport,
+    EventPage,
+    Extended,
+    RunPage,
+    RunStatus,
+)
 
 MAX_PAGE = 5000
 MAX_WAIT_SECONDS = 30
@@ -32,6 +39,7 @@ router = APIRouter(tags=["runs"])
 
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Seq = Annotated[int, Query(ge=0, lt=2**53)]
+RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
 
 
 class Body(Model):
@@ -95,10 +103,20 @@ def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
 def list_runs(
     caller: Viewer,
     state: RunState | None = None,
-    after: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")] = None,
+    search: Annotated[str, Query(max_length=200)] = "",
+    after: RunCursor = None,
     limit: Limit = 50,
 ) -> RunPage:
-    return caller.memory.history.runs(state, after, limit)
+    """`search` is looked for in the id, the name and the goal, in any case."""
+    return caller.memory.history.runs(state, after, limit, search)
+
+
+@router.get("/attention")
+def list_attention(
+    caller: Viewer, after: RunCursor = None, limit: Annotated[int, Query(ge=1, le=100)] = 20
+) -> AttentionPage:
+    """The runs with a `held` or `uncertain` task, each with the first few of those."""
+    return caller.memory.history.asking_runs(after, limit)
 
 
 @router.get("/runs/{run}")
@@ -161,7 +179,7 @@ def stream_events(
     """Server-sent events. The stream ends when the run has ended and every event is sent."""
     caller.memory.graph.run(run)
     events = _stream(caller, run, after if last_event_id is None else last_event_id)
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    headers = {"X-Accel-Buffering": "no"}
     return StreamingResponse(events, headers=headers, media_type="text/event-stream")
 
 

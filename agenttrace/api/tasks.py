@@ -1,7 +1,7 @@
 """Routes that read tasks, and carry an operator's rulings on them."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -73,6 +73,12 @@ def get_task(caller: Viewer, run: str, task: str) -> TaskView:
     return caller.memory.history.task(run, task)
 
 
+@router.get("/tasks/{task}/definition")
+def get_definition(caller: Viewer, run: str, task: str) -> dict[str, Any]:
+    """The task as it will run, with the plan's defaults filled in."""
+    return caller.memory.history.definition(run, task)
+
+
 @router.get("/tasks/{task}/result")
 def get_result(caller: Viewer, run: str, task: str) -> Response:
     return Response(caller.memory.history.result(run, task), media_type="application/json")
@@ -86,13 +92,18 @@ def get_log(
     attempt: Annotated[int | None, Query(ge=1)] = None,
     check: Annotated[int | None, Query(ge=1)] = None,
     offset: Seq = 0,
+    tail: Annotated[int | None, Query(ge=1, lt=LOG_BYTES_A_PIECE)] = None,
 ) -> Response:
-    """A piece of an attempt's output, or of one of its checks'. `X-Last` says that none follows."""
-    piece = caller.memory.history.log(run, task, attempt, check, offset, LOG_BYTES_A_PIECE)
+    """A piece of an attempt's output, or of one of its checks'. `X-Last` says that none follows.
+
+    With `tail`, the piece is that many bytes from the end. `X-Offset` says where it begins.
+    """
+    start = -tail if tail else offset
+    piece = caller.memory.history.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)
     headers = {
         "X-Attempt": str(piece.attempt),
         "X-Last": str(piece.is_last).lower(),
-        "X-Content-Type-Options": "nosniff",
+        "X-Offset": str(piece.offset),
     }
     return Response(piece.content, headers=headers, media_type="application/octet-stream")
 

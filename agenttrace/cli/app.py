@@ -20,6 +20,7 @@ from agenttrace.cli import (
     rulings,
     running,
     tokens,
+    ui,
 )
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
@@ -42,6 +43,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         rulings.invalidate,
     ],
     "Look": [
+        ui.ui,
         reading.runs,
         reading.status,
         reading.tasks,

@@ -4,13 +4,12 @@ import gc
 import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from agenttrace.graph.errors import Denied, Refused
+from agenttrace.graph.errors import Refused
 
 MCP_FILE = Path(".mcp.json")
 INSTRUCTIONS_FILE = Path("AGENTTRACE.md")
@@ -62,19 +61,9 @@ def mcp(
 
 
 def agent_token(shell: bool = False) -> str:
-    """The local fleet's token for agents, made on first use."""
     from agenttrace.client import Client
-    from agenttrace.deploy.home import Home, write_privately
-    from agenttrace.graph.settings import find_home
 
-    (home := Home(find_home())).prepare()
-    path = home.path / ("agent-shell-token" if shell else "agent-token")
-    with suppress(FileNotFoundError, Denied):
-        Client(token=(token := path.read_text())).tools()
-        return token
-    token = Client().tokens.create("agent", shell=shell, name="agent").token
-    write_privately(path, token)
-    return token
+    return Client().tokens.kept("agent", "agent", shell=shell)
 
 
 def connect_agents() -> dict[str, Any]:

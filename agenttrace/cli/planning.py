@@ -27,8 +27,6 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Ask a model for a plan. Its commands will be held until an operator approves them."""
-    import yaml
-
     if output and (output.exists() or not output.parent.is_dir()):
         raise Refused(f"{output} exists already, or its folder does not. Choose another --output.")
     client = connect(tools)
@@ -39,9 +37,7 @@ def plan(
         names = (Path(f"planned{f'-{n}' * (n > 1)}.yaml") for n in range(1, 10**6))
         output = output or next(name for name in names if not name.exists())
         try:
-            output.write_text(
-                yaml.safe_dump(made.as_written(), allow_unicode=True, sort_keys=False), "utf-8"
-            )
+            output.write_text(made.as_yaml(), "utf-8")
         except OSError as error:
             raise Refused(f"Cannot write {output}: {error.strerror}.") from None
     if run:

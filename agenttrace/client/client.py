@@ -5,20 +5,18 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from agenttrace.client.run import Run
 from agenttrace.client.tokens import Tokens
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Locate, Transport
 from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.fleet_views import FleetView, LocalFleetView, ProcessView
 from agenttrace.graph.keys import new_run_id
 from agenttrace.graph.views import (
     AuditReport,
-    FleetView,
     Identity,
-    LocalFleetView,
-    ProcessView,
     RunPage,
     RunSummary,
 )
@@ -34,8 +32,6 @@ if TYPE_CHECKING:
     from agenttrace.graph.plan.tools import ToolSpec
 
 RUNS_A_PAGE = 200
-MAX_GOAL_CHARACTERS = 10_000
-LESSONS = 5
 MAX_QUESTION_CHARACTERS = 2000  # a pasted log ends with its error
 
 
@@ -124,29 +120,26 @@ class Client:
         progress: Callable[[str], None] = lambda _: None,
     ) -> "Plan":
         """Ask a model for a valid plan. `url` defaults to OPENAI_BASE_URL. Nothing is stored."""
-        try:
-            from agenttrace.coordinator.planner import ask_for_plan
-            from agenttrace.coordinator.planner.endpoint import Endpoint
-        except ModuleNotFoundError as error:
-            raise Refused(f"{error}. Install AgentTrace with its `planner` extra.") from None
-        if not goal.strip() or len(goal) > MAX_GOAL_CHARACTERS or tries < 1:
-            raise Refused(
-                f"A goal has 1 to {MAX_GOAL_CHARACTERS:,} characters, and gets 1 try or more."
-            )
-        endpoint = Endpoint(url, model, timeout)
-        past = [found for found in self.recall(goal, LESSONS) if found.holds is not False]
-        with self._workers():
-            catalog = self.tools()
-        with endpoint.client:
-            return ask_for_plan(endpoint, goal, catalog, past, tries, progress)
+        from agenttrace.coordinator.planner import ask_for_plan
+
+        return ask_for_plan(
+            goal,
+            model=model,
+            recall=self.recall,
+            tools=self._workers_tools,
+            url=url,
+            tries=tries,
+            timeout=timeout,
+            progress=progress,
+        )
 
     def run(self, id: str) -> Run:
         """A handle on an existing run."""
         return Run(id, self._transport, self._workers, self._wake, self._follower)
 
-    def runs(self, state: str | None = None) -> Iterator[RunSummary]:
-        """The newest first."""
-        query: dict[str, Any] = {"state": state, "limit": RUNS_A_PAGE}
+    def runs(self, state: str | None = None, search: str | None = None) -> Iterator[RunSummary]:
+        """The newest first. `search` is looked for in the id, the name and the goal."""
+        query: dict[str, Any] = {"state": state, "search": search, "limit": RUNS_A_PAGE}
         while True:
             page = RunPage.model_validate_json(self._get("/runs", query))
             yield from page.runs
@@ -196,6 +189,15 @@ class Client:
 
         return TypeAdapter(dict[str, ToolSpec]).validate_json(self._get("/tools"))
 
+    def ui(self) -> str:
+        """An address that opens the dashboard, signed in. Keep it as secret as the token in it."""
+        url, token = self._transport.locate()
+        if self._local:
+            self._local.stand_by(self._tools)
+            if token == self._local.home.operator_token():
+                token = self.tokens.kept("operator", "dashboard")
+        return f"{url.rstrip('/')}/#token={quote(token, safe='')}"
+
     def up(
         self,
         *,
@@ -243,11 +245,12 @@ class Client:
     def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
         from agenttrace.graph.plan.validation import validate_plan
 
-        catalog = {}
-        if self._add_tool_files(document):
-            with self._workers():
-                catalog = self.tools()
+        catalog = self._workers_tools() if self._add_tool_files(document) else {}
         return validate_plan(document, catalog), catalog
+
+    def _workers_tools(self) -> "dict[str, ToolSpec]":
+        with self._workers():
+            return self.tools()
 
     def _add_tool_files(self, document: "Document") -> bool:
         """Returns whether the plan names any tool."""

@@ -1,8 +1,12 @@
 """Hands out and revokes tokens."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from agenttrace.client.transport import Transport, path_of
+from agenttrace.deploy.home import Home, write_privately
+from agenttrace.graph.errors import Denied
+from agenttrace.graph.settings import find_home
 from agenttrace.graph.views import NewToken, TokenPage, TokenView
 
 
@@ -16,6 +20,17 @@ class Tokens:
         body = {"role": role, "tenant": tenant, "shell": shell, "name": name}
         reply = self._transport.request("POST", "/tokens", body=body)
         return NewToken.model_validate_json(reply.content)
+
+    def kept(self, role: str, name: str, *, shell: bool = False) -> str:
+        """A token that is made on first use, kept in the home, and made again once revoked."""
+        (home := Home(find_home())).prepare()
+        path = home.path / f"{name}{'-shell' * shell}-token"
+        with suppress(FileNotFoundError, Denied):
+            token = path.read_text()
+            Transport(lambda: (self._transport.locate()[0], token)).request("GET", "/identity")
+            return token
+        write_privately(path, token := self.create(role, shell=shell, name=name).token)
+        return token
 
     def list(self) -> Iterator[TokenView]:
         after: str | None = ""

@@ -12,6 +12,7 @@ from agenttrace.graph.memory.extensions import Extensions
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.journal import Journal
 from agenttrace.graph.memory.leases import Leases
+from agenttrace.graph.memory.loads import Loads
 from agenttrace.graph.memory.plans import Plans
 from agenttrace.graph.memory.procedures import Procedures
 from agenttrace.graph.memory.repairs import Repairs
@@ -32,6 +33,7 @@ class Memory:
         self.plans = Plans(graph)
         self.leases = Leases(graph)
         self.schedule = Schedule(graph)
+        self.loads = Loads(graph)
         self.control = Control(graph)
         self.history = History(graph, blobs)
         self.agents = Agents(graph, self.leases, self.history)

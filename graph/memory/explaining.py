@@ -1,6 +1,8 @@
 """Answers why, impact and recall from what was stored at the time."""
 
 import json
+import re
+from typing import Literal
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import Row
@@ -9,6 +11,7 @@ from agenttrace.graph.explanations import (
     DecisionView,
     EvidenceView,
     Impact,
+    MemoPage,
     PastFailure,
     Recalled,
     Recollection,
@@ -87,6 +90,13 @@ class Explaining:
         rows = self.graph.read("recall", search="|".join(words), words=words, limit=limit)
         return Recalled(results=[self._recollection(row, len(words)) for row in rows])
 
+    def memos(self, kind: Literal["failures", "facts"], after: int, limit: int) -> MemoPage:
+        rows = self.graph.read(kind, skip=after, limit=limit)
+        return MemoPage(
+            results=[self._recollection(row, 1) for row in rows],
+            next=after + limit if len(rows) == limit else None,
+        )
+
     def _recollection(self, row: Row, words: int) -> Recollection:
         memo = present(row["memo"])
         kind = _KINDS[_label(row["labels"])]
@@ -113,15 +123,21 @@ def _decision(row: Row) -> DecisionView:
     stored = present(row["decision"])
     if stored["kind"] == "start":  # its reason is always the same, so it is not stored each time
         stored["reason"] = f"attempt {stored['attempt']} started, with every prerequisite verified"
-    evidence = [
-        EvidenceView(label=_label(node["labels"]), id=node["id"], summary=_summary(present(node)))
-        for node in row["evidence"]
-    ]
+    checked = dict(row["checked"])
+    evidence = [_evidence(present(node), checked.get(node["id"])) for node in row["evidence"]]
     return DecisionView(
         **stored,
         turned_down=json.loads(stored.get("options", "[]")),
         evidence=sorted(evidence, key=lambda node: (node.label, node.id)),
     )
+
+
+def _evidence(node: Row, checked: int | None) -> EvidenceView:
+    view = EvidenceView(label=_label(node["labels"]), id=node["id"], summary=_summary(node))
+    if view.label in ("Attempt", "Verification", "Failure"):
+        view.run, view.task, _ = re.split("[/#@]", view.id)  # no run's or task's id has these
+        view.attempt = checked or node.get("number") or node.get("attempt")
+    return view
 
 
 def _summary(node: Row) -> str:

@@ -1,6 +1,7 @@
 """Reads what is and what was: runs, tasks, events, results and logs."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,6 +17,7 @@ from agenttrace.graph.views import (
     ArtifactView,
     AttemptView,
     Attention,
+    AttentionPage,
     Event,
     EventPage,
     RunPage,
@@ -31,6 +33,7 @@ EVENTS_A_READ = 2000
 
 class LogPiece(NamedTuple):
     content: bytes
+    offset: int
     attempt: int
     is_last: bool
     """The attempt has ended, and nothing follows this piece."""
@@ -50,18 +53,31 @@ class History:
         self.graph = graph
         self.blobs = blobs
 
-    def runs(self, state: RunState | None, after: str | None, limit: int) -> RunPage:
+    def runs(
+        self, state: RunState | None, after: str | None, limit: int, search: str = ""
+    ) -> RunPage:
         before = self.graph.read("last_run")[0]["number"] + 1
         before, span = min(before, int(after or before)), limit
         wanted = [state] if state else list(RunState)
         runs: list[RunRecord] = []
         while before > 1 and len(runs) < limit:
             bounds = {"before": before, "from": before - span, "limit": limit - len(runs)}
-            rows = self.graph.read("runs", wanted=wanted, **bounds)
+            rows = self.graph.read("runs", wanted=wanted, search=search.strip(), **bounds)
             runs += [RunRecord.model_validate(row["run"]) for row in rows]
             before, span = before - span, span * 4
         cursor = str(runs[-1].number) if len(runs) == limit else None
         return RunPage(runs=[RunSummary(**_summary(run)) for run in runs], next=cursor)
+
+    def asking_runs(self, after: str | None, limit: int) -> AttentionPage:
+        rows = self.graph.read("asking_runs", before=int(after or 2**53), limit=limit)
+        runs = [RunRecord.model_validate(row["run"]) for row in rows]
+        states = (TaskState.UNCERTAIN, TaskState.HELD)
+        return AttentionPage(
+            runs=[
+                RunStatus(**_summary(r), attention=self.asking_operator(r, states)) for r in runs
+            ],
+            next=str(runs[-1].number) if len(runs) == limit else None,
+        )
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
         run = self.graph.run(run_id)
@@ -135,6 +151,9 @@ class History:
     def task(self, run_id: str, task_id: str) -> TaskView:
         return _task_view(self._task_row(run_id, task_id))
 
+    def definition(self, run_id: str, task_id: str) -> dict[str, Any]:
+        return dict(json.loads(self._task_row(run_id, task_id)["task"]["spec"]))
+
     def result(self, run_id: str, task_id: str) -> bytes:
         """A verified task's result, as JSON."""
         row = self._task_row(run_id, task_id)
@@ -172,10 +191,11 @@ class History:
         offset: int,
         limit: int,
     ) -> LogPiece:
+        """An `offset` below zero counts from the end."""
         row = self._task_row(run_id, task_id)
         attempts = {attempt["number"]: attempt for attempt in row["attempts"]}
         if number is None and not attempts:
-            return LogPiece(b"", 0, is_last=True)
+            return LogPiece(b"", 0, 0, is_last=True)
         if (number := number or len(attempts)) not in attempts:
             raise NotFound(f"Task {task_id} has no attempt {number}; it has had {len(attempts)}.")
         stored = attempts[number].get("log")
@@ -186,9 +206,10 @@ class History:
             stored = checks[check - 1].log or INLINE
         live = row["task"]["key"], number
         with self.blobs.open(stored) if stored else self.blobs.open_live(*live) as log:
-            log.seek(offset)
+            offset = log.seek(offset if offset >= 0 else max(0, log.seek(0, os.SEEK_END) + offset))
             content = log.read(limit)
-        return LogPiece(content, number, "outcome" in attempts[number] and len(content) < limit)
+        is_last = "outcome" in attempts[number] and len(content) < limit
+        return LogPiece(content, offset, number, is_last)
 
     def events(self, run_id: str, after: int, limit: int) -> EventPage:
         run = self.graph.run(run_id)

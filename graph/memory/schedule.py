@@ -10,9 +10,8 @@ from agenttrace.graph.memory.tenant import COUNTED_STATES, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import MAX_SECONDS
 from agenttrace.graph.records import Alarm, DueLane, DueTask, Member, Route
-from agenttrace.graph.states import CLAIMED_FROM, Role, TaskState
+from agenttrace.graph.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 
-_ROLES = {state: role for role, state in CLAIMED_FROM.items()}
 ALL = 2**30
 
 
@@ -83,7 +82,7 @@ class Schedule:
 
 
 def _lane(state: TaskState, route: str, tasks: str, ranked: bool, **rest: Any) -> DueLane:
-    return DueLane(role=_ROLES[state], route=_route(route), tasks=_due_tasks(tasks), **rest)
+    return DueLane(role=ROLE_FOR[state], route=_route(route), tasks=_due_tasks(tasks), **rest)
 
 
 @lru_cache(1000)

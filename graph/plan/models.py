@@ -290,6 +290,11 @@ class Plan(PlanModel):
                 raise ValueError(f"{twin!r} and {name!r} would both be {param_variable(name)}")
         return params
 
+    def as_yaml(self) -> str:
+        import yaml
+
+        return yaml.safe_dump(self.as_written(), allow_unicode=True, sort_keys=False)
+
     def as_written(self) -> dict[str, Any]:
         """JSON data that leaves out what the author left out, so `defaults` still apply."""
         return self.model_dump(mode="json", exclude_unset=True)

@@ -5,10 +5,6 @@ WITH m, score ORDER BY m.at DESC
 WITH CASE WHEN m:Failure THEN m.signature WHEN m:Procedure THEN 'p ' + m.id ELSE m.id END AS topic,
   collect(m) AS alike, max(score) AS score
 WITH alike, score, alike[0] AS m
-WITH alike, score, m, size([word IN $words WHERE m.terms CONTAINS word]) AS matched
+WITH size(alike) AS times, score, m, size([word IN $words WHERE m.terms CONTAINS word]) AS matched
 ORDER BY matched DESC, score DESC, m.at DESC LIMIT $limit
-RETURN m {.id, .run, .task, .attempt, .at, .message, .reason, .excerpt, .signature, .until,
-    .definition, expired: m.until <= timestamp()} AS memo,
-  labels(m) AS labels, size(alike) AS times, matched,
-  [(m)-[:BASED_ON]->(a)<-[:HAS_ATTEMPT]-(t) | t.state = 'verified' AND t.attempts = a.number]
-    AS verified
+//> recollection

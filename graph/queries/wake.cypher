@@ -2,4 +2,4 @@
 UNWIND $keys AS key
 MATCH (t:Task {key: key})
 WITH t WHERE t.lease IS NULL AND t.alarm <= timestamp()
-SET t.alarm = null, t.queue = t.lane + ':' + t.state
+SET t.alarm = null, t.woken = timestamp(), t.queue = t.lane + ':' + t.state

@@ -1,0 +1,85 @@
+import { Plus } from "lucide-react";
+import { Link } from "wouter";
+
+import { runAddress, useChoices } from "../address";
+import { api, dataOf, type RunState, type RunSummary } from "../api/client";
+import { useMay, usePages } from "../api/queries";
+import { duration, moment, msBetween } from "../format";
+import { Empty, Loaded, More } from "../parts/Loaded";
+import { Page } from "../parts/Page";
+import { Search } from "../parts/Search";
+import { Progress, State } from "../parts/State";
+import { Table } from "../parts/Table";
+
+const ENDED: RunState[] = ["succeeded", "failed", "cancelled"];
+const STATES: RunState[] = ["running", "paused", "blocked", ...ENDED];
+
+export function RunsPage() {
+  const choices = useChoices();
+  const state = STATES.find((state) => state === choices.get("state"));
+  const search = choices.get("search");
+  const runs = usePages(["runs", state, search], (after?: string) =>
+    dataOf(api.GET("/api/v1/runs", { params: { query: { state, search, after } } })),
+  );
+  const start = useMay().plan && (
+    <Link href="/new" className="button primary">
+      <Plus /> Start a run
+    </Link>
+  );
+  return (
+    <Page title="Runs" actions={start}>
+      <div className="row">
+        <Search label="Find by id, name or goal" />
+        <select
+          aria-label="State"
+          value={state ?? ""}
+          onChange={(event) => choices.set({ state: event.target.value })}
+        >
+          <option value="">any state</option>
+          {STATES.map((state) => (
+            <option key={state}>{state}</option>
+          ))}
+        </select>
+      </div>
+      <Loaded query={runs}>
+        {({ pages }) =>
+          pages[0]?.runs.length ? (
+            <Table columns={["Run", "State", "Progress", "~Started", "~Took"]}>
+              {pages.flatMap((page) => page.runs.map((run) => <Row key={run.id} run={run} />))}
+            </Table>
+          ) : state || search ? (
+            <Empty>No run matches.</Empty>
+          ) : (
+            <Empty>
+              There are no runs yet. Try <code>agenttrace demo</code>.
+            </Empty>
+          )
+        }
+      </Loaded>
+      <More pages={runs} />
+    </Page>
+  );
+}
+
+function Row({ run }: { run: RunSummary }) {
+  return (
+    <tr>
+      <td>
+        <Link href={runAddress(run.id)} className="strong">
+          {run.id}
+        </Link>
+        <div className="muted clamp">{run.goal || run.name}</div>
+      </td>
+      <td>
+        <State state={run.state} />
+      </td>
+      <td>
+        <Progress counts={run.counts} />
+      </td>
+      <td className="wide tight">{moment(run.created)}</td>
+      <td className="wide tight">
+        {ENDED.includes(run.state) && duration(msBetween(run.created, run.updated))}
+      </td>
+    </tr>
+  );
+}

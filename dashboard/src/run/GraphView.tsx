@@ -1,0 +1,188 @@
+import {
+  Background,
+  Controls,
+  Handle,
+  MarkerType,
+  type Node,
+  type NodeProps,
+  Position,
+  ReactFlow,
+  useReactFlow,
+} from "@xyflow/react";
+import "@xyflow/react/style.css";
+import { History, Wrench } from "lucide-react";
+import { createContext, use, useEffect, useMemo, useRef, useState } from "react";
+
+import { useChoices } from "../address";
+import type { Task } from "../api/client";
+import { count } from "../format";
+import { lookOf, StateIcon } from "../parts/State";
+import { type Box, draw, type Structure } from "./layout";
+import type { Light } from "./light";
+
+const FIT = { padding: "20px" as const, maxZoom: 1.1, minZoom: 0.2 };
+const MOST_UNSEEN_BOXES = 200;
+const NODE_TYPES = { box: BoxNode };
+const ARROW = { markerEnd: { type: MarkerType.ArrowClosed }, focusable: false };
+
+interface Scene {
+  tasks: Map<string, Task>;
+  lights: Map<string, Light>;
+  chosen?: string;
+  choose: (task: string) => void;
+  downwards: boolean;
+}
+
+const SceneContext = createContext<Scene>(null!);
+
+export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
+  const choices = useChoices();
+  const [isNarrow] = useState(() => matchMedia("(max-width: 700px)").matches);
+  // As text, so that the graph is laid out again only when its shape changes.
+  const structure = JSON.stringify([...tasks.values()].map((task) => [task.id, task.needs]));
+  const { nodes, edges, downwards } = useMemo(() => {
+    const { boxes, arrows, downwards } = draw(JSON.parse(structure) as Structure, isNarrow);
+    return {
+      downwards,
+      nodes: boxes.map((box) => ({
+        id: box.id,
+        type: "box",
+        data: { box },
+        position: { x: box.x - box.width / 2, y: box.y - box.height / 2 },
+        width: box.width,
+        height: box.height,
+      })),
+      edges: arrows.map(([source, target]) => ({ id: `${source} ${target}`, source, target })),
+    };
+  }, [structure, isNarrow]);
+  const choose = (task: string) => choices.set({ task, light: null });
+  return (
+    <div className="graph" data-dimmed={choices.get("light") !== undefined}>
+      <SceneContext value={{ tasks, lights, chosen: choices.get("task"), choose, downwards }}>
+        <ReactFlow
+          nodes={nodes}
+          edges={edges}
+          nodeTypes={NODE_TYPES}
+          defaultEdgeOptions={ARROW}
+          onlyRenderVisibleElements={nodes.length > MOST_UNSEEN_BOXES}
+          nodesDraggable={false}
+          nodesConnectable={false}
+          nodesFocusable={false}
+          edgesFocusable={false}
+          elementsSelectable={false}
+          panActivationKeyCode={null}
+          minZoom={0.05}
+          fitView
+          fitViewOptions={FIT}
+          aria-label="The task graph"
+        >
+          <Background />
+          <Controls showInteractive={false} fitViewOptions={FIT} />
+          <Refit shape={nodes} />
+        </ReactFlow>
+      </SceneContext>
+    </div>
+  );
+}
+
+/** Fits the graph into view when its shape changes, or the room for it. */
+function Refit({ shape }: { shape: unknown }) {
+  const flow = useReactFlow();
+  const room = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => void flow.fitView(FIT)));
+    observer.observe(room.current!);
+    return () => observer.disconnect();
+  }, [flow, shape]);
+  return <div ref={room} />;
+}
+
+function BoxNode({ data: { box } }: NodeProps<Node<{ box: Box }>>) {
+  const { tasks, downwards } = use(SceneContext);
+  const members = box.tasks.flatMap((id) => tasks.get(id) ?? []);
+  return (
+    <>
+      <Handle type="target" position={downwards ? Position.Top : Position.Left} />
+      {box.tasks.length > 1 ? (
+        <Stage tasks={members} />
+      ) : (
+        members[0] && <TaskBox task={members[0]} />
+      )}
+      <Handle type="source" position={downwards ? Position.Bottom : Position.Right} />
+    </>
+  );
+}
+
+function labelOf(task: Task, { lights }: Scene) {
+  const marks = [task.state, task.repair && "repair", task.stale && "stale", lights.get(task.id)];
+  return `${task.title}: ${marks.filter(Boolean).join(", ")}`;
+}
+
+function buttonFor(task: Task, scene: Scene) {
+  const { lights, chosen, choose } = scene;
+  return {
+    title: labelOf(task, scene),
+    "aria-pressed": task.id === chosen,
+    "data-task": task.id,
+    "data-state": task.state,
+    "data-light": lights.get(task.id),
+    "data-stale": task.stale || undefined,
+    "data-repair": task.repair,
+    onClick: () => choose(task.id),
+  };
+}
+
+function TaskBox({ task }: { task: Task }) {
+  const scene = use(SceneContext);
+  const light = scene.lights.get(task.id);
+  const attempts = task.attempts?.length ?? 0;
+  return (
+    <button className={`task ${lookOf(task.state).tone}`} {...buttonFor(task, scene)}>
+      <span className="name">{task.title}</span>
+      <span className="marks">
+        <StateIcon state={task.state} /> {task.state}
+        {attempts > 1 && <span className="muted">· try {attempts}</span>}
+        {task.repair && (
+          <span className="muted">
+            <Wrench /> repair
+          </span>
+        )}
+        {task.stale && (
+          <span className="muted">
+            <History /> stale
+          </span>
+        )}
+      </span>
+      {light && <span className="light">{light}</span>}
+    </button>
+  );
+}
+
+/** Its cells are out of the tab order. The list of tasks is the way to them by keyboard. */
+function Stage({ tasks }: { tasks: Task[] }) {
+  const scene = use(SceneContext);
+  const verified = tasks.filter((task) => task.state === "verified").length;
+  return (
+    <div className="stage">
+      <strong>
+        {count(verified)} of {count(tasks.length)} verified
+      </strong>
+      <div>
+        {tasks.map((task) => {
+          const { tone, glyph } = lookOf(task.state);
+          return (
+            <button
+              key={task.id}
+              tabIndex={-1}
+              aria-label={labelOf(task, scene)}
+              className={`cell ${tone}`}
+              {...buttonFor(task, scene)}
+            >
+              {glyph}
+            </button>
+          );
+        })}
+      </div>
+    </div>
+  );
+}

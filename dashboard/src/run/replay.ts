@@ -1,0 +1,53 @@
+// Rebuilds a run from its events, as graph/replay.py does. A test holds the two to one result.
+
+import type { Attempt, Event, RunState, Task, TaskState } from "../api/client";
+
+export type ReplayedTask = Task & { attempts: Attempt[] };
+
+export interface Replay {
+  state: RunState;
+  tasks: Map<string, ReplayedTask>;
+  counts: Record<string, number>;
+}
+
+export function replay(events: Event[]): Replay {
+  const run: Replay = { state: "running", tasks: new Map(), counts: {} };
+  for (const event of events) {
+    const task = event.task && run.tasks.get(event.task);
+    if (task) {
+      apply(task, event);
+    } else if (event.task) {
+      const added = { id: event.task, title: event.task, state: event.to, attempts: [] as unknown };
+      run.tasks.set(event.task, { ...added, ...event.detail } as ReplayedTask);
+    } else {
+      run.state = (event.to as RunState | null) ?? run.state;
+    }
+  }
+  for (const { state } of run.tasks.values()) run.counts[state] = (run.counts[state] ?? 0) + 1;
+  return run;
+}
+
+function apply(task: ReplayedTask, event: Event) {
+  if (event.to) {
+    task.state = event.to as TaskState;
+    task.reason = event.note;
+  }
+  task.stale = event.kind === "stale" || (task.stale && event.to !== "verified");
+  if (event.kind === "started") {
+    task.attempts.push({ number: task.attempts.length + 1, agent: event.actor, started: event.at });
+  } else if (event.kind === "handed_back") {
+    task.attempts.pop();
+  }
+  const attempt = task.attempts.at(-1);
+  if (event.outcome && attempt) {
+    attempt.outcome = event.outcome;
+    attempt.error = event.note;
+    attempt.ended ??= event.at;
+  }
+  if (event.detail) {
+    const change = event.detail as { needs_added?: string[]; needs_removed?: string[] };
+    task.needs = task.needs
+      .concat(change.needs_added ?? [])
+      .filter((need) => !change.needs_removed?.includes(need));
+  }
+}

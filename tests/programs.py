@@ -1,0 +1,21 @@
+"""Programs that only some tests need. `scripts/test-tools` installs them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def lacking(what):
+    """CI has everything, so there a lack is a failure."""
+    give_up = pytest.fail if os.environ.get("REQUIRE_TEST_TOOLS") else pytest.skip
+    give_up(f"needs {what}; see scripts/test-tools")
+
+
+def program(*names):
+    places = os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]])
+    found = [path for name in names if (path := shutil.which(name, path=places))]
+    return found[0] if found else lacking(names[0])
