@@ -2,6 +2,7 @@
 
 import os
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 
@@ -20,7 +21,7 @@ def make_app(broker_url: str) -> Any:
         del os.environ[name]
     app = Celery("agenttrace", fixups=[], set_as_current=True)
     app.conf.update(
-        broker_url=broker_url.replace("unix://", "redis+socket://", 1),
+        broker_url=_for_celery(broker_url),
         task_acks_late=False,  # leases redeliver; the visibility timeout would take an hour
         task_ignore_result=True,
         task_publish_retry=False,  # the next pass offers it again
@@ -40,3 +41,12 @@ def make_app(broker_url: str) -> Any:
         },
     )
     return app
+
+
+def _for_celery(url: str) -> str:
+    if not url.startswith("rediss://"):
+        return url.replace("unix://", "redis+socket://", 1)
+    # Left to itself, Celery accepts any certificate.
+    address, _, query = url.partition("?")
+    options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true", **dict(parse_qsl(query))}
+    return f"{address}?{urlencode(options)}"

@@ -132,7 +132,7 @@ class Dispatcher:
             new_id(),
             TASK_NAMES[offer.lane.role],
             (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace),
-            argsrepr=f"{offer.lane.run_id}: {', '.join(names)}",
+            argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {', '.join(names)}",
             kwargsrepr="{}",
             ignore_result=True,
         )

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.dispatch import Dispatcher
+from agenttrace.coordinator.reporting import Reporter, outlets
 from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.memory import Store
@@ -32,6 +33,7 @@ class Coordinator:
         self.broker = Broker(settings.broker_url)
         self.dispatcher = Dispatcher(self.store, self.broker)
         self.member = this_process("coordinator")
+        self.reporters = [Reporter(self.store, self.member.name, to) for to in outlets()]
         self.members: list[Member] = []
         self.tenants: set[str] = set()
         self.stopping = False
@@ -43,6 +45,8 @@ class Coordinator:
             signal.signal(number, self._stop)
         self.store.await_database(lambda: self.stopping)
         collect_garbage_rarely()
+        for reporter in self.reporters:
+            reporter.start()
         while not self.stopping:
             try:
                 self._turn()

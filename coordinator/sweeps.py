@@ -6,8 +6,10 @@ from collections.abc import Callable
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
 from agenttrace.graph.records import Alarm, Lease
+from agenttrace.graph.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000
+DISCARDS_A_SWEEP = 3
 
 
 def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_ms: int) -> int:
@@ -31,7 +33,7 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
         renewed_ms_ago = first.lease_ms - first.in_ms
         memory.leases.interrupt(
             Lease(id=lease_id, tenant=memory.graph.tenant, run=first.run, tasks=tasks, actor=actor),
-            "its worker went silent, and the lease ran out",
+            LEASE_EXPIRED,
             charged=renewed_ms_ago <= steady_ms,
             lapsed_only=True,
         )
@@ -44,8 +46,11 @@ def sweep_chores(memory: Memory, actor: str) -> None:
     memory.schedule.keep_writes_quick()
     memory.staleness.finish_abandoned()
     memory.agents.end_overdue(actor)
-    for chore in memory.schedule.chores():
+    for chore in (chores := memory.schedule.chores()):
         if chore.state == "running":
             memory.control.cancel_tasks(chore.run, actor)
-        elif chore.state == "abandoned" or chore.silent_ms > ABANDONED_AFTER_MS:
-            memory.plans.discard_abandoned()
+        elif chore.state == "loading" and chore.silent_ms > ABANDONED_AFTER_MS:
+            memory.plans.abandon_silent()
+    if any(chore.state == "abandoned" for chore in chores):
+        for _ in range(DISCARDS_A_SWEEP):
+            memory.pruning.discard_some()

@@ -24,6 +24,7 @@ class Wish:
     """Only note this wish, for a dashboard that may make work due."""
     wake: bool = False
     """Grant the wish that was noted, unless there are workers already."""
+    flower: bool | None = None
     environment: dict[str, str] = field(default_factory=dict)
     tools: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from agenttrace.deploy import roles
+from agenttrace.deploy.home import Home
 from agenttrace.deploy.services import Service
 from agenttrace.graph.errors import AgentTraceError
+from agenttrace.graph.settings import find_home
 from agenttrace.graph.states import Role
 
 
@@ -78,6 +80,11 @@ def _run(service: Service, env: Mapping[str, str], keep: Sequence[int]) -> int:
     os.environ.update(env)
     if service.role == "coordinator":
         return roles.run_coordinator()
+    if service.role == "flower":
+        from agenttrace.deploy.flower import run_flower
+
+        os.environ.pop("AGENTTRACE_FLOWER_PASSWORD", None)  # `ps` shows the home's
+        return run_flower("127.0.0.1", 0, Home(find_home()).flower_url)
     assert service.pool
     assert service.slots
     return roles.run_worker(Role(service.role), service.pool, service.slots, service.tools)

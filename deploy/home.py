@@ -5,11 +5,13 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from agenttrace.graph.errors import Refused
+
+FLOWER_USER = "agenttrace"
 
 
 class Home:
@@ -21,6 +23,8 @@ class Home:
         self.token = path / "token"
         self.tools = path / "tools.json"
         self.api_url = self.run / "api-url"
+        self.flower_secret = path / "flower-password"
+        self.flower_url = self.run / "flower-url"
         self.stopped = self.run / "stopped"
         self.activity = self.run / "activity"
         self.browsed = self.run / "browsed"
@@ -58,10 +62,21 @@ class Home:
             ) from None
 
     def operator_token(self) -> str:
-        if not self.token.exists():
+        return self._secret(self.token)
+
+    def flower_password(self) -> str:
+        return self._secret(self.flower_secret)
+
+    def flower_address(self) -> str | None:
+        with suppress(FileNotFoundError):
+            return self.flower_url.read_text()
+        return None
+
+    def _secret(self, path: Path) -> str:
+        if not path.exists():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_privately(self.token, os.urandom(32).hex())
-        return self.token.read_text()
+            write_privately(path, os.urandom(32).hex())
+        return path.read_text()
 
     def has_own_sockets(self) -> bool:
         """False if the folder is missing, or if another user could have put sockets in it."""

@@ -4,18 +4,24 @@ import fcntl
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from agenttrace.deploy.control import Answer, Wish, ask
 from agenttrace.deploy.home import Home, try_lock, write_privately
 from agenttrace.graph.errors import Refused, Stopped, Unavailable
-from agenttrace.graph.settings import find_home
+from agenttrace.graph.settings import Settings, find_home
 from agenttrace.workers.tool_sources import resolve_sources, split_sources
 
+if TYPE_CHECKING:
+    from agenttrace.graph.memory import Store
+
 START_SECONDS = 120
+STAY_SECONDS = 0.5
 POLL_SECONDS = 0.03
 DRAIN_SECONDS = 10.0
 
@@ -68,12 +74,40 @@ class LocalFleet:
             self._remember(tools)
             yield
 
-    def up(self, sizes: dict[str, int], pools: Sequence[str], tools: Sequence[str]) -> None:
+    @contextmanager
+    def store(self) -> Iterator["Store"]:
+        """The database that the environment names, else this fleet's, which stays meanwhile."""
+        from agenttrace.graph.memory import Store
+
+        is_local = not self.environment.get("AGENTTRACE_GRAPH_URL")
+        done = threading.Event()
+
+        def stay() -> None:
+            while not done.wait(STAY_SECONDS):
+                self.home.activity.touch()
+
+        if is_local:
+            self.locate()
+            threading.Thread(target=stay, daemon=True).start()
+        store = Store(Settings.from_environment(self.home.addresses if is_local else None))
+        try:
+            yield store
+        finally:
+            done.set()
+            store.database.close()
+
+    def up(
+        self,
+        sizes: dict[str, int],
+        pools: Sequence[str],
+        tools: Sequence[str],
+        flower: bool | None = None,
+    ) -> None:
         self.home.prepare()
         if ask(self.home, Wish()) is None:
             self.home.tools.unlink(missing_ok=True)
         wish = self._work_wish(tools)
-        self._ask(replace(wish, standing=True, sizes=sizes, pools=list(pools)))
+        self._ask(replace(wish, standing=True, sizes=sizes, pools=list(pools), flower=flower))
         self._until_ready(wish)
         self._remember(tools)
 

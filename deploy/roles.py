@@ -1,11 +1,11 @@
 """Runs a coordinator or a worker in this process, for the command line and for the supervisor."""
 
 import gc
-import logging
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
+from agenttrace.deploy.logs import set_up_logging
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
 
@@ -33,11 +33,6 @@ def preload() -> None:
         model.model_rebuild()
     gc.freeze()
     gc.enable()
-
-
-def set_up_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(message)s")
-    logging.getLogger("agenttrace").setLevel(logging.INFO)
 
 
 def run_coordinator() -> int:

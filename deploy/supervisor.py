@@ -56,6 +56,8 @@ class Supervisor:
         self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
         self.wanted = services(home, self.shape, self.api_socket.fileno())
         write_privately(home.api_url, self.api_url)
+        if not self.shape.flower:
+            home.flower_url.unlink(missing_ok=True)
         home.operator_token()
         self.folder = home.run / "process-0"
         self.folder.mkdir(exist_ok=True)
@@ -105,6 +107,8 @@ class Supervisor:
     def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
         self.shape, self.environment = shape, environment
         self.wanted = services(self.home, shape, self.api_socket.fileno())
+        if not shape.flower:
+            self.home.flower_url.unlink(missing_ok=True)
         # The environment may hold secrets, so it stays out of the home, and goes with the fleet.
         write_privately(self.home.sockets / "shape", json.dumps([asdict(shape), environment]))
 

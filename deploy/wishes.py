@@ -35,7 +35,9 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
     )
     if wish.standing:
         pools = [pool for pool in dict.fromkeys([*shape.pools, *wish.pools]) if pool != "default"]
-        return replace(wished, standing=True, sizes=shape.sizes | wish.sizes, pools=pools), ""
+        flower = shape.flower if wish.flower is None else wish.flower
+        sizes = shape.sizes | wish.sizes
+        return replace(wished, standing=True, sizes=sizes, pools=pools, flower=flower), ""
     if not shape.work:
         return wished, ""
     # `up` chose a standing fleet's environment, and only `up` changes it.

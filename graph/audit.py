@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from agenttrace.graph.database import Row
-from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory import Memory, restoring
 from agenttrace.graph.memory.tenant import RunRecord
 from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.states import (
@@ -40,7 +40,7 @@ PERMIT_DECISIONS = {
     Permit.APPROVAL: {"approve"},
 }
 # The events that only a Decision can cause, whatever state the task was in.
-DECIDED = ("started", "stale", "redo", "restore", "fail", "note")
+DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt", "presumed")
 # These move a task that waits for a decision, without being one.
 UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
 
@@ -188,7 +188,8 @@ class _RunAudit:
         events = self.by_task[task["id"]]
         for attempt in attempts[1:] if task["effect"] == Effect.EXTERNAL else ():
             decided = {event.kind for event in events if event.attempt == attempt["number"] - 1}
-            if decided.isdisjoint(PERMIT_DECISIONS.get(attempt["permit"], ())):
+            permitting = PERMIT_DECISIONS.get(attempt["permit"], ())
+            if decided.isdisjoint(permitting) and not attempt["presumed"]:
                 yield 5, f"attempt {attempt['number']} repeated an external effect with no permit"
         kinds = " ".join("verified" if e.to == TaskState.VERIFIED else e.kind for e in events)
         if any("redo" not in between for between in re.findall("verified(.*?)started", kinds)):
@@ -254,9 +255,10 @@ def _move(before: Replay, event: Event) -> Iterator[Finding]:
     if event.was != task.state:
         yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
     stays = to is task.state and (to in STAYING or event.kind == "extended")
+    is_restored = event.actor == restoring.ACTOR and to is TaskState.UNCERTAIN
     if task.state is TaskState.VERIFIED and event.kind != "stale":
         yield 4, f"event {event.seq} moves it from verified to {to}, and its evidence was not stale"
-    elif not stays and to not in TRANSITIONS[task.state]:
+    elif not (stays or is_restored) and to not in TRANSITIONS[task.state]:
         yield 8, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
     is_taken_back = task.state is TaskState.RUNNING and to is TaskState.READY
     if is_taken_back and event.kind != "handed_back":

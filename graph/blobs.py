@@ -1,80 +1,71 @@
-"""A tenant's content-addressed store for logs, large results and checkpoints.
+"""A tenant's content-addressed store for logs, large results, checkpoints and artifacts.
 
 The graph holds references: `inline:TEXT` for a short text, `sha256:DIGEST` for the rest. A blob is
-on disk before its reference is returned.
+stored before its reference is returned.
 """
 
 import hashlib
 import io
 import json
-import os
+import re
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from agenttrace.graph.crashpoints import crash_points
-from agenttrace.graph.errors import NotFound, Unavailable
+from agenttrace.graph.errors import NotFound
+from agenttrace.graph.shelf import Shelf, reaching
 
 INLINE = "inline:"
 STORED = "sha256:"
+REFERENCE = re.compile(STORED + "[0-9a-f]{64}")
 MAX_INLINE_BYTES = 1024
 CHUNK_BYTES = 1 << 20
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, shelf: Shelf, tenant: str) -> None:
+        self.shelf = shelf
+        self.tenant = tenant
 
     def put(self, content: bytes) -> str:
         if len(content) <= MAX_INLINE_BYTES and content.isascii() and b"\0" not in content:
             return INLINE + content.decode()
-        return self._put_stream(io.BytesIO(content))
+        return self.put_stream(io.BytesIO(content))
 
     def put_file(self, path: Path) -> str:
         with path.open("rb") as file:
-            return self._put_stream(file)
+            return self.put_stream(file)
 
-    def _put_stream(self, source: BinaryIO) -> str:
-        try:
-            return self._store(source)
-        except OSError as error:
-            raise Unavailable(
-                f"The blob store at {self.folder} cannot be written: {error}."
-            ) from error
-
-    def _store(self, source: BinaryIO) -> str:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def put_stream(self, source: BinaryIO) -> str:
+        """By way of a copy, since the source may change while it is hashed."""
         digest = hashlib.sha256()
         with (
+            reaching(self.shelf),
             crash_points("blob"),
             tempfile.NamedTemporaryFile(
-                dir=self.folder, prefix="new-", delete_on_close=False
+                dir=self.shelf.scratch(self.tenant), prefix="new-", delete_on_close=False
             ) as new,
         ):
             while chunk := source.read(CHUNK_BYTES):
                 digest.update(chunk)
                 new.write(chunk)
             new.flush()
-            os.fsync(new.fileno())
-            path = self._path(digest.hexdigest())
-            if not path.parent.exists():
-                path.parent.mkdir(exist_ok=True)
-                _sync_folder(self.folder)
-            os.replace(new.name, path)
-            _sync_folder(path.parent)
-        return STORED + digest.hexdigest()
+            self.shelf.take(Path(new.name), self._name(reference := STORED + digest.hexdigest()))
+        return reference
 
     def open(self, reference: str) -> BinaryIO:
         if reference.startswith(INLINE):
             return io.BytesIO(reference.removeprefix(INLINE).encode())
-        try:
-            return self._path(reference.removeprefix(STORED)).open("rb")
-        except FileNotFoundError:
-            raise NotFound(
-                f"The blob {reference} is not in {self.folder}. "
-                "Every process of a fleet needs the same AGENTTRACE_BLOBS."
-            ) from None
+        with reaching(self.shelf):
+            try:
+                return self.shelf.open(self._name(reference))
+            except FileNotFoundError:
+                raise NotFound(
+                    f"The blob {reference} is not in {self.shelf.address}. "
+                    "Every process of a fleet needs the same AGENTTRACE_BLOBS."
+                ) from None
 
     def get(self, reference: str) -> bytes:
         with self.open(reference) as blob:
@@ -92,33 +83,51 @@ class Blobs:
         return dict(json.loads(self.get(reference)))
 
     def exists(self, reference: str) -> bool:
-        return reference.startswith(INLINE) or self._path(reference.removeprefix(STORED)).exists()
+        return reference.startswith(INLINE) or self.stored_at(reference) is not None
 
-    def append_live(self, task_key: str, attempt: int, content: bytes) -> None:
+    def stored_at(self, reference: str) -> float | None:
+        """When it was last put, by the store's own clock."""
+        with reaching(self.shelf):
+            return self.shelf.modified(self._name(reference))
+
+    def put_again(self, reference: str) -> bool:
+        """Does what putting it would, if that can be done without its content."""
+        with reaching(self.shelf):
+            return self.shelf.touch(self._name(reference))
+
+    def references(self) -> Iterator[str]:
+        with reaching(self.shelf):
+            for name in self.shelf.names(self.tenant):
+                if REFERENCE.fullmatch(reference := STORED + name.rpartition("/")[2]):
+                    yield reference
+
+    def delete(self, reference: str) -> None:
+        with reaching(self.shelf):
+            self.shelf.delete(self._name(reference))
+
+    def append_live(self, task_key: str, attempt: int, content: bytes, offset: int) -> None:
         """Add to the log of a running attempt, which has no digest yet."""
-        path = self._live_path(task_key, attempt)
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.open("ab") as live:
-            live.write(content)
+        with reaching(self.shelf):
+            self.shelf.write_at(self._live_name(task_key, attempt), content, offset)
 
     def open_live(self, task_key: str, attempt: int) -> BinaryIO:
-        with suppress(FileNotFoundError):
-            return self._live_path(task_key, attempt).open("rb")
-        return io.BytesIO()
+        with reaching(self.shelf):
+            return self.shelf.open_growing(self._live_name(task_key, attempt))
 
     def drop_live(self, task_key: str, attempt: int) -> None:
-        self._live_path(task_key, attempt).unlink(missing_ok=True)
+        with reaching(self.shelf):
+            self.shelf.delete_growing(self._live_name(task_key, attempt))
 
-    def _path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / digest
+    def live_logs(self) -> set[tuple[str, int]]:
+        """Task keys and attempts. An attempt whose machine was lost has no other log."""
+        with reaching(self.shelf):
+            names = {name.split("/")[2] for name in self.shelf.names(f"{self.tenant}/live")}
+        found = (re.fullmatch(r"(\w+)\.(\d+)", name) for name in names)
+        return {(parts[1], int(parts[2])) for parts in found if parts}
 
-    def _live_path(self, task_key: str, attempt: int) -> Path:
-        return self.folder / "live" / f"{task_key}.{attempt}"
+    def _name(self, reference: str) -> str:
+        digest = reference.removeprefix(STORED)
+        return f"{self.tenant}/{digest[:2]}/{digest}"
 
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def _live_name(self, task_key: str, attempt: int) -> str:
+        return f"{self.tenant}/live/{task_key}.{attempt}"

@@ -127,6 +127,7 @@ def resolve(task: Standing, done: bool) -> Ruling:
         to=TaskState.VERIFYING if done else TaskState.READY,
         reason=f"an operator found the effect {'done' if done else 'absent'}",
         permit=None if done else Permit.RESOLVE,
+        asks=task.asks,
     )
 
 

@@ -17,6 +17,7 @@ from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.errors import Refused, Unavailable
 
 FORMAT_VERSION = 1
+BACKUP_CLIENT = "agenttrace-backup"
 REPLY_TIMEOUT_SECONDS = 12  # just over the server's own limit for a query
 CONNECT_TIMEOUT_SECONDS = 2
 MAX_RETRY_SECONDS = 0.5
@@ -79,6 +80,11 @@ class Database:
     def graph_names(self) -> list[str]:
         with self.reaching():
             return list(self.client.list_graphs())
+
+    def is_being_backed_up(self) -> bool:
+        with self.reaching():
+            clients = self.client.connection.client_list()
+        return any(client["name"] == BACKUP_CLIENT for client in clients)
 
     def uptime_ms(self) -> int:
         """Never more than the truth: the server subtracts two times in whole seconds."""

@@ -43,6 +43,8 @@ class FleetView(Model):
     members: list[MemberView]
     warnings: list[str]
     """Settings of the database under which it could lose writes."""
+    unshared: list[str]
+    """The workers that do not see the API's workspaces or blobs."""
     broker_trouble: str | None = None
     pools: list[PoolView]
     holds: list[Hold]
@@ -61,4 +63,6 @@ class ProcessView(Model):
 class LocalFleetView(Model):
     api_url: str | None
     flower_url: str | None = None
+    flower_login: str | None = None
+    """`USER:PASSWORD`."""
     processes: list[ProcessView]

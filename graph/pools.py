@@ -1,6 +1,6 @@
 """Sums up how each pool is doing, from its workers, its backlog and its leases. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pydantic import Json
 
@@ -89,3 +89,12 @@ def _stall(backlog: Backlog, members: Sequence[Member], at_work: set[str]) -> st
     if is_quiet and not backlog.route.uses and able.isdisjoint(at_work):
         return "its workers are idle, and no message reaches them"
     return None
+
+
+def unshared(members: Sequence[Member], ours: Mapping[str, str], us: str = "the API") -> list[str]:
+    return [
+        f"The worker {member.name} on {member.host} sees other {what} than {us}."
+        for member in members
+        for what, identity in member.shares.items()
+        if identity != ours[what]
+    ]

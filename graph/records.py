@@ -14,7 +14,7 @@ from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.plan.tools import ToolSpec
 from agenttrace.graph.signatures import signature_of
-from agenttrace.graph.states import Category, Outcome, Permit, Role, TaskState
+from agenttrace.graph.states import Category, Outcome, Permit, Role, SandboxRule, TaskState
 from agenttrace.graph.terms import terms_of
 from agenttrace.graph.views import CheckView, TurnedDown
 
@@ -45,6 +45,7 @@ class RunContext(Model):
     trusted: bool
     secrets: list[str]
     """The variables that any of its tasks names as secret."""
+    sandbox: SandboxRule | None = None
 
 
 class AttemptRecord(Model):
@@ -125,6 +126,14 @@ class Claim(Model):
         return (self.spec.deadline or math.inf) - self.spent_ms / 1000
 
     @property
+    def is_sandboxed(self) -> bool:
+        return self.spec.sandbox or self.run.sandbox is not None
+
+    @property
+    def workspace(self) -> Path:
+        return _folder(self.attempt.cwd or self.run.workspace)
+
+    @property
     def folder(self) -> Path:
         return _folder(self.attempt.cwd or self.run.workspace, self.spec.cwd or "")
 
@@ -185,7 +194,9 @@ class Verdict(Model):
 
     @property
     def stored_checks(self) -> str:
-        return f"[{','.join([check.model_dump_json(exclude_none=True) for check in self.checks])}]"
+        return (
+            f"[{','.join([check.model_dump_json(exclude_defaults=True) for check in self.checks])}]"
+        )
 
 
 class ClosedEffect(Model):
@@ -321,6 +332,7 @@ class Member(Model):
     pool: str = ""
     slots: int = 0
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    shares: dict[str, str] = Field(default_factory=dict)
 
     @property
     def queue(self) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.states import Outcome, RunState, TaskState
 from agenttrace.graph.views import AttemptView, Event, TaskView
 
 
@@ -62,6 +62,10 @@ def _apply_to_task(task: TaskView, event: Event) -> None:
     if event.kind == "started":
         number = len(task.attempts) + 1
         task.attempts.append(AttemptView(number=number, agent=event.actor, started=event.at))
+    elif event.kind == "presumed":
+        presumed = AttemptView(number=len(task.attempts) + 1, agent=event.actor, started=event.at)
+        presumed.outcome, presumed.ended, presumed.error = Outcome.INTERRUPTED, event.at, event.note
+        task.attempts.append(presumed)
     elif event.kind == "handed_back":
         task.attempts.pop()
     if event.outcome:

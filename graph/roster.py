@@ -43,6 +43,9 @@ class Roster:
     def leave(self, member: Member) -> None:
         self.graph.write("heartbeat", key=key_of(member.name), left=True)
 
+    def forget_everyone(self) -> None:
+        self.graph.write("forget_members", keys=[key_of(m.name) for m, _ in self._everyone()])
+
     def alive(self) -> list[Member]:
         return [member for member, alive in self._everyone() if alive]
 

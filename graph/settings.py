@@ -3,17 +3,22 @@
 import gc
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from agenttrace.graph.errors import Refused
 
 HOME_NAME = ".agenttrace"
 DEFAULT_TENANT = "default"
+S3_PREFIX = "AGENTTRACE_S3_"
 
 # Enough that bad luck rarely spends it, few enough that a task that kills workers ends soon.
 DEFAULT_INTERRUPTION_BUDGET = 5
 DEFAULT_REQUESTS_A_SECOND = 100  # for each token; one API process can serve a few times that
+DEFAULT_SANDBOX_MB = 4096  # enough for a compiler or a test suite
+DEFAULT_SANDBOX_PROCESSES = 512  # threads count too
 
 
 def find_home() -> Path:
@@ -30,9 +35,10 @@ def find_home() -> Path:
 
 
 def announce_ready() -> None:
-    """Tell the local supervisor, if it started this process, that it can do its job."""
-    if name := os.environ.pop("AGENTTRACE_READY_FILE", None):
-        Path(name).touch()
+    """Tell a supervisor or a container's health check that this process can do its job."""
+    if name := os.environ.get("AGENTTRACE_READY_FILE"):
+        with suppress(OSError):
+            Path(name).touch()
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,18 @@ class Settings:
     home: Path
     graph_url: str
     broker_url: str
-    blob_folder: Path
+    blobs: str
+    """A folder, or `s3://BUCKET/PREFIX`."""
+    s3: Mapping[str, str]
     interruption_budget: int
     requests_a_second: int
+    sandbox_bytes: int
+    sandbox_processes: int
+    sandbox_paths: tuple[str, ...]
+
+    @property
+    def workspaces(self) -> Path:
+        return self.home / "workspaces"
 
     @classmethod
     def from_environment(cls, overrides: Mapping[str, str] | None = None) -> "Settings":
@@ -52,12 +67,34 @@ class Settings:
             home=home,
             graph_url=_address(variables, "AGENTTRACE_GRAPH_URL"),
             broker_url=_address(variables, "AGENTTRACE_BROKER_URL"),
-            blob_folder=Path(variables.get("AGENTTRACE_BLOBS") or home / "blobs").resolve(),
+            blobs=_blobs(variables.get("AGENTTRACE_BLOBS") or str(home / "blobs")),
+            s3={
+                name.removeprefix(S3_PREFIX).lower(): value
+                for name, value in variables.items()
+                if name.startswith(S3_PREFIX) and value
+            },
             interruption_budget=_count(
                 variables, "AGENTTRACE_INTERRUPTIONS", DEFAULT_INTERRUPTION_BUDGET
             ),
             requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
+            sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,
+            sandbox_processes=_count(
+                variables, "AGENTTRACE_SANDBOX_PROCESSES", DEFAULT_SANDBOX_PROCESSES
+            ),
+            sandbox_paths=tuple(
+                os.path.abspath(path)
+                for path in variables.get("AGENTTRACE_SANDBOX_PATHS", "").split(os.pathsep)
+                if path
+            ),
         )
+
+
+def _blobs(place: str) -> str:
+    if place.startswith("s3://"):
+        return place
+    if "://" in place:
+        raise Refused("AGENTTRACE_BLOBS must be a folder, or an s3:// address.")
+    return str(Path(place).expanduser().resolve())
 
 
 def _count(variables: Mapping[str, str], name: str, default: int) -> int:
@@ -71,6 +108,13 @@ def _address(variables: Mapping[str, str], name: str) -> str:
     value = variables.get(name, "")
     if not value.startswith(("redis://", "rediss://", "unix://")):
         raise Refused(f"{name} must be a redis://, rediss:// or unix:// address.")
+    try:
+        address = urlsplit(value)
+        is_whole = address.port != 0 and "@" not in address.query + address.fragment
+    except ValueError:
+        is_whole = False
+    if not is_whole:
+        raise Refused(f"{name} is no address. In a password, write / ? # as %2F %3F %23.")
     return value
 
 

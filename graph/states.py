@@ -87,6 +87,15 @@ class Access(StrEnum):
     OPERATOR = "operator"
 
 
+class SandboxRule(StrEnum):
+    """What the fleet's operator demands of a tenant's commands."""
+
+    OPTIONAL = "optional"
+    REQUIRED = "required"
+    OFFLINE = "offline"
+    """Required, and without the network even if a task asks for it."""
+
+
 class ProcedureState(StrEnum):
     PROPOSED = "proposed"
     APPROVED = "approved"
@@ -125,6 +134,8 @@ ROLE_FOR = {state: role for role, state in CLAIMED_FROM.items()}
 # Started, and without a verdict or a recovery decision yet. Resources are held throughout.
 IN_FLIGHT = _to("running", "verifying", "recovering")
 NEEDS_OPERATOR = _to("held", "uncertain", "failed")
+ENDED = frozenset({RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED})
+LEASE_EXPIRED = "its worker went silent, and the lease ran out"
 
 
 def run_state(

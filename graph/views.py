@@ -6,7 +6,15 @@ from typing import Any
 from pydantic import Field
 
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import Access, Category, Effect, Outcome, RunState, TaskState
+from agenttrace.graph.states import (
+    Access,
+    Category,
+    Effect,
+    Outcome,
+    RunState,
+    SandboxRule,
+    TaskState,
+)
 
 
 class Attention(Model):
@@ -53,6 +61,8 @@ class CheckView(Model):
     check: str
     passed: bool
     saw: str
+    ms: int = 0
+    """How long it took."""
     log: str | None = None
 
 
@@ -155,6 +165,29 @@ class Extended(Model):
     added: list[str]
     linked: dict[str, list[str]]
     """The new prerequisites of tasks that the run had already."""
+
+
+class Pruned(Model):
+    runs: int
+    blobs: int
+
+
+class BackupView(Model):
+    created: datetime
+    tenants: list[str]
+    blobs: int
+
+
+class Restored(BackupView):
+    paused: int
+    """How many runs were unfinished."""
+    uncertain: int
+    """How many external tasks may have run since."""
+
+
+class TenantView(Model):
+    tenant: str
+    sandbox: SandboxRule
 
 
 class Violation(Model):

@@ -26,12 +26,12 @@ LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
 PROBE = 'grep -qsx "$AGENTTRACE_TASK" ledger && echo done || echo absent'
 
 
-def until(condition, seconds=PATIENCE_SECONDS):
+def until(condition, seconds=PATIENCE_SECONDS, pause=0.02):
     """Wait for `condition` to give something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds}s"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

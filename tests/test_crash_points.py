@@ -146,6 +146,18 @@ def abandoned_plan(fleet, workspace, point):
     assert graph.query(orphans).result_set == []
 
 
+def pruning(fleet, workspace, point):
+    tenant = new_id()
+    token = fleet.client().tokens.create("operator", tenant=tenant).token
+    client = agenttrace.Client(fleet.home.api_url.read_text(), token)
+    finish(client.start({"tasks": [{"id": "a", "run": "seq 1000; false"}]}, workspace=workspace))
+    through_outage(lambda: fleet.client().tenant(tenant, sandbox="required"))
+    through_outage(lambda: client.prune(0))
+    memory = fleet.store.memory(tenant)
+    assert memory.graph._graph.query("MATCH (n) RETURN n.sandbox").result_set == [["required"]]
+    assert list(memory.blobs.references()) == []
+
+
 def repairs(fleet, workspace, point):
     """A repair by hand is learned, and with an added procedure heals the next run."""
     client, fault = fleet.client(), new_id().translate(str.maketrans("0123456789", "ghijklmnop"))
@@ -234,7 +246,8 @@ REACHED_BY = {
     lost_reply: "reclaim",
     orders: "command pause_run",
     cancel: "cancel_run cancel_tasks stop_expiry",
-    abandoned_plan: "abandon_runs discard_tasks discard_runs",
+    abandoned_plan: "abandon_runs discard_tasks discard_events discard_runs",
+    pruning: "retire_runs discard_leftovers set_sandbox",
     repairs: "repair_by_hand judge_mended add_procedures approve_procedure repair",
     revocation: "plan_procedures revoke_procedure hold_repair",
     staleness: "open_marking mark close_marking review claim_recheck remember",
@@ -283,6 +296,8 @@ def test_every_write_and_every_named_point_is_tried():
         if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
             names.add(path.stem)
     names -= {"indexes", "set_format"}  # they hold no data, and are sent again until both are in
+    names -= {"raise_fences", "doubt_restored"}  # on a private copy, which a crash throws away
+    names -= {"take_turn", "mark_read"}  # losing one only repeats a report
     assert {f"after-{name}" for name in names} | {"after-tool"} == {
         name for name in POINTS if name.startswith("after-")
     }

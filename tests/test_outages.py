@@ -141,6 +141,33 @@ def test_an_effect_before_an_approval_is_not_repeated_by_a_restart(new_fleet, tm
     assert lines(tmp_path / "ledger") == ["charge", "ship"]
 
 
+def test_a_database_that_was_loaded_from_a_snapshot_finds_all_by_index(new_fleet, tmp_path):
+    fleet = new_fleet().up()
+    gate = {"id": "gate", "run": wait_for_file("go"), "lease": "1h"}
+    run = fleet.start(tmp_path, {"id": "a", "run": "true", "fresh_for": "1d"}, gate)
+    until(lambda: states(run) == {"a": "verified", "gate": "running"})
+    run.invalidate("a")
+    until(lambda: states(run)["a"] == "verified")
+    server = fleet.store.database.client.connection
+    server.bgrewriteaof()
+    until(lambda: (now := server.info())["aof_rewrites"] and not now["aof_rewrite_in_progress"])
+    kill(fleet.process("database"))
+    fleet.up().store.database.close()
+
+    query = fleet.store.memory("default").graph._graph.query
+    for label, names in query("CALL db.indexes() YIELD label, properties").result_set:
+        for name in names if label != "Memo" else ():
+            values = f"MATCH (n:{label}) WITH n.{name} AS value WHERE value IS NOT NULL"
+            for value, count in query(f"{values} RETURN value, count(*)").result_set:
+                found = query(
+                    f"MATCH (n:{label} {{{name}: $value}}) RETURN count(n)", {"value": value}
+                )
+                assert found.result_set == [[count]], (label, name, value)
+    (tmp_path / "go").touch()
+    run.invalidate("a")
+    assert finish(run).state == "succeeded"
+
+
 def test_status_names_a_missing_tool_and_the_run_goes_on_when_it_is_back(new_fleet, tmp_path):
     fleet = new_fleet()
     fleet.cli("up", "--tools", TOOLS)

@@ -50,7 +50,13 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
     run = owner.start({"goal": SECRET, "tasks": tasks}, id="r", workspace=tmp_path)
     claim = run.claim("a", wait=60).claim
     until(lambda: states(run)["failed"] == "failed")
-    names = {"run": "r", "claim": claim, "procedure": "p", "token": next(owner.tokens.list()).id}
+    names = {
+        "tenant": "t",
+        "run": "r",
+        "claim": claim,
+        "procedure": "p",
+        "token": next(owner.tokens.list()).id,
+    }
     tokens = {
         "nobody": None,
         "viewer": holder(fleet, "viewer", tenant)[1],
@@ -74,6 +80,7 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
         "agent": "a",
         "text": "x",
         "goal": "x",
+        "older_than": 0,
         "key": "k",
         "effect": "done",
         "role": "viewer",

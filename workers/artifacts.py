@@ -30,7 +30,7 @@ def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
 
 def _copy(blobs: Blobs, path: Path, digest: str) -> str | None:
     """None if the file has changed since it was hashed."""
-    if blobs.exists(reference := STORED + digest):
+    if blobs.put_again(reference := STORED + digest):
         return reference
     copy = store_file(blobs, path) or INLINE
     if copy.startswith(INLINE):

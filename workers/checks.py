@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ type Observation = tuple[bool, str]
 
 def run_check(job: Job, check: Check) -> CheckView:
     job.clear_log()
+    began = time.monotonic()
     try:
         if check.file is not None:
             passed, saw = _file(job, check, check.file)
@@ -39,40 +41,44 @@ def run_check(job: Job, check: Check) -> CheckView:
         check=name[:MAX_SEEN_CHARACTERS],
         passed=passed,
         saw=job.mask.text(saw)[:MAX_SEEN_CHARACTERS],
+        ms=round((time.monotonic() - began) * 1000),
         log=log,
     )
 
 
 def _step(job: Job, check: Check) -> Observation:
     report = job.cwd / check.junit if check.junit else None
-    with _set_aside(report):
+    with _set_aside(job, report):
         ending = job.run(check, check.timeout)
         if ending.failure:
             return False, ending.failure.message
+        if report and not report.is_file():
+            return False, f"wrote no fresh report at {report.name}"
         if report:
-            return _junit(report, check.min_tests)
+            with job.reach.pinned(report) as pinned:
+                return _junit(pinned, report.name, check.min_tests)
     if check.tool:
         return ending.value != "false", f"returned {ending.value}"
     return True, "exited with status 0"
 
 
 @contextmanager
-def _set_aside(report: Path | None) -> Iterator[None]:
+def _set_aside(job: Job, report: Path | None) -> Iterator[None]:
     """Hide an earlier report, so that whatever is there afterwards is fresh."""
     if report is None or not report.is_file():
         yield
         return
-    hidden = report.rename(report.with_name(f".{report.name}.earlier"))
-    try:
-        yield
-    finally:
-        with suppress(FileNotFoundError):
-            hidden.unlink() if report.exists() else hidden.rename(report)
+    with job.reach.pinned(report.parent) as folder:
+        report = folder / report.name
+        hidden = report.rename(folder / f".{report.name}.earlier")
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                hidden.unlink() if report.exists() else hidden.rename(report)
 
 
-def _junit(report: Path, min_tests: int) -> Observation:
-    if not report.is_file():
-        return False, f"wrote no fresh report at {report.name}"
+def _junit(report: Path, name: str, min_tests: int) -> Observation:
     ran = skipped = failed = declared_failed = 0
     try:
         for _, element in ElementTree.iterparse(report):
@@ -85,10 +91,10 @@ def _junit(report: Path, min_tests: int) -> Observation:
                 ran += not was_skipped
                 element.clear()
             elif tag == "testsuite":
-                counts = (int(element.get(name) or 0) for name in ("failures", "errors"))
+                counts = (int(element.get(kind) or 0) for kind in ("failures", "errors"))
                 declared_failed = max(declared_failed, sum(counts))
     except (ElementTree.ParseError, ValueError) as error:
-        return False, f"{report.name} is no JUnit report: {error}"
+        return False, f"{name} is no JUnit report: {error}"
     failed = max(failed, declared_failed)
     saw = f"{ran} tests ran, {failed} failed, {skipped} skipped"
     if ran < min_tests:
@@ -97,25 +103,26 @@ def _junit(report: Path, min_tests: int) -> Observation:
 
 
 def _file(job: Job, check: Check, pattern: str) -> Observation:
-    files.require_outside(job.settings.home, job.cwd / pattern, job.cwd)
+    job.reach.require(job.cwd / pattern, job.cwd)
     if check.contains is None and check.sha256 is None and os.path.isdir(job.cwd / pattern):
         return True, "the folder exists"
-    found = files.find(job.cwd, [pattern], job.settings.home)
+    found = files.find(job.cwd, [pattern], job.reach)
     if not found:
         return False, "it does not exist"
     for name in found:
-        if check.contains and not _contains(job.cwd / name, check.contains.encode()):
+        if check.contains and not _contains(job, name, check.contains.encode()):
             return False, f"{name} does not contain {check.contains!r}"
-        if check.sha256 and (digest := files.sha256(job.cwd / name)) != check.sha256:
+        if check.sha256 and (digest := files.sha256(job.cwd / name, job.reach)) != check.sha256:
             return False, f"{name} has the SHA-256 {digest}"
     return True, f"found {', '.join(found)}"
 
 
-def _contains(path: Path, wanted: bytes) -> bool:
-    if not size_of(path):
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(wanted) >= 0
+def _contains(job: Job, name: str, wanted: bytes) -> bool:
+    with job.reach.pinned(job.cwd / name) as path:
+        if not size_of(path):
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as found:
+            return found.find(wanted) >= 0
 
 
 def _result(job: Job, schema: dict[str, Any]) -> Observation:

@@ -13,6 +13,7 @@ from agenttrace.graph.memory.staleness import Files, Marking, Writer
 from agenttrace.graph.plan.repairs import FAILED_TASK_VARIABLE
 from agenttrace.graph.states import TaskState
 from agenttrace.workers import files
+from agenttrace.workers.reach import Reach
 
 
 class Drift:
@@ -63,7 +64,10 @@ class Drift:
         prerequisite made. Whoever only read the file is stale all the same.
         """
         patterns = getattr(task.spec, kind)
-        before, now = self.load(earlier), files.digests(self._folder(task), patterns, self.home)
+        before, now = (
+            self.load(earlier),
+            files.digests(self._folder(task), patterns, self._reach(task)),
+        )
         changed = {name: digest for name, digest in now.items() if before.get(name) != digest}
         self._find_writers(set(changed.values()))
         descendants: dict[str, bool] = {}
@@ -86,7 +90,7 @@ class Drift:
         if task.began_with is None:
             return ""
         now = self.manifest(task, "inputs", task.began_with)
-        own = files.find(self._folder(task), task.spec.outputs, self.home)
+        own = files.find(self._folder(task), task.spec.outputs, self._reach(task))
         changes = files.differences(self.load(task.began_with), now, but=own)
         return changes and f"its inputs differ: {changes}"
 
@@ -101,6 +105,10 @@ class Drift:
         for name, digest in self.load(writer.outputs).items():
             file = self._path(writer, name), digest
             self._written.setdefault(file, set()).add((name_used, writer.is_repair))
+
+    def _reach(self, task: Files) -> Reach:
+        is_sandboxed = task.spec.sandbox or self.run.sandbox
+        return Reach(self.home, Path(task.cwd or self.run.workspace) if is_sandboxed else None)
 
     def _folder(self, task: Files | Writer) -> Path:
         return Path(task.cwd or self.run.workspace, task.spec.cwd or "")

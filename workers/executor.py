@@ -6,11 +6,10 @@ from pathlib import Path
 from agenttrace.graph.database import persist
 from agenttrace.graph.records import Failure, Report, Snapshot
 from agenttrace.graph.states import Category, Outcome
-from agenttrace.workers import files
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.runner import Ending
 from agenttrace.workers.trail import (
     MAX_VALUE_BYTES,
@@ -22,13 +21,15 @@ from agenttrace.workers.trail import (
 
 
 def execute(batch: Batch) -> None:
-    def attempt(job: Job) -> tuple[Report, Trail]:
+    def attempt(job: Job) -> tuple[Job, Report, Trail]:
         trail = Trail(job.memory, job.lease, job.folder, job.claim, job.mask)
-        return _attempt(job, trail), trail
+        return job, _attempt(job, trail), trail
 
-    def write(ended: list[tuple[Report, Trail]]) -> None:
-        persist(lambda: batch.memory.leases.finish(batch.lease, [report for report, _ in ended]))
-        for _, trail in ended:
+    def write(ended: list[tuple[Job, Report, Trail]]) -> None:
+        reports = [report for _, report, _ in ended]
+        persist(lambda: batch.memory.leases.finish(batch.lease, reports))
+        log_endings((job, f"attempt {report.outcome}") for job, report, _ in ended)
+        for _, _, trail in ended:
             trail.drop_live_log()
 
     batch.work(attempt, write)
@@ -82,7 +83,7 @@ def _snapshot(job: Job) -> Ending | None:
     snapshot = Snapshot(task=job.claim.key)
     try:
         if spec.cwd:
-            files.require_outside(job.settings.home, job.cwd, Path(job.claim.run.workspace))
+            job.reach.require(job.cwd, Path(job.claim.run.workspace))
         if spec.inputs:
             snapshot.inputs = job.store_manifest(job.digests(spec.inputs))
         if spec.protect and job.claim.baseline is None:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from wcmatch import glob
 
+from agenttrace.workers.reach import Reach
+
 GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 PASSED_OVER = {"__pycache__", ".git", ".agenttrace"}
 MAX_NAMES_SHOWN = 10
@@ -20,50 +22,47 @@ type Manifest = dict[str, str]
 """The SHA-256 of each file, by its path from the task's folder."""
 
 
-def require_outside(home: Path, path: Path, start: Path) -> None:
-    """The fleet's home holds its token, and other tenants' workspaces."""
-    if path.resolve().is_relative_to(home) and not start.resolve().is_relative_to(home):
-        raise PermissionError(f"{path} is inside the fleet's own folder")
-
-
-def matches(folder: Path, pattern: str, home: Path) -> Iterator[str]:
+def matches(folder: Path, pattern: str, reach: Reach) -> Iterator[str]:
     """The files that one pattern names. The name of a folder stands for all that is in it."""
-    require_outside(home, folder / pattern, folder)
+    reach.require(folder / pattern, folder)
     if os.path.isfile(folder / pattern):
         yield os.path.normpath(pattern)
         return
     if os.path.isdir(folder / pattern):
         pattern = f"{glob.escape(pattern.rstrip('/'))}/**"
     passed_over = PASSED_OVER.difference(pattern.split("/"))
-    inside_home = None if folder.resolve().is_relative_to(home) else f"{home}{os.sep}"
+    inside_home = None if folder.resolve().is_relative_to(reach.home) else f"{reach.home}{os.sep}"
     root = folder.resolve()
     for found in map(os.path.normpath, glob.iglob(pattern, flags=GLOB_FLAGS, root_dir=folder)):
         path = os.path.normpath(root / found)
         hidden = inside_home and path.startswith(inside_home)
         if not hidden and passed_over.isdisjoint(found.split(os.sep)) and os.path.isfile(path):
+            if reach.jail:
+                reach.require(Path(path), folder)
             yield found
 
 
-def find(folder: Path, patterns: list[str], home: Path) -> list[str]:
+def find(folder: Path, patterns: list[str], reach: Reach) -> list[str]:
     excluded = [os.path.normpath(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
     excluded += [f"{pattern}/**" for pattern in excluded]
-    found = {name for p in patterns if not p.startswith("!") for name in matches(folder, p, home)}
+    found = {name for p in patterns if not p.startswith("!") for name in matches(folder, p, reach)}
     return sorted(found.difference(glob.globfilter(found, excluded, flags=GLOB_FLAGS)))
 
 
-def unmatched(folder: Path, patterns: list[str], home: Path) -> list[str]:
+def unmatched(folder: Path, patterns: list[str], reach: Reach) -> list[str]:
     exclusions = [pattern for pattern in patterns if pattern.startswith("!")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
-    return [pattern for pattern in wanted if not find(folder, [pattern, *exclusions], home)]
+    return [pattern for pattern in wanted if not find(folder, [pattern, *exclusions], reach)]
 
 
-def sha256(path: Path) -> str:
+def sha256(path: Path, reach: Reach) -> str:
     """Remembered while the file is unchanged, so that watching a large tree is cheap."""
-    status = path.stat()
-    # A file that was changed a moment ago could change again within one tick of the clock.
-    is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
-    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return (_hash if is_settled else _hash.__wrapped__)(path, version)
+    with reach.pinned(path) as pinned:
+        status = pinned.stat()
+        # A file that was changed a moment ago could change again within one tick of the clock.
+        is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
+        version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return (_hash if is_settled else _hash.__wrapped__)(pinned, (status.st_dev, *version))
 
 
 @lru_cache(REMEMBERED_DIGESTS)
@@ -72,11 +71,11 @@ def _hash(path: Path, _version: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def digests(folder: Path, patterns: list[str], home: Path) -> Manifest:
+def digests(folder: Path, patterns: list[str], reach: Reach) -> Manifest:
     manifest = {}
-    for name in find(folder, patterns, home) if patterns else ():
+    for name in find(folder, patterns, reach) if patterns else ():
         with suppress(FileNotFoundError):
-            manifest[name] = sha256(folder / name)
+            manifest[name] = sha256(folder / name, reach)
     return manifest
 
 

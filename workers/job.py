@@ -1,10 +1,13 @@
 """One claimed task in the hands of a slot: its folder, its files, and the steps run for it."""
 
 import json
+import logging
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
@@ -21,9 +24,10 @@ from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
 from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
-from agenttrace.workers import environment, files
+from agenttrace.workers import environment, files, sandbox
 from agenttrace.workers.context import Call
 from agenttrace.workers.drift import Drift
+from agenttrace.workers.reach import Reach
 from agenttrace.workers.requests import serve
 from agenttrace.workers.runner import Ending, Runner, Watch
 from agenttrace.workers.trail import excerpt_of, remove, size_of
@@ -31,6 +35,8 @@ from agenttrace.workers.trail import excerpt_of, remove, size_of
 SIGNED_BYTES = 64 << 10
 MAX_MESSAGE_CHARACTERS = 1000
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
+
+log = logging.getLogger(__name__)
 
 
 class Job:
@@ -48,6 +54,10 @@ class Job:
         self.is_executing = claim.attempt.outcome is None
         self.log = self.folder.log
         self.has_files = False
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.settings.home, self.claim.workspace if self.claim.is_sandboxed else None)
 
     def run(
         self, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
@@ -80,7 +90,27 @@ class Job:
             env |= self._write_files()
         except OSError as error:
             return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
+        if self.claim.is_sandboxed:
+            return self._run_in_sandbox(argv, env, watch)
         return self.runner.command(argv, self.cwd, env, watch, may_leave_running=self.is_executing)
+
+    def _run_in_sandbox(self, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
+        if refusal := sandbox.refusal(self.settings, self.lease.tenant, self.claim):
+            return watch.failed(Category.NOT_STARTED, refusal)
+        with closing(sandbox.Sandbox(self.settings, self.claim, self.folder)) as box:
+            try:
+                argv = box.command(argv, self.cwd, env, self.runner.env)
+            except OSError as error:
+                return watch.failed(Category.NOT_STARTED, f"its sandbox cannot be made: {error}")
+
+            def tick() -> None:
+                box.copy_out()
+                watch.tick()
+
+            # The task's variables apply only inside. LD_PRELOAD, for one, would act on bubblewrap.
+            outside = {"PATH": self.runner.env.get("PATH", os.defpath)}
+            limited = replace(watch, tick=tick, excess=box.excess)
+            return self.runner.command(argv, Path("/"), outside, limited, False, inherits=False)
 
     def in_workspace(self, variables: Mapping[str, str]) -> "Job":
         """The same job, for a step that belongs to the run rather than to this task."""
@@ -88,7 +118,8 @@ class Job:
         other = copy(self)
         other.cwd = Path(self.claim.run.workspace)
         spec = self.claim.spec.model_copy(update={"env": dict(variables)})
-        other.claim = self.claim.model_copy(update={"spec": spec})
+        attempt = self.claim.attempt.model_copy(update={"cwd": None})
+        other.claim = self.claim.model_copy(update={"spec": spec, "attempt": attempt})
         return other
 
     def failure(self, category: Category, message: str, step: Step | None = None) -> Failure:
@@ -144,16 +175,16 @@ class Job:
         return not files.differences(self.load_manifest(self.claim.baseline), now)
 
     def digests(self, patterns: list[str]) -> files.Manifest:
-        return files.digests(self.cwd, patterns, self.settings.home)
+        return files.digests(self.cwd, patterns, self.reach)
 
     def store_manifest(self, manifest: files.Manifest) -> str:
         return persist(lambda: self.memory.blobs.put_manifest(manifest))
 
     def load_manifest(self, reference: str) -> files.Manifest:
-        return self.memory.blobs.get_manifest(reference)
+        return persist(lambda: self.memory.blobs.get_manifest(reference))
 
     def load(self, reference: str | None) -> bytes:
-        return self.memory.blobs.get_json(reference)
+        return persist(lambda: self.memory.blobs.get_json(reference))
 
     def clear_log(self) -> None:
         if size_of(self.log):
@@ -215,3 +246,15 @@ class Job:
             env=env,
             log=self.log,
         )
+
+
+def log_endings(endings: Iterable[tuple[Job, str]]) -> None:
+    """One line for the tasks of a batch that ended alike."""
+    alike = defaultdict(list)
+    for job, what in endings:
+        alike[what, job.claim.attempt.number, job.lease.tenant, job.claim.run.id].append(
+            job.claim.id
+        )
+    for (what, attempt, tenant, run), tasks in alike.items():
+        about = {"tenant": tenant, "run": run, "task": ",".join(tasks), "attempt": attempt}
+        log.info("%s", what, extra=about)

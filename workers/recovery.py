@@ -8,7 +8,7 @@ from agenttrace.graph.records import Ruling
 from agenttrace.graph.states import TaskState
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.services import end_service
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.repairing import repair
 from agenttrace.workers.rulings import Answer, may_repair, rule, wait_for_probe, wants_probe
 from agenttrace.workers.trail import excerpt_of
@@ -31,6 +31,7 @@ def _settle(job: Job) -> Ruling | None:
     left = persist(lambda: repair(job, ruling)) if may_repair(job.claim, ruling) else ruling
     if left and left.to is TaskState.FAILED and job.claim.depth:
         job.look_for_drift()  # the repair ends here, and may have changed files on the way
+    log_endings([(job, f"ruled {left.kind if left else 'repair'}")])
     return left
 
 

@@ -48,6 +48,8 @@ class Watch:
     log: str
     timeout: float | None
     tick: Callable[[], None] = lambda: None
+    excess: Callable[[], str] = str
+    """Says which limit it is over, if any."""
 
     def failed(self, category: Category, message: str, exit_code: int | None = None) -> Ending:
         return Ending(Failure(category=category, message=message), exit_code)
@@ -69,10 +71,16 @@ class Runner:
         self.guard.close()
 
     def command(
-        self, argv: list[str], cwd: Path, env: dict[str, str], watch: Watch, may_leave_running: bool
+        self,
+        argv: list[str],
+        cwd: Path,
+        env: dict[str, str],
+        watch: Watch,
+        may_leave_running: bool,
+        inherits: bool = True,
     ) -> Ending:
         self._require_lease()
-        env = {**self.env, "PWD": str(cwd), **env}
+        env = {**(self.env if inherits else {}), "PWD": str(cwd), **env}
         try:
             with crash_points("effect"):
                 self.guard.send(protocol.Spawn(argv, str(cwd), env, watch.log, may_leave_running))
@@ -155,6 +163,8 @@ class Runner:
                 raise _OverLimit(f"timed out after {watch.timeout or 0:g}s")
             if size_of(watch.log) > MAX_LOG_BYTES:
                 raise _OverLimit(f"was stopped after printing more than {MAX_LOG_BYTES >> 30} GB")
+            if excess := watch.excess():
+                raise _OverLimit(excess)
             overdue_ticks = overdue_ticks + 1 if self.guard.is_overdue() else 0
             if overdue_ticks * TICK_SECONDS > LATE_ALARM_SECONDS:
                 self.guard.take_over()

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import billiard
 from celery import signals
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
@@ -25,6 +26,8 @@ from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned, work_folder
 from agenttrace.workers.guard.services import forget_ended_services
 from agenttrace.workers.slot import Slot, WorkerSetup
+
+FLOWER_HEARTBEAT_SECONDS = 5.0  # without Celery's own heartbeat, a worker sends Flower no event
 
 
 def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> dict[str, ToolSpec]:
@@ -58,6 +61,7 @@ class Worker:
         self.broker = Broker(settings.broker_url)
         self.member = this_process(role)
         self.member.pool, self.member.slots = pool, slots
+        self.member.shares = self.store.shares()
         self.member.tools = describe_tools(tool_sources, environment)
         (scratch := work_folder(settings.home)).mkdir(0o700, parents=True, exist_ok=True)
         # Else Celery makes a temporary folder for its nameless files, which a kill leaves behind.
@@ -81,6 +85,7 @@ class Worker:
             self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace))
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # ours is set up already
+        billiard.get_logger().propagate = True
         signals.worker_process_init.connect(self._open_slot)
         signals.worker_process_shutdown.connect(self._close_slot)
         signals.worker_ready.connect(self._join)
@@ -93,7 +98,7 @@ class Worker:
             pool_cls="prefork",
             without_mingle=True,
             without_gossip=True,
-            without_heartbeat=True,
+            heartbeat_interval=FLOWER_HEARTBEAT_SECONDS,
             quiet=True,
         )
         worker.start()

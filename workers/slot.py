@@ -18,7 +18,7 @@ from agenttrace.workers.batch import Batch
 from agenttrace.workers.environment import inherited
 from agenttrace.workers.executor import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.recovery import recover
 from agenttrace.workers.runner import Runner
 from agenttrace.workers.trail import give_up
@@ -92,9 +92,11 @@ class Slot:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
                 WORK[self.setup.role](Batch(self.setup.role, jobs, pace, self.broker))
         except Interrupted as interruption:
+            log_endings((job, f"interrupted: {interruption}") for job in jobs)
             self._give_up(memory, lease, str(interruption), interruption.charged)
         except Exception as error:
-            log.exception("The work on %s broke off.", [job.claim.id for job in jobs])
+            log.exception("The work broke off.")
+            log_endings((job, "interrupted by that error") for job in jobs)
             guard.stop()
             self._give_up(memory, lease, f"its worker hit {error!r}", charged=True)
         finally:

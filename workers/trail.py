@@ -87,7 +87,7 @@ class Trail:
         self.lease = lease
         self.folder = folder
         self.claim = claim
-        self.shipped = 0
+        self.shipped = self.live_bytes = 0  # they differ by what masking changes
         self.stored_version: tuple[int, ...] | None = None
 
     def tick(self) -> None:
@@ -99,31 +99,34 @@ class Trail:
 
     def drop_live_log(self) -> None:
         if self.shipped:
-            self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
+            with suppress(Unavailable):
+                self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
 
     def _ship_log(self) -> None:
         with open(self.folder.log, "rb") as log:
             log.seek(self.shipped)
             content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
         if content:
-            self.memory.blobs.append_live(self.claim.key, self.claim.attempt.number, content)
+            attempt = self.claim.attempt.number
+            self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
+            self.live_bytes += len(content)
             self.shipped += covered
 
     def _ship_checkpoint(self) -> None:
         if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):
             return
         with path.open("rb") as file:
-            version = _version(file.fileno())
+            version = version_of(file.fileno())
             if version == self.stored_version or not 0 < version[0] <= MAX_VALUE_BYTES:
                 return
             content = file.read(MAX_VALUE_BYTES)
-            if _version(file.fileno()) != version:
+            if version_of(file.fileno()) != version:
                 return  # it is being written
         checkpoint = self.memory.blobs.put(self.mask.content(content))
         self.memory.leases.save_checkpoints(self.lease, {self.claim.key: checkpoint})
         self.stored_version = version
 
 
-def _version(descriptor: int) -> tuple[int, ...]:
+def version_of(descriptor: int) -> tuple[int, ...]:
     status = os.fstat(descriptor)
     return status.st_size, status.st_mtime_ns, status.st_ino

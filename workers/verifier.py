@@ -10,7 +10,7 @@ from agenttrace.workers import files, reviews
 from agenttrace.workers.artifacts import keep_artifacts
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.checks import run_check
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job, log_endings
 
 
 class _Rejection(Exception):
@@ -24,6 +24,12 @@ class _Finding(NamedTuple):
     """Set if a stale task is not verified again."""
     verdict: Verdict | None
 
+    @property
+    def summary(self) -> str:
+        if self.ruling:
+            return f"ruled {self.ruling.kind}"
+        return "rejected" if self.verdict and self.verdict.failure else "verified"
+
 
 def verify(batch: Batch) -> None:
     leases, lease = batch.memory.leases, batch.lease
@@ -32,8 +38,9 @@ def verify(batch: Batch) -> None:
         verdicts = [one.verdict for one in found if one.verdict and not one.ruling]
         rulings = [(one.ruling, one.verdict) for one in found if one.ruling]
         mended = any(one.job.claim.mended for one in found)
-        accepted = persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else []
-        accepted += persist(lambda: leases.review(lease, rulings)) if rulings else []
+        accepted = set(persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else ())
+        accepted.update(persist(lambda: leases.review(lease, rulings)) if rulings else ())
+        log_endings((one.job, one.summary) for one in found if one.job.claim.key in accepted)
         if refused := {one.job.claim.key for one in found}.difference(accepted):
             overtaken = lease.model_copy(update={"tasks": list(refused)})
             reason = "evidence went stale while it was being checked"
@@ -103,7 +110,7 @@ def _observe(job: Job, verdict: Verdict) -> None:
         verdict.inputs = job.store_manifest(inputs)
         require("inputs", Category.INPUTS_CHANGED, _input_changes(job, inputs))
     if spec.outputs:
-        missing = files.unmatched(job.cwd, spec.outputs, job.settings.home)
+        missing = files.unmatched(job.cwd, spec.outputs, job.reach)
         require("outputs", Category.MISSING_OUTPUT, ", ".join(f"{p} is missing" for p in missing))
     _run_checks(job, verdict)
     if baseline and spec.verify:
@@ -114,7 +121,7 @@ def _observe(job: Job, verdict: Verdict) -> None:
     if spec.inputs and spec.verify:
         own = [*spec.outputs, *(check.junit for check in spec.verify if check.junit)]
         now = job.digests(spec.inputs)
-        passed_over = [*files.find(job.cwd, own, job.settings.home), *(now.keys() - inputs.keys())]
+        passed_over = [*files.find(job.cwd, own, job.reach), *(now.keys() - inputs.keys())]
         if changes := files.differences(inputs, now, but=passed_over):
             require("inputs", Category.INPUTS_CHANGED, f"{changes} during the checks")
     if spec.outputs:
@@ -147,5 +154,5 @@ def _run_checks(job: Job, verdict: Verdict) -> None:
 def _input_changes(job: Job, now: files.Manifest) -> str:
     if (reference := job.claim.attempt.inputs) is None:
         return ""  # it was interrupted before its tool started, and its effect was found done
-    outputs = files.find(job.cwd, job.claim.spec.outputs, job.settings.home)
+    outputs = files.find(job.cwd, job.claim.spec.outputs, job.reach)
     return files.differences(job.load_manifest(reference), now, but=outputs)

@@ -14,6 +14,7 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
+from agenttrace.api.metrics import Metrics
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
@@ -21,8 +22,9 @@ from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.records import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings
-from agenttrace.graph.states import Access
+from agenttrace.graph.states import Access, SandboxRule
 from agenttrace.graph.views import RunStatus
+from agenttrace.workers.sandbox import is_own_workspace
 
 PRESENCE_SECONDS = 0.2
 BURST_SECONDS = 5
@@ -32,6 +34,7 @@ class Backend:
     def __init__(self, settings: Settings, root_token: str) -> None:
         self.store = Store(settings)
         self.broker = Broker(settings.broker_url)
+        self.metrics = Metrics(self.store)
         self.root_token = root_token
         self.home = Home(settings.home)
         self.last_noted = 0.0
@@ -52,7 +55,7 @@ class Backend:
             self.home.browsed.touch()
 
     def flower_url(self) -> str | None:
-        return os.environ.get("AGENTTRACE_FLOWER_URL")
+        return os.environ.get("AGENTTRACE_FLOWER_URL") or self.home.flower_address()
 
     async def admit(self, token: str) -> "Caller":
         if hmac.compare_digest(token.encode(), self.root_token.encode()):
@@ -91,7 +94,7 @@ class Caller:
 
     @property
     def workspaces(self) -> Path:
-        return self.backend.store.settings.home / "workspaces" / self.tenant
+        return self.backend.store.settings.workspaces / self.tenant
 
     def is_revoked(self) -> bool:
         return self.token is not None and self.backend.store.tokens.find(self.token) is None
@@ -99,8 +102,14 @@ class Caller:
     def check_folder(self, folder: str) -> str:
         if not os.path.isabs(folder):
             raise Refused(f"{folder!r} is no absolute path.")
-        real = Path(os.path.realpath(folder))
-        in_home = real.is_relative_to(self.backend.store.settings.home)
+        settings, real = self.backend.store.settings, Path(os.path.realpath(folder))
+        is_confined = self.memory.graph.sandbox_rule() is not SandboxRule.OPTIONAL
+        if is_confined and not is_own_workspace(settings, self.tenant, Path(folder)):
+            raise Forbidden(
+                f"This tenant's commands run in the sandbox, and only in a folder right in "
+                f"{self.workspaces}. Name one with --workspace."
+            )
+        in_home = real.is_relative_to(settings.home)
         if self.token and in_home and not real.is_relative_to(self.workspaces):
             raise Forbidden("That folder belongs to the fleet, or to another tenant.")
         return folder

@@ -17,10 +17,12 @@ from agenttrace.api import (
     drafts,
     evidence,
     fleet,
+    health,
     problems,
     procedures,
     runs,
     tasks,
+    tenants,
     tokens,
 )
 from agenttrace.api.access import Backend
@@ -71,9 +73,9 @@ def make_routes() -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for subject in (runs, drafts, tasks, claims, evidence, procedures, tokens, fleet):
+    for subject in (runs, drafts, tasks, claims, evidence, procedures, tokens, tenants, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
-    app.include_router(fleet.health)
+    app.include_router(health.router)
     return app
 
 

@@ -12,6 +12,7 @@ from agenttrace.graph.plan.models import Check
 from agenttrace.graph.records import Claim, Lease, Snapshot
 from agenttrace.graph.states import RunState
 from agenttrace.workers import files
+from agenttrace.workers.reach import Reach
 
 EARLIER_ATTEMPTS = 5
 NOTES = 20
@@ -20,18 +21,21 @@ MIN_SHARE_OF_WORDS = 0.3
 
 
 def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
-    def stored(patterns: list[str], *folders: Path) -> str | None:
-        found = (files.digests(folder, patterns, home) for folder in folders)
+    def reach(workspace: Path) -> Reach:
+        return Reach(home, workspace if claim.is_sandboxed else None)
+
+    def stored(patterns: list[str], *workspaces: Path) -> str | None:
+        found = (files.digests(w / (claim.spec.cwd or ""), patterns, reach(w)) for w in workspaces)
         return memory.blobs.put_manifest(next(filter(None, found), {})) if patterns else None
 
     # An agent that chooses its folder must not choose its protected files with it.
-    as_planned = Path(claim.run.workspace, claim.spec.cwd or "")
+    as_planned = Path(claim.run.workspace)
     try:
-        files.require_outside(home, claim.folder, Path(claim.attempt.cwd or claim.run.workspace))
+        reach(claim.workspace).require(claim.folder, claim.workspace)
         snapshot = Snapshot(
             task=claim.key,
-            inputs=claim.attempt.inputs or stored(claim.spec.inputs, claim.folder),
-            baseline=claim.baseline or stored(claim.spec.protect, as_planned, claim.folder),
+            inputs=claim.attempt.inputs or stored(claim.spec.inputs, claim.workspace),
+            baseline=claim.baseline or stored(claim.spec.protect, as_planned, claim.workspace),
         )
     except OSError as error:
         memory.leases.interrupt(lease, "its files cannot be read", charged=False)

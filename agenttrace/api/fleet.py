@@ -2,29 +2,31 @@
 
 from contextlib import suppress
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 
-from agenttrace.api.access import Agent, Backend, Viewer
+from agenttrace.api.access import Agent, Viewer
 from agenttrace.deploy.control import Wish, ask
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.fleet_views import FleetView, MemberView
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.pools import pool_views
+from agenttrace.graph.pools import pool_views, unshared
 from agenttrace.graph.views import Identity
 
 router = APIRouter(tags=["fleet"])
-health = APIRouter(tags=["health"])
 
 
 @router.get("/fleet")
 def get_fleet(caller: Viewer) -> FleetView:
     members, loads = caller.members(), caller.memory.loads
-    holds = loads.holds()
+    holds, store = loads.holds(), caller.backend.store
+    # Another tenant's leases show that a pool is at work, and only that is taken from them.
+    all_holds = [held for name in store.tenants() for held in store.memory(name).loads.holds()]
     fleet = FleetView(
         members=[MemberView(**dict(m) | {"tools": sorted(m.tools)}) for m in members],
-        pools=pool_views(members, loads.backlogs(), holds),
+        pools=pool_views(members, loads.backlogs(), all_holds),
         holds=[held.view(members) for held in holds],
-        warnings=caller.backend.store.database.check_settings(),
+        warnings=store.database.check_settings(),
+        unshared=unshared(members, store.shares()),
         flower_url=caller.backend.flower_url(),
     )
     try:
@@ -55,19 +57,3 @@ def get_identity(caller: Viewer) -> Identity:
 @router.get("/tools")
 def list_tools(caller: Viewer) -> dict[str, ToolSpec]:
     return caller.backend.store.roster.catalog()
-
-
-@health.get("/healthz")
-async def is_alive() -> dict[str, str]:
-    return {"status": "ok"}
-
-
-@health.get("/readyz")
-def is_ready(request: Request) -> dict[str, str]:
-    """Ready means that the database answers. Runs can be read and stored without the broker."""
-    backend: Backend = request.app.state.backend
-    try:
-        backend.store.database.uptime_ms()
-    except Unavailable:
-        raise Unavailable("The database is unavailable.") from None  # anybody may ask: no address
-    return {"status": "ok"}

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query
@@ -12,13 +13,13 @@ from pydantic import ConfigDict, Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.graph.audit import audit
-from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.errors import Refused, Unavailable
 from agenttrace.graph.keys import key_of, new_run_id
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.plan.validation import tools_named, validate_plan
-from agenttrace.graph.states import RunState
+from agenttrace.graph.states import ENDED, RunState
 from agenttrace.graph.views import (
     AttentionPage,
     AuditReport,
@@ -66,11 +67,12 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
     catalog = caller.backend.store.roster.catalog() if tools_named(document) else {}
     plan = validate_plan(document, catalog)
     run_id = submission.id or new_run_id(plan.name)
-    if workspace := submission.workspace or plan.workspace:
-        caller.check_folder(workspace)
-    else:
-        (folder := caller.workspaces / key_of(run_id)).mkdir(parents=True, exist_ok=True)
-        workspace = str(folder)
+    workspace = submission.workspace or plan.workspace or str(caller.workspaces / key_of(run_id))
+    if Path(caller.check_folder(workspace)).parent == caller.workspaces:
+        try:
+            Path(workspace).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(f"The workspace cannot be made: {error}.") from None
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
@@ -197,7 +199,7 @@ async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
                 continue
         except Unavailable:
             return  # the client reconnects, and says what it has
-        if record.state in (RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED):
+        if record.state in ENDED:
             return
         if time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
             last_sent = time.monotonic()

@@ -12,11 +12,13 @@ from agenttrace.graph.views import NewToken, TokenPage, TokenView
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 
+# In lower case, because it names a folder, and some file systems ignore case.
+TENANT_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"
+
 
 class Grant(Body):
     role: Access
-    # In lower case, because it names a folder, and some file systems ignore case.
-    tenant: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")
+    tenant: str | None = Field(default=None, pattern=TENANT_NAME)
     """By default the caller's. A tenant exists from its first token on."""
     shell: bool = False
     name: Text = Field(default="", max_length=100)

@@ -21,6 +21,7 @@ from agenttrace.cli import (
     running,
     tokens,
     ui,
+    upkeep,
 )
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
@@ -66,7 +67,8 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
     ],
     "Explain": [explaining.why, explaining.impact, explaining.recall],
     "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
-    "One role in the foreground": [roles.api, roles.coordinator, roles.worker],
+    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.prune, upkeep.tenant],
+    "One role in the foreground": [roles.api, roles.coordinator, roles.worker, roles.flower],
 }
 
 

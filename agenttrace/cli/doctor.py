@@ -13,8 +13,10 @@ from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.model import Model
-from agenttrace.graph.settings import Settings, find_home
+from agenttrace.graph.pools import unshared
+from agenttrace.graph.settings import DEFAULT_TENANT, Settings, find_home
 from agenttrace.graph.states import Role
+from agenttrace.workers.sandbox import why_unavailable
 
 LOW_DISK_BYTES = 500 << 20
 
@@ -33,11 +35,13 @@ class _Doubt(Exception):
 def examine() -> list[Finding]:
     checks: dict[str, Callable[[], str]]
     if os.environ.get("AGENTTRACE_URL"):
-        checks = {"database": _database_behind_api, "workers": _workers}
+        checks = {"database": _database_behind_api, "workers": _workers, "sharing": _sharing}
     elif os.environ.get("AGENTTRACE_GRAPH_URL"):
         checks = {"database": _database, "broker": _broker, "folder": _folder}
+        checks |= {"blobs": _blobs, "sharing": _sharing_with_this_host, "sandbox": _sandbox}
     else:
         checks = {"folder": _folder, "database": _database_behind_api, "workers": _workers}
+        checks |= {"sharing": _sharing, "sandbox": _sandbox}
     findings = []
     for name, check in checks.items():
         try:
@@ -85,6 +89,37 @@ def _broker() -> str:
     return "answers"
 
 
+def _blobs() -> str:
+    store = Store(Settings.from_environment())
+    blobs, content = store.memory(DEFAULT_TENANT).blobs, b"\0" + os.urandom(16)
+    is_whole = blobs.get(reference := blobs.put(content)) == content
+    blobs.delete(reference)
+    if not is_whole:
+        raise Unavailable(f"{store.shelf.address} gives back other content than it was given.")
+    return f"{store.shelf.address} can be written and read"
+
+
+def _judge_sharing(troubles: list[str]) -> str:
+    if troubles:
+        advice = "Every host needs the same AGENTTRACE_BLOBS, and `workspaces` in the same home."
+        raise Refused(" ".join([*troubles, advice]))
+    return "no worker sees other workspaces or blobs"
+
+
+def _sharing() -> str:
+    return _judge_sharing(Client().fleet().unshared)
+
+
+def _sharing_with_this_host() -> str:
+    store = Store(Settings.from_environment())
+    return _judge_sharing(unshared(store.roster.alive(), store.shares(), "this host"))
+
+
+def _sandbox() -> str:
+    # No fault, since most plans do without.
+    return f"unavailable: {trouble}" if (trouble := why_unavailable()) else "works"
+
+
 def _workers() -> str:
     fleet = Client().fleet()
     if not fleet.members and not os.environ.get("AGENTTRACE_URL"):
@@ -99,4 +134,6 @@ def _workers() -> str:
     names = {key: f"{key[0]} ({key[1]})".removesuffix(" ()") for key in wanted}
     if missing := [names[key] for key in wanted if not slots[key]]:
         raise _Doubt(f"not running: {', '.join(missing)}")
+    if stalled := [f"{p.role} ({p.pool}): {p.stalled}" for p in fleet.pools if p.stalled]:
+        raise _Doubt(f"stalled: {'; '.join(stalled)}")
     return ", ".join(f"{slots[key]} {names[key]}" for key in wanted)

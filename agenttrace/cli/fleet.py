@@ -16,6 +16,7 @@ def up(
     recoverers: Size = None,
     coordinators: Annotated[int | None, Option(metavar="N", show_default=False)] = None,
     pool: Annotated[list[str] | None, Option(metavar="NAME", help="Also serve this pool.")] = None,
+    flower: Annotated[bool | None, Option(help="Serve Flower too.", show_default=False)] = None,
     tools: Tools = None,
     as_json: AsJson = False,
 ) -> None:
@@ -26,6 +27,7 @@ def up(
         recoverers=recoverers,
         coordinators=coordinators,
         pools=pool or (),
+        flower=flower,
     )
     ps(as_json)
 
@@ -56,6 +58,8 @@ def ps(as_json: AsJson = False) -> None:
         table(("ROLE", "PID", "POOL", "SLOTS", ""), rows)
         if fleet.api_url:
             say(f"API: {fleet.api_url}")
+        if fleet.flower_url:
+            say(f"Flower: {fleet.flower_url}, as {fleet.flower_login}")
 
 
 def doctor(as_json: AsJson = False) -> None:

@@ -21,7 +21,7 @@ def api(
     """Serve the HTTP API. The operator's token is AGENTTRACE_TOKEN, else the home's."""
     from agenttrace.api.app import serve
     from agenttrace.deploy.home import Home
-    from agenttrace.deploy.roles import set_up_logging
+    from agenttrace.deploy.logs import set_up_logging
     from agenttrace.graph.settings import Settings
 
     _find_fleet()
@@ -60,6 +60,17 @@ def worker(
     preload()
     _find_fleet()
     raise Exit(run_worker(role, pool, slots, named))
+
+
+def flower(
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 5555,
+) -> None:
+    """Serve Flower, to the user `agenttrace`. Its password is AGENTTRACE_FLOWER_PASSWORD."""
+    from agenttrace.deploy.flower import run_flower
+
+    _find_fleet()
+    raise Exit(run_flower(host, port))
 
 
 def _find_fleet() -> None:

@@ -4,21 +4,27 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlsplit
 
 from agenttrace.client.run import Run
 from agenttrace.client.tokens import Tokens
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Locate, Transport
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Locate, Transport, path_of
+from agenttrace.deploy.home import FLOWER_USER
 from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.fleet_views import FleetView, LocalFleetView, ProcessView
 from agenttrace.graph.keys import new_run_id
 from agenttrace.graph.views import (
     AuditReport,
+    BackupView,
     Identity,
+    Pruned,
+    Restored,
     RunPage,
     RunSummary,
+    TenantView,
 )
 from agenttrace.workers.tool_sources import stop_here_if_loading
 
@@ -32,6 +38,7 @@ if TYPE_CHECKING:
     from agenttrace.graph.plan.tools import ToolSpec
 
 RUNS_A_PAGE = 200
+PRUNE_SECONDS = 24 * 3600
 MAX_QUESTION_CHARACTERS = 2000  # a pasted log ends with its error
 
 
@@ -174,6 +181,33 @@ class Client:
         reply = self._transport.request("GET", "/audit", {"run": run}, timeout=LONG_ANSWER_SECONDS)
         return AuditReport.model_validate_json(reply.content)
 
+    def tenant(self, name: str, *, sandbox: str | None = None) -> TenantView:
+        """Show or set what a tenant's commands must run in. It takes the fleet's own token."""
+        reply = self._transport.request("POST", path_of("tenants", name), body={"sandbox": sandbox})
+        return TenantView.model_validate_json(reply.content)
+
+    def prune(
+        self, older_than: float | str, *, dry_run: bool = False, all_tenants: bool = False
+    ) -> Pruned:
+        """Delete the runs that ended that long ago, and the blobs that nothing names any more."""
+        body = {"older_than": older_than, "dry_run": dry_run, "all_tenants": all_tenants}
+        reply = self._transport.request("POST", "/prune", body=body, timeout=PRUNE_SECONDS)
+        return Pruned.model_validate_json(reply.content)
+
+    def backup(self, file: str | os.PathLike[str]) -> BackupView:
+        """Write every tenant's graph and blobs to a new file. The fleet goes on working."""
+        from agenttrace.deploy.backup import back_up
+
+        with self._local_fleet().store() as store:
+            return back_up(store, Path(file))
+
+    def restore(self, file: str | os.PathLike[str]) -> Restored:
+        """Into a fleet that has no runs and no workers."""
+        from agenttrace.deploy.restore import restore
+
+        with self._local_fleet().store() as store:
+            return restore(store, Path(file))
+
     def fleet(self) -> FleetView:
         """The live workers and coordinators."""
         return FleetView.model_validate_json(self._get("/fleet"))
@@ -206,6 +240,7 @@ class Client:
         recoverers: int | None = None,
         coordinators: int | None = None,
         pools: Sequence[str] = (),
+        flower: bool | None = None,
     ) -> None:
         """Start or rescale the local fleet, and keep it until `down`. Sizes count tasks at once."""
         from agenttrace.deploy.services import check_shape
@@ -218,7 +253,7 @@ class Client:
         }
         sizes = {role: size for role, size in given.items() if size is not None}
         check_shape(sizes, pools)
-        self._local_fleet().up(sizes, pools, self._tools)
+        self._local_fleet().up(sizes, pools, self._tools, flower)
 
     def down(self, timeout: float = DRAIN_SECONDS) -> None:
         """Stop the local fleet. Tools get `timeout` seconds to finish, and are then interrupted."""
@@ -238,9 +273,13 @@ class Client:
             for child in recorded(home)
         ]
         has_api = any(process.role in ("supervisor", "api") for process in processes)
-        return LocalFleetView(
+        view = LocalFleetView(
             api_url=home.api_url.read_text() if has_api else None, processes=processes
         )
+        if any(process.role == "flower" for process in processes):
+            view.flower_url = home.flower_address()
+            view.flower_login = f"{FLOWER_USER}:{home.flower_password()}"
+        return view
 
     def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
         from agenttrace.graph.plan.validation import validate_plan
@@ -270,7 +309,7 @@ class Client:
 
     def _local_fleet(self) -> LocalFleet:
         if self._local is None:
-            raise Refused("This acts on the local fleet only. Unset AGENTTRACE_URL.")
+            raise Refused("This cannot be done through a remote API. Unset AGENTTRACE_URL.")
         return self._local
 
     def _get(self, path: str, query: Mapping[str, Any] | None = None) -> bytes:

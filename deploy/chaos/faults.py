@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 import psutil
+import redis
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy import children
@@ -24,7 +25,7 @@ ROLES = (*Role, "coordinator", "api", "broker", "database")
 FAULTS = (
     *(f"{verb}-{role}" for verb in ("kill", "freeze", "restart") for role in ROLES),
     *("kill-supervisor", "kill-after-effect", "freeze-past-lease"),
-    *("empty-messages", "duplicate-messages"),
+    *("empty-messages", "duplicate-messages", "rewrite-log"),
 )
 # The faults that are dealt more often than once a round.
 _EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor")
@@ -85,6 +86,8 @@ class Saboteur(threading.Thread):
             with suppress(psutil.NoSuchProcess, Unavailable):
                 if target == "messages":
                     landed = self._meddle(duplicate=verb == "duplicate")
+                elif target == "log":
+                    landed = self._rewrite_log()
                 elif target == "after-effect":
                     landed = self._kill_after_effect(self._aim("effect", known))
                 elif target == "past-lease":
@@ -121,6 +124,13 @@ class Saboteur(threading.Thread):
             if role == "supervisor":
                 self.fleet.wake()  # the next command starts another
         return True
+
+    def _rewrite_log(self) -> bool:
+        """So that the database's next start is from a snapshot."""
+        url = self.fleet.home.addresses["AGENTTRACE_GRAPH_URL"]
+        with suppress(redis.RedisError), redis.Redis.from_url(url, socket_timeout=1) as database:
+            return bool(database.bgrewriteaof())
+        return False
 
     def _kill_one_of(self, guard: psutil.Process, also_guard_alone: bool = False) -> None:
         """The guard's slot, its whole worker, or all that a lost machine would take."""

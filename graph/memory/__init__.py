@@ -5,22 +5,28 @@ from collections.abc import Callable
 
 from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Database, persist
+from agenttrace.graph.errors import Refused
+from agenttrace.graph.fleet_views import PoolView
 from agenttrace.graph.memory.agents import Agents
 from agenttrace.graph.memory.control import Control
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.extensions import Extensions
+from agenttrace.graph.memory.feed import Feed
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.journal import Journal
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.loads import Loads
 from agenttrace.graph.memory.plans import Plans
 from agenttrace.graph.memory.procedures import Procedures
+from agenttrace.graph.memory.pruning import Pruning
 from agenttrace.graph.memory.repairs import Repairs
 from agenttrace.graph.memory.schedule import Schedule
 from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import GRAPH_PREFIX, TenantGraph
+from agenttrace.graph.pools import pool_views
 from agenttrace.graph.roster import Roster
 from agenttrace.graph.settings import Settings
+from agenttrace.graph.shelf import folder_identity, open_shelf
 from agenttrace.graph.tokens import Tokens
 
 log = logging.getLogger(__name__)
@@ -40,6 +46,8 @@ class Memory:
         self.procedures = Procedures(graph)
         self.repairs = Repairs(graph)
         self.extensions = Extensions(graph)
+        self.feed = Feed(graph)
+        self.pruning = Pruning(graph, blobs)
         self.journal = Journal(graph, blobs)
         self.staleness = Staleness(graph)
         self.explaining = Explaining(graph, self.history, self.repairs)
@@ -51,6 +59,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.graph_url)
+        self.shelf = open_shelf(settings)
         self.roster = Roster(self.database)
         self.tokens = Tokens(self.roster.graph)
         self._memories: dict[str, Memory] = {}
@@ -62,13 +71,32 @@ class Store:
 
     def memory(self, tenant: str) -> Memory:
         if tenant not in self._memories:
-            blobs = Blobs(self.settings.blob_folder / tenant)
+            blobs = Blobs(self.shelf, tenant)
             self._memories[tenant] = Memory(TenantGraph(self.database, tenant), blobs)
         return self._memories[tenant]
+
+    def shares(self) -> dict[str, str]:
+        """What must be the same on every host of a fleet, each as this one sees it."""
+        folder = self.settings.workspaces
+        try:
+            return {
+                "workspaces": f"{folder} {folder_identity(folder)}",
+                "blobs": self.shelf.identity(),
+            }
+        except OSError as error:
+            raise Refused(f"The workspaces or the blobs cannot be written: {error}.") from None
 
     def tenants(self) -> list[str]:
         names = self.database.graph_names()
         return [name.removeprefix(GRAPH_PREFIX) for name in names if name.startswith(GRAPH_PREFIX)]
+
+    def pools(self) -> list[PoolView]:
+        """Over all tenants."""
+        loads = [self.memory(tenant).loads for tenant in self.tenants()]
+        backlogs = [backlog for load in loads for backlog in load.backlogs()]
+        return pool_views(
+            self.roster.alive(), backlogs, [h for load in loads for h in load.holds()]
+        )
 
     def is_busy(self) -> bool:
         """Whether any lease or timer is running, or any task is due that a live worker can take."""

@@ -56,7 +56,7 @@ class History:
     def runs(
         self, state: RunState | None, after: str | None, limit: int, search: str = ""
     ) -> RunPage:
-        before = self.graph.read("last_run")[0]["number"] + 1
+        before = self.graph.read("ledger")[0]["number"] + 1
         before, span = min(before, int(after or before)), limit
         wanted = [state] if state else list(RunState)
         runs: list[RunRecord] = []

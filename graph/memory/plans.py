@@ -64,11 +64,9 @@ class Plans:
                 "Choose another --id, or leave it out."
             )
 
-    def discard_abandoned(self) -> None:
-        """One small step of deleting what dead submitters left half loaded."""
+    def abandon_silent(self) -> None:
+        """Gives up the runs that dead submitters left half loaded."""
         self.graph.write("abandon_runs", uid="", silence_ms=ABANDONED_AFTER_MS)
-        self.graph.write("discard_tasks", limit=CHUNK_TASKS)
-        self.graph.write("discard_runs")
 
     def _create(
         self,

@@ -11,7 +11,7 @@ from agenttrace.graph.errors import Conflict, NotFound
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.model import Model
 from agenttrace.graph.records import Standing, present
-from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.states import RunState, SandboxRule, TaskState
 
 GRAPH_PREFIX = "agenttrace."
 
@@ -44,7 +44,10 @@ class RunRecord(Model):
     defaults: str
     trusted: bool
     """Whoever submitted it may run commands."""
+    sandbox: SandboxRule | None = None
     extensions: int
+    announced: int = 0
+    traced: int = 0
     created: int
     updated: int
 
@@ -89,6 +92,12 @@ class TenantGraph(Graph):
         if run.cancel:
             raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
         return run
+
+    def sandbox_rule(self) -> SandboxRule:
+        return SandboxRule(self.read("ledger")[0]["sandbox"] or SandboxRule.OPTIONAL)
+
+    def set_sandbox_rule(self, rule: SandboxRule) -> None:
+        self.write("set_sandbox", rule=None if rule is SandboxRule.OPTIONAL else rule)
 
     def standings(self, keys: list[str]) -> list[Standing]:
         rows = self.read("standing", keys=keys)

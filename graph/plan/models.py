@@ -185,6 +185,10 @@ class TaskOptions(PlanModel):
     """Variables of the worker that it needs. Their values are masked in all that is stored."""
     cwd: FilledText | None = None
     """A folder inside the workspace."""
+    sandbox: bool = False
+    """Run its command, checks and probe isolated. Python tools are not covered."""
+    network: bool = False
+    """Let it use the network from inside the sandbox."""
 
 
 class Task(TaskOptions, Step):

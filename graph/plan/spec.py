@@ -8,6 +8,7 @@ from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.fields import check_id
 from agenttrace.graph.plan.models import Extension, Library, Plan, Task, TaskOptions
 from agenttrace.graph.plan.tools import Catalog
+from agenttrace.graph.plan.trust import steps_of
 from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
 from agenttrace.graph.states import Effect
 
@@ -27,14 +28,23 @@ def check_run_id(run_id: str) -> str:
 def advice(plan: Plan, catalog: Catalog) -> list[str]:
     """What the author of a valid plan should know."""
     unsaid = [task.id for task in plan.tasks if effect_of(task, plan, catalog) is None]
-    if not unsaid:
-        return []
-    names = ", ".join(unsaid[:10]) + (f" and {len(unsaid) - 10} more" if len(unsaid) > 10 else "")
-    return [
-        f"These tasks are `external` only by default: {names}. If one is interrupted by a crash, "
-        "it is not repeated: unless a `reconcile` probe can tell, it is `uncertain` until you say "
-        "whether its effect happened. Set `effect: idempotent` on those that are safe to repeat."
+    uncovered = [
+        task.id
+        for task in (merged(plan.defaults, own) for own in plan.tasks)
+        if task.sandbox and any(step.tool for step in steps_of(task))
     ]
+    remarks = {
+        "These tasks are `external` only by default: {}. If one is interrupted by a crash, "
+        "it is not repeated: unless a `reconcile` probe can tell, it is `uncertain` until you say "
+        "whether its effect happened. Set `effect: idempotent` on those that are safe to "
+        "repeat.": unsaid,
+        "The sandbox does not cover Python tools, which these tasks use: {}.": uncovered,
+    }
+    return [remark.format(_few(tasks)) for remark, tasks in remarks.items() if tasks]
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
 def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:

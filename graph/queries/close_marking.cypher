@@ -2,4 +2,4 @@
 MATCH (r:Run {key: $run})
 WITH r
 MATCH (r)-[:HAS_MARKING]->(m) WHERE m.id = $id AND m.open
-SET m.open = false, m.order = null, r.marking = r.marking - 1
+SET m.open = null, m.order = null, r.marking = r.marking - 1

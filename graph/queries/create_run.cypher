@@ -19,7 +19,8 @@ CALL {
     params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, linked: 0, seq: 1,
     counts: [state IN $states | 0], pause: false, cancel: false, marking: 0, excused: 0,
     procedures: $procedures, defaults: $defaults, trusted: $trusted, extensions: 0,
-    secrets: [], has_agents: false, ranked: false, number: ledger.runs + 1, created: now, updated: now
+    secrets: [], has_agents: false, ranked: false, number: ledger.runs + 1, created: now,
+    updated: now, sandbox: ledger.sandbox
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
   SET ledger.runs = ledger.runs + 1
   WITH r

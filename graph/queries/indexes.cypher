@@ -1,6 +1,7 @@
-// Indexes hold only keys that we made, and numbers. Constraints can crash the server, so there
-// are none.
-CREATE INDEX FOR (r:Run) ON (r.key, r.state, r.marking, r.number);
+// Indexes hold only keys that we made, and numbers above 0: once a graph has been loaded from a
+// snapshot, its indexes miss every 0. Constraints can crash the server, so there are none.
+CREATE INDEX FOR (r:Run) ON (r.key, r.state, r.number);
+CREATE INDEX FOR (m:Marking) ON (m.open);
 CREATE INDEX FOR (t:Task) ON (t.key, t.queue, t.alarm, t.expires);
 CREATE INDEX FOR (e:Event) ON (e.run, e.seq);
 CREATE INDEX FOR (resource:Resource) ON (resource.key);
@@ -13,7 +14,7 @@ CREATE FULLTEXT INDEX FOR (m:Memo) ON (m.terms);
 CREATE INDEX FOR (g:Agent) ON (g.key);
 // A query that waits for its turn stays blind to a label or an edge type that did not exist when it
 // was sent, so that two could MERGE the same node. So all exist from the start.
-CREATE (n:Artifact:Attempt:Checkpoint:Decision:Fact:Format:Lane:Marking:Repair:Verification),
+CREATE (n:Artifact:Attempt:Checkpoint:Decision:Fact:Format:Lane:Repair:Verification),
   (n)-[:ABOUT]->(n), (n)-[:AFTER]->(n), (n)-[:APPLIED_AS]->(n), (n)-[:BASED_ON]->(n),
   (n)-[:CAUSED]->(n), (n)-[:CHECKED]->(n), (n)-[:DECLARES]->(n), (n)-[:DEPENDS_ON]->(n),
   (n)-[:HANDED_OFF_TO]->(n), (n)-[:HAS_ATTEMPT]->(n), (n)-[:HAS_LANE]->(n),

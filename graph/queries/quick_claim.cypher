@@ -32,6 +32,6 @@ CALL {
   WITH started[i] AS t, decisions[i] AS d
   //> bind
 }
-RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets} AS run, [t IN started |
+RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets, .sandbox} AS run, [t IN started |
   //> quick_claimed
 ] AS tasks

@@ -891,6 +891,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/tenants/{tenant}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Set Tenant */
+        post: operations["set_tenant"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/prune": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Prune */
+        post: operations["prune"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/fleet": {
         parameters: {
             query?: never;
@@ -988,9 +1022,26 @@ export interface paths {
         };
         /**
          * Is Ready
-         * @description Ready means that the database answers. Runs can be read and stored without the broker.
+         * @description The database answers and, unless `pools` is false, no pool is stalled.
          */
         get: operations["is_ready"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Metrics */
+        get: operations["get_metrics"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1206,6 +1257,11 @@ export interface components {
             passed: boolean;
             /** Saw */
             saw: string;
+            /**
+             * Ms
+             * @default 0
+             */
+            ms?: number;
             /** Log */
             log?: string | null;
         };
@@ -1365,6 +1421,8 @@ export interface components {
             members: components["schemas"]["MemberView"][];
             /** Warnings */
             warnings: string[];
+            /** Unshared */
+            unshared: string[];
             /** Broker Trouble */
             broker_trouble?: string | null;
             /** Pools */
@@ -1398,6 +1456,11 @@ export interface components {
              * @default
              */
             name?: string | number | boolean;
+        };
+        /** HTTPValidationError */
+        HTTPValidationError: {
+            /** Detail */
+            detail?: components["schemas"]["ValidationError"][];
         };
         /**
          * Hold
@@ -1655,6 +1718,32 @@ export interface components {
             /** Checkpoint */
             checkpoint: unknown;
         };
+        /** PruneOrder */
+        PruneOrder: {
+            /**
+             * Older Than
+             * @description How long ago a run must have ended.
+             */
+            older_than: string | number;
+            /**
+             * Dry Run
+             * @description Only count the runs.
+             * @default false
+             */
+            dry_run?: boolean;
+            /**
+             * All Tenants
+             * @default false
+             */
+            all_tenants?: boolean;
+        };
+        /** Pruned */
+        Pruned: {
+            /** Runs */
+            runs: number;
+            /** Blobs */
+            blobs: number;
+        };
         /** Recalled */
         Recalled: {
             /** Results */
@@ -1854,6 +1943,11 @@ export interface components {
              */
             later?: (string | number) | null;
         };
+        /** Rules */
+        Rules: {
+            /** @description Left as it is, if it is not given. */
+            sandbox?: components["schemas"]["SandboxRule"] | null;
+        };
         /** RunPage */
         RunPage: {
             /** Runs */
@@ -1946,6 +2040,12 @@ export interface components {
              */
             updated: string;
         };
+        /**
+         * SandboxRule
+         * @description What the fleet's operator demands of a tenant's commands.
+         * @enum {string}
+         */
+        SandboxRule: "optional" | "required" | "offline";
         /** Staleness */
         Staleness: {
             /** Id */
@@ -2083,6 +2183,12 @@ export interface components {
             /** Attempts */
             attempts?: components["schemas"]["AttemptView"][];
         };
+        /** TenantView */
+        TenantView: {
+            /** Tenant */
+            tenant: string;
+            sandbox: components["schemas"]["SandboxRule"];
+        };
         /** TokenPage */
         TokenPage: {
             /** Tokens */
@@ -2130,6 +2236,19 @@ export interface components {
             procedure: string;
             /** Reason */
             reason: string;
+        };
+        /** ValidationError */
+        ValidationError: {
+            /** Location */
+            loc: (string | number)[];
+            /** Message */
+            msg: string;
+            /** Error Type */
+            type: string;
+            /** Input */
+            input?: unknown;
+            /** Context */
+            ctx?: Record<string, never>;
         };
         /** Violation */
         Violation: {
@@ -4480,6 +4599,96 @@ export interface operations {
             };
         };
     };
+    set_tenant: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                tenant: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Rules"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TenantView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    prune: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PruneOrder"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pruned"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_fleet: {
         parameters: {
             query?: never;
@@ -4664,7 +4873,9 @@ export interface operations {
     };
     is_ready: {
         parameters: {
-            query?: never;
+            query?: {
+                pools?: boolean;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -4681,6 +4892,33 @@ export interface operations {
                         [key: string]: string;
                     };
                 };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_metrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };

@@ -33,14 +33,15 @@ function apply(task: ReplayedTask, event: Event) {
     task.reason = event.note;
   }
   task.stale = event.kind === "stale" || (task.stale && event.to !== "verified");
-  if (event.kind === "started") {
+  if (event.kind === "started" || event.kind === "presumed") {
     task.attempts.push({ number: task.attempts.length + 1, agent: event.actor, started: event.at });
   } else if (event.kind === "handed_back") {
     task.attempts.pop();
   }
   const attempt = task.attempts.at(-1);
-  if (event.outcome && attempt) {
-    attempt.outcome = event.outcome;
+  const outcome = event.kind === "presumed" ? "interrupted" : event.outcome;
+  if (outcome && attempt) {
+    attempt.outcome = outcome;
     attempt.error = event.note;
     attempt.ended ??= event.at;
   }

@@ -1,6 +1,6 @@
 // What a worker needs to know of each task t that it now holds.
 //> attempt
-RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets} AS run,
+RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets, .sandbox} AS run,
   t {.key, .id, .spec, .fence, .generation, .lease_ms, .checked, .own_retries, .failures,
     .interruptions, .lapses, .input_changes, .baseline, .checkpoint, .review, .bound_for, .redone,
     .asks, .permit, .reason, .depth, .meddled, .mended, .ends_repair, .open_effects, .held_ms,

@@ -1,0 +1,54 @@
+"""Routes that administer a tenant as a whole."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from agenttrace.api.access import Caller, Operator
+from agenttrace.api.runs import Body
+from agenttrace.api.tokens import TENANT_NAME
+from agenttrace.graph.errors import Forbidden
+from agenttrace.graph.plan.fields import Duration
+from agenttrace.graph.states import SandboxRule
+from agenttrace.graph.views import Pruned, TenantView
+
+router = APIRouter(tags=["tenants"])
+
+
+class Rules(Body):
+    sandbox: SandboxRule | None = None
+    """Left as it is, if it is not given."""
+
+
+class PruneOrder(Body):
+    older_than: Duration
+    """How long ago a run must have ended."""
+    dry_run: bool = False
+    """Only count the runs."""
+    all_tenants: bool = False
+
+
+@router.post("/tenants/{tenant}")
+def set_tenant(
+    caller: Operator, tenant: Annotated[str, Path(pattern=TENANT_NAME)], rules: Rules
+) -> TenantView:
+    _require_fleet_token(caller, "set a tenant's rules")
+    graph = caller.backend.store.memory(tenant).graph
+    if rules.sandbox:
+        graph.set_sandbox_rule(rules.sandbox)
+    return TenantView(tenant=tenant, sandbox=graph.sandbox_rule())
+
+
+@router.post("/prune")
+def prune(caller: Operator, order: PruneOrder) -> Pruned:
+    store, tenants = caller.backend.store, [caller.tenant]
+    if order.all_tenants:
+        _require_fleet_token(caller, "prune all tenants")
+        tenants = store.tenants()
+    done = [store.memory(name).pruning.prune(order.older_than, order.dry_run) for name in tenants]
+    return Pruned(runs=sum(one.runs for one in done), blobs=sum(one.blobs for one in done))
+
+
+def _require_fleet_token(caller: Caller, action: str) -> None:
+    if caller.token:
+        raise Forbidden(f"Only the fleet's own token can {action}.")

@@ -1,0 +1,66 @@
+"""Commands that look after what is stored."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agenttrace.cli.options import AsJson, connect, seconds
+from agenttrace.cli.output import emit, say
+from agenttrace.graph.states import SandboxRule
+
+File = Annotated[Path, Argument(metavar="FILE", show_default=False)]
+
+
+def backup(file: File, as_json: AsJson = False) -> None:
+    """Write every tenant's graph and blobs to a new file, while the fleet works."""
+    done = connect().backup(file)
+    if as_json:
+        emit(done)
+    else:
+        say(f"Wrote {file}. Tenants: {len(done.tenants)}. Blobs: {done.blobs}.")
+
+
+def restore(file: File, as_json: AsJson = False) -> None:
+    """Restore a backup into an empty fleet. Unfinished runs come back paused."""
+    done = connect().restore(file)
+    if as_json:
+        emit(done)
+        return
+    say(f"Restored the fleet as it was at {done.created.astimezone():%Y-%m-%d %H:%M:%S}.")
+    if done.paused:
+        say(f"Paused runs: {done.paused}. Uncertain external tasks: {done.uncertain}.")
+        say("  agenttrace runs --state paused")
+
+
+def prune(
+    older_than: Annotated[
+        str, Option(metavar="DURATION", help="How long ago a run ended.", show_default=False)
+    ],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the runs.")] = False,
+    all_tenants: Annotated[bool, Option("--all-tenants", help="Not only yours.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete old runs and their blobs, but not the evidence that procedures rest on."""
+    done = connect().prune(seconds(older_than) or 0, dry_run=dry_run, all_tenants=all_tenants)
+    if as_json:
+        emit(done)
+    elif dry_run:
+        say(f"Runs that would be deleted: {done.runs}.")
+    else:
+        say(f"Deleted runs: {done.runs}. Deleted blobs: {done.blobs}.")
+
+
+def tenant(
+    name: Annotated[str, Argument(metavar="TENANT", show_default=False)],
+    sandbox: Annotated[
+        SandboxRule | None, Option(help="`offline` is `required`, and never with the network.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or set whether a tenant's commands must run in the sandbox."""
+    rules = connect().tenant(name, sandbox=sandbox)
+    if as_json:
+        emit(rules)
+    else:
+        say(f"For {rules.tenant}, the sandbox is {rules.sandbox}.")

@@ -1,3 +1,0 @@
-// The number of the newest run.
-MATCH (ledger:Format)
-RETURN ledger.runs AS number

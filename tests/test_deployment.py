@@ -1,0 +1,179 @@
+"""The compose file and the Kubernetes manifests: validated, and run in network namespaces."""
+
+import json
+import os
+import re
+import subprocess
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from agenttrace.deploy.services import DURABILITY, MODULE_SETTINGS
+from tests.cluster import SECRETS, Cluster, Container, image_settings
+from tests.fleet import LEDGER, PROBE, finish, lines, outcomes, states, until, wait_for_file
+from tests.programs import ROOT, program
+from tests.serving import fetch, samples
+
+KUBERNETES = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["items"]
+ROLES = {"database", "broker", "api", "coordinator", "executor", "verifier", "recovery", "flower"}
+WORKSPACE = "/data/workspaces/default/w"
+
+
+def compose(*arguments, secrets=SECRETS):
+    file = ["--file", ROOT / "deploy/compose.yaml", "--env-file", os.devnull]
+    argv = [program("docker-compose"), *file, *arguments]
+    return subprocess.run(argv, env=secrets, capture_output=True, text=True)
+
+
+def composed():
+    def unescaped(words):
+        return words and [word.replace("$$", "$") for word in words]
+
+    containers = {}
+    for name, service in json.loads(compose("config", "--format=json").stdout)["services"].items():
+        form, *test = service["healthcheck"]["test"]
+        if name not in ("api", "flower"):
+            assert not service.keys() & {"ports", "container_name"}, "else it cannot be scaled"
+        containers[name] = Container(
+            service["image"],
+            unescaped(service.get("entrypoint")),
+            service.get("command") or [],
+            service["environment"],
+            {volume["target"]: volume["source"] for volume in service.get("volumes", ())},
+            ["sh", "-c", *test] if form == "CMD-SHELL" else test,
+        )
+    return containers
+
+
+def manifested():
+    containers = {}
+    for item in KUBERNETES:
+        for spec in item["spec"].get("template", {}).get("spec", {}).get("containers", ()):
+            env = {}
+            for variable in spec["env"]:
+                env[variable["name"]] = (
+                    SECRETS[variable["valueFrom"]["secretKeyRef"]["key"]]
+                    if "valueFrom" in variable
+                    else re.sub(r"\$\((\w+)\)", lambda m, env=env: env[m[1]], variable["value"])
+                )
+            probe = spec["readinessProbe"]
+            ask = "from urllib.request import urlopen; urlopen('http://localhost:{port}{path}')"
+            containers[item["metadata"]["name"]] = Container(
+                spec["image"],
+                spec.get("command"),
+                spec.get("args", []),
+                env,
+                {m["mountPath"]: m.get("subPath", m["name"]) for m in spec.get("volumeMounts", ())},
+                probe["exec"]["command"]
+                if "exec" in probe
+                else ["python", "-c", ask.format(**probe["httpGet"])],
+            )
+    return containers
+
+
+@pytest.mark.parametrize("read", [composed, manifested])
+def test_images_are_pinned_and_the_database_is_set_like_the_local_one(read):
+    containers = read()
+    assert containers.keys() == ROLES
+    assert all(re.search(r":v?\d+\.\d+\.\d+$", found.image) for found in containers.values())
+    settings = {**DURABILITY, **MODULE_SETTINGS}
+    del settings["aof-use-rdb-preamble"]  # Redis's default
+    for name, value in settings.items():
+        assert f"{name} {value}" in containers["database"].entrypoint[-1]
+    assert int(image_settings()[2]) > 0
+
+
+@pytest.mark.parametrize("name", SECRETS)
+def test_compose_has_no_default_password(name):
+    done = compose("config", secrets={k: v for k, v in SECRETS.items() if k != name})
+    assert done.returncode
+    assert name in done.stderr
+
+
+def test_the_manifests_fit_the_kubernetes_schemas():
+    for item in KUBERNETES:
+        kubernetes_validate.validate(item, "1.33", strict=True)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(KUBERNETES[0] | {"spec": {"mode": 1}}, "1.33", strict=True)
+
+
+def test_the_manifests_run_a_plan_and_their_autoscalers_see_the_backlog(tmp_path):
+    with Cluster(tmp_path, manifested()).running() as cluster:
+        for name in ROLES - {"executor"}:
+            cluster.start(name)
+        cluster.await_health()
+        client, api = cluster.client(), cluster.url("api", 8765)
+        tasks = [{"id": f"t{n}", "run": "env; seq 1000", "verify": "true"} for n in range(3)]
+        run = client.start({"tasks": tasks}, workspace=WORKSPACE)
+
+        def scaled_on():
+            found = samples(api)
+            return {
+                item["metadata"]["name"]: found[metric["name"], labels["pool"], labels["role"]]
+                for item in KUBERNETES
+                if item["kind"] == "HorizontalPodAutoscaler"
+                for metric in [item["spec"]["metrics"][0]["external"]["metric"]]
+                for labels in [metric["selector"]["matchLabels"]]
+            }
+
+        until(lambda: scaled_on() == {"executor": 3, "verifier": 0, "recovery": 0})
+        cluster.start("executor")
+        assert finish(run).state == "succeeded"
+        printed = b"".join(run.logs("t0")).decode()
+        assert "AGENTTRACE_TASK=t0" in printed
+        assert [name for name, secret in SECRETS.items() if secret in printed] == []
+        fleet = client.fleet()
+        assert (fleet.warnings, fleet.unshared, client.audit().violations) == ([], [], [])
+
+
+def test_workers_come_and_go_and_a_host_is_cut_off_in_the_middle_of_its_tasks(tmp_path):
+    def at_work(then):
+        """The lock is held for as long as any process of the attempt lives."""
+        lock = 'exec 9> "$AGENTTRACE_TASK.lock"; flock -n 9 || echo "$AGENTTRACE_TASK" >> overlaps'
+        return f'{lock}; hostname >> "$AGENTTRACE_TASK.hosts"; {then}'
+
+    tasks = [
+        {"id": "stopped", "run": at_work(f'[ "$(hostname)" = b ] || sleep 600; {LEDGER}')},
+        {"id": "late", "run": at_work(f"{wait_for_file('cut')}; {LEDGER}")},
+        {"id": "drained", "needs": "late", "run": at_work(f"{wait_for_file('go')}; {LEDGER}")},
+        *({"id": f"t{n}", "needs": "drained", "run": LEDGER} for n in range(10)),
+    ]
+    defaults = {"effect": "external", "reconcile": PROBE, "lease": 6, "verify": "true"}
+    with Cluster(tmp_path, composed()).running() as cluster:
+        for name in ROLES - {"executor"}:
+            cluster.start(name)
+        cluster.start("executor", host="a")
+        cluster.await_health()
+        client, folder = cluster.client(), cluster.volume("workspaces") / "default/w"
+        before = samples(cluster.url("api", 8765))
+        run = client.start({"defaults": defaults, "tasks": tasks}, workspace=WORKSPACE)
+        until(lambda: lines(folder / "stopped.hosts") and lines(folder / "late.hosts"))
+
+        added = cluster.start("executor", host="b")
+        until(lambda: "b" in {member.host for member in client.fleet().members})
+        cluster.set_link("a", "down")
+        (folder / "cut").touch()
+        until(lambda: lines(folder / "drained.hosts") and states(run)["stopped"] == "verified")
+        assert lines(folder / "stopped.hosts") == ["a", "b"]
+        assert outcomes(run, "stopped") == ["interrupted", "succeeded"]
+
+        cluster.set_link("a", "up")
+        until(lambda: run.task("late").attempts[0].late_outcome == "succeeded")
+        assert outcomes(run, "late") == ["interrupted"], "its late result changed nothing"
+
+        cluster.signal(added)
+        until(lambda: "b" not in {member.host for member in client.fleet().members})
+        (folder / "go").touch()
+        assert added.wait(60) == 0
+        assert finish(run).state == "succeeded"
+        assert outcomes(run, "drained") == ["succeeded"]
+        assert sorted(lines(folder / "ledger")) == sorted(task["id"] for task in tasks)
+        assert lines(folder / "overlaps") == []
+        assert client.audit().violations == []
+
+        expired = ("agenttrace_expired_leases_total",)
+        until(lambda: samples(cluster.url("api", 8765))[expired] == before[expired] + 2)
+        flower = f"{cluster.url('flower', 5555)}/api/tasks"
+        assert fetch(flower)[0] == 401
+        assert fetch(flower, f"agenttrace:{SECRETS['FLOWER_PASSWORD']}")[0] == 200

@@ -1,0 +1,149 @@
+"""A fleet started by hand, on a database and a broker with TLS and passwords, and on S3."""
+
+import json
+import subprocess
+from contextlib import ExitStack, suppress
+
+import pytest
+import trustme
+
+from agenttrace import Client, Unavailable
+from agenttrace.coordinator.celery_app import make_app
+from agenttrace.deploy.services import binary
+from agenttrace.graph.memory import Store
+from agenttrace.graph.settings import Settings
+from tests.fleet import Fleet, finish, until, wait_for_file
+from tests.programs import program
+from tests.serving import free_ports
+
+TOKEN, PASSWORD, KEY = "a-token-of-some-length", "p@ss/word", "a-secret-key"
+
+
+def start(stack, folder, *argv):
+    log = stack.enter_context((folder / "servers.log").open("ab"))
+    server = stack.enter_context(subprocess.Popen(argv, cwd=folder, stdout=log, stderr=log))
+    stack.callback(server.kill)
+
+
+def start_redis(stack, folder, port, *more):
+    tls = [
+        "--tls-cert-file",
+        "server.pem",
+        "--tls-key-file",
+        "server.pem",
+        "--tls-auth-clients",
+        "no",
+    ]
+    listen = ["--bind", "127.0.0.1", "--port", "0", "--tls-port", str(port), "--save", ""]
+    start(stack, folder, program("redis-server"), *listen, *tls, "--requirepass", PASSWORD, *more)
+    return f"rediss://:p%40ss%2Fword@127.0.0.1:{port}?ssl_ca_certs={folder}/ca.pem"
+
+
+def start_s3(stack, folder):
+    credentials = [{"accessKey": "fleet", "secretKey": KEY}]
+    identity = {"name": "fleet", "credentials": credentials, "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    parts = [
+        f"-{part}.port{kind}"
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(parts, free_ports(len(parts)), strict=True))
+    start(
+        stack,
+        folder,
+        *(program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+        *("-s3", "-s3.config=s3.json", "-master.volumeSizeLimitMB=16", "-volume.max=20"),
+        *(f"{part}={port}" for part, port in ports.items()),
+        *("-s3.port.iceberg=0", "-master.raftHashicorp", "-master.telemetry=false"),
+        *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+    )
+    return f"http://127.0.0.1:{ports['-s3.port']}"
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("remote")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        folder / "server.pem"
+    )
+    trustme.CA().cert_pem.write_to_path(folder / "other.pem")
+    with ExitStack() as stack:
+        endpoint = start_s3(stack, folder)
+        database, broker, api = free_ports(3)
+        module = "--loadmodule", binary("falkordb.so"), "RESULTSET_SIZE", "-1"
+        fleet = Fleet(
+            folder,
+            AGENTTRACE_GRAPH_URL=start_redis(stack, folder, database, *module),
+            AGENTTRACE_BROKER_URL=start_redis(stack, folder, broker),
+            AGENTTRACE_BLOBS="s3://blobs/fleet",
+            AGENTTRACE_S3_ENDPOINT=endpoint,
+            AGENTTRACE_S3_ACCESS_KEY_ID="fleet",
+            AGENTTRACE_S3_SECRET_ACCESS_KEY=KEY,
+            AGENTTRACE_TOKEN=TOKEN,
+            no_proxy="127.0.0.1",
+        )
+        stack.callback(fleet.close)
+        fleet.expects_clean_audit = False  # of a local fleet
+        fleet.store = Store(Settings.from_environment(fleet.env))
+        for role in (["coordinator"], ["worker", "executor"], ["worker", "verifier"]):
+            fleet.spawn(*role)
+        fleet.spawn("api", "--port", api)
+        fleet.client = lambda: Client(f"http://127.0.0.1:{api}", TOKEN)
+
+        def is_up():
+            with suppress(Unavailable):
+                blobs = fleet.store.memory("default").blobs
+                blobs.delete(blobs.put(b"\0"))
+                return len(fleet.client().fleet().members) == 3
+
+        until(is_up, pause=0.3)
+        yield fleet
+        assert fleet.client().audit().violations == []
+
+
+def test_logs_results_and_artifacts_go_through_s3(remote, new_fleet, tmp_path):
+    script = f"echo one; {wait_for_file('more')}; echo two; {wait_for_file('go')}; env; seq 400000"
+    script += ' | tee out; echo "[$(seq -s , 2000)]" > "$AGENTTRACE_RESULT"'
+    run = remote.start(tmp_path, {"id": "a", "run": script, "outputs": "out"})
+    until(lambda: b"".join(run.logs("a")) == b"one\n")
+    (tmp_path / "more").touch()
+    until(lambda: b"".join(run.logs("a")) == b"one\ntwo\n")
+    (tmp_path / "go").touch()
+    assert finish(run).state == "succeeded"
+    log, blobs = b"".join(run.logs("a")), remote.store.memory("default").blobs
+    assert log.endswith(written := (tmp_path / "out").read_bytes())
+    assert [secret for secret in (KEY, "p%40ss", TOKEN) if secret.encode() in log] == []
+    assert run.result("a") == list(range(1, 2001))
+    assert run.artifact("a", "out") == written
+    assert len(list(blobs.references())) == 3
+    assert not (remote.home.path / "blobs").exists()
+    until(lambda: not blobs.live_logs())
+
+    remote.cli("backup", tmp_path / "backup")
+    local = new_fleet()
+    local.cli("restore", tmp_path / "backup")
+    assert b"".join(local.client().run(run.id).logs("a")) == log
+    until(lambda: remote.client().prune(0) and not list(blobs.references()), pause=0.5)
+
+
+def test_doctor_names_a_wrong_password_certificate_or_key(remote):
+    assert remote.json("doctor")["ok"]
+    url = remote.env["AGENTTRACE_GRAPH_URL"]
+    for name, value, cause in (
+        ("GRAPH_URL", url.replace("p%40ss", "guess"), "invalid username-password"),
+        ("GRAPH_URL", url.replace("ca.pem", "other.pem"), "certificate verify failed"),
+        ("S3_SECRET_ACCESS_KEY", "guess", "blob store at s3://blobs/fleet"),
+    ):
+        said = remote.cli("doctor", env={f"AGENTTRACE_{name}": value}, expect=4).stdout
+        assert cause in said
+        assert "guess" not in said
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("ca.pem", "other.pem"), ("127.0.0.1", "localhost")])
+def test_celery_checks_the_brokers_certificate(remote, right, wrong):
+    url = remote.env["AGENTTRACE_BROKER_URL"].replace(right, wrong)
+    with make_app(url).connection() as connection, pytest.raises(Exception, match="certificate"):
+        connection.connect()
