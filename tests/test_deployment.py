@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 import kubernetes_validate
@@ -14,6 +15,7 @@ from tests.cluster import SECRETS, Cluster, Container, image_settings
 from tests.fleet import LEDGER, PROBE, finish, lines, outcomes, states, until, wait_for_file
 from tests.programs import ROOT, program
 from tests.serving import fetch, samples
+from tests.test_docs import block
 
 KUBERNETES = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["items"]
 ROLES = {"database", "broker", "api", "coordinator", "executor", "verifier", "recovery", "flower"}
@@ -89,6 +91,14 @@ def test_compose_has_no_default_password(name):
     done = compose("config", secrets={k: v for k, v in SECRETS.items() if k != name})
     assert done.returncode
     assert name in done.stderr
+
+
+def test_the_manuals_commands_give_compose_its_secrets(tmp_path):
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy", ignore=shutil.ignore_patterns(".env"))
+    docker = f'docker() {{ shift; {program("docker-compose")} "$1" "$2" config; }}\n'
+    script = docker + block("docs/deployment.md", "sh")
+    config = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+    assert len(set(re.findall(r"\b[0-9a-f]{48}\b", config))) == len(SECRETS)
 
 
 def test_the_manifests_fit_the_kubernetes_schemas():

@@ -6,9 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 from agenttrace import Plan, Task
-from agenttrace.cli.app import GROUPS
+from agenttrace.cli.app import GROUPS, make_app
+from agenttrace.graph.plan.document import Document
+from agenttrace.graph.plan.validation import validate_library, validate_plan
 from agenttrace.graph.states import TRANSITIONS
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +48,31 @@ def test_links_and_source_files_exist(page):
     links = [page.parent / link for link in re.findall(r"\]\(([\w./]+)", text)]
     sources = [ROOT / name for name in re.findall(r"`(\w+/[\w/]+\.(?:py|cypher))`", text)]
     assert [path for path in links + sources if not path.exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings_that_exist(page):
+    for file, anchor in re.findall(r"\]\(([\w./]*)#([\w-]+)\)", page.read_text()):
+        titles = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda page: page.name)
+def test_each_command_line_has_only_flags_that_its_command_has(page):
+    commands = typer.main.get_command(make_app()).commands
+    for line in re.findall(r"`([^`]+)`", re.sub("```.*?```", "", page.read_text(), flags=re.S)):
+        name, *words = line.removeprefix("agenttrace ").split()
+        assert name in commands or name == "COMMAND" or not line.startswith("agenttrace ")
+        if command := commands.get(name):
+            if words and hasattr(command, "commands"):
+                command = command.commands[words[0]]
+            known = {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
+            assert {word for word in words if re.match(r"--?\w", word)} <= known, line
+
+
+def test_the_plan_and_the_procedure_of_the_manual_are_valid():
+    assert validate_plan(Document.from_text(block("docs/agents.md", "yaml")), {}).tasks
+    assert validate_library(Document.from_text(block("docs/repairs.md", "yaml")), {}).procedures
 
 
 def test_the_examples_run(new_fleet):

@@ -7,9 +7,12 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.fleet import outcomes
+import yaml
+
+from tests.fleet import finish, outcomes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+NOT_SOURCE = (".*", "__pycache__", "*.egg-info", "build", "dist", "node_modules")
 
 
 def copy_of(name, new_fleet, tmp_path):
@@ -74,3 +77,16 @@ def test_an_agent_fans_out_over_500_pages_under_a_rate_limit(new_fleet, tmp_path
         (late - early).total_seconds() >= 1
         for early, late in zip(starts, starts[40:], strict=False)
     )
+
+
+def test_the_wheel_that_our_own_plan_builds_works_outside_the_checkout(new_fleet, tmp_path):
+    """Only the plan's last two tasks: the others are what is running now."""
+    root, copy = EXAMPLES.parent, tmp_path / "copy"
+    shutil.copytree(root, copy, symlinks=True, ignore=shutil.ignore_patterns(*NOT_SOURCE))
+    (copy / ".venv").symlink_to(sys.prefix)
+    plan = yaml.safe_load((copy / "examples/self/plan.yaml").read_text())
+    build, wheel = plan["tasks"][-2:]
+    plan["tasks"] = [build | {"needs": []}, wheel]
+    run = new_fleet().up(executors=1, verifiers=1).client().start(plan, workspace=copy)
+    assert finish(run).state == "succeeded", run.status().attention
+    assert b"Built and checked" in b"".join(run.logs("wheel"))

@@ -23,6 +23,7 @@ from tests.fleet import (
 )
 from tests.programs import ROOT, program
 from tests.serving import fetch, free_ports, samples, serving
+from tests.test_docs import block
 
 SECRET = "whsec_" + b64encode(b"a secret of some length").decode()
 
@@ -152,6 +153,8 @@ def test_the_webhook_is_signed_and_outlasts_an_outage(watched, tmp_path):
     watched.is_down = False
     assert until(lambda: messages().get(watched.refused[0]))["type"] == "run.succeeded"
     assert len(messages()) == 2
+    shown = json.loads(block("docs/monitoring.md", "json"))
+    assert shown["data"].keys() == messages()[watched.refused[0]]["data"].keys()
     assert SECRET not in (tmp_path / "env").read_text()
 
 

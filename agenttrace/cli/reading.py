@@ -15,11 +15,12 @@ from agenttrace.graph.states import RunState, TaskState
 
 def runs(
     state: Annotated[RunState | None, Option(help="Only runs in this state.")] = None,
+    search: Annotated[str | None, Option(help="In the id, the name or the goal.")] = None,
     limit: Annotated[int, Option(min=1, help="At most this many.")] = 100,
     as_json: AsJson = False,
 ) -> None:
     """List runs, the newest first."""
-    found = list(islice(connect().runs(state), limit))
+    found = list(islice(connect().runs(state, search), limit))
     if as_json:
         emit({"runs": found})
         return

@@ -146,13 +146,9 @@ class Client:
 
     def runs(self, state: str | None = None, search: str | None = None) -> Iterator[RunSummary]:
         """The newest first. `search` is looked for in the id, the name and the goal."""
-        query: dict[str, Any] = {"state": state, "search": search, "limit": RUNS_A_PAGE}
-        while True:
-            page = RunPage.model_validate_json(self._get("/runs", query))
+        query = {"state": state, "search": search, "limit": RUNS_A_PAGE}
+        for page in self._transport.pages(RunPage, "/runs", query):
             yield from page.runs
-            if page.next is None:
-                return
-            query["after"] = page.next
 
     def recall(self, text: str, limit: int = 10) -> "list[Recollection]":
         """Search the failures, procedures, facts and notes of all runs, the best match first."""

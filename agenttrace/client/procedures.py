@@ -32,12 +32,8 @@ class Procedures:
         return ProcedurePage.model_validate_json(reply.content).procedures
 
     def list(self) -> Iterator[ProcedureView]:
-        after: str | None = ""
-        while after is not None:
-            reply = self._transport.request("GET", "/procedures", {"after": after})
-            page = ProcedurePage.model_validate_json(reply.content)
+        for page in self._transport.pages(ProcedurePage, "/procedures"):
             yield from page.procedures
-            after = page.next
 
     def show(self, id: str) -> ProcedureView:
         return self._one("GET", id)

@@ -70,14 +70,9 @@ class Run:
             yield (status := self._next_status(every, deadline))
 
     def tasks(self, state: str | None = None, at: int | None = None) -> list[TaskView]:
-        query: dict[str, Any] = {"state": state, "at": at, "limit": PAGE}
-        tasks: list[TaskView] = []
-        while True:
-            page = TaskPage.model_validate_json(self._get("tasks", query=query))
-            tasks += page.tasks
-            if page.next is None:
-                return tasks
-            query["after"] = page.next
+        query = {"state": state, "at": at, "limit": PAGE}
+        pages = self._transport.pages(TaskPage, path_of("runs", self.id, "tasks"), query)
+        return [task for page in pages for task in page.tasks]
 
     def task(self, task: str) -> TaskView:
         return TaskView.model_validate_json(self._get("tasks", task))
@@ -145,12 +140,9 @@ class Run:
         return Impact.model_validate_json(self._get("tasks", task, "impact"))
 
     def history(self, after: int = 0) -> Iterator[Event]:
-        cursor: int | None = after
-        while cursor is not None:
-            query = {"after": cursor, "limit": PAGE}
-            page = EventPage.model_validate_json(self._get("history", query=query))
+        path, query = path_of("runs", self.id, "history"), {"after": after, "limit": PAGE}
+        for page in self._transport.pages(EventPage, path, query):
             yield from page.events
-            cursor = page.next
 
     def logs(
         self,

@@ -33,12 +33,8 @@ class Tokens:
         return token
 
     def list(self) -> Iterator[TokenView]:
-        after: str | None = ""
-        while after is not None:
-            reply = self._transport.request("GET", "/tokens", {"after": after})
-            page = TokenPage.model_validate_json(reply.content)
+        for page in self._transport.pages(TokenPage, "/tokens"):
             yield from page.tokens
-            after = page.next
 
     def revoke(self, id: str) -> TokenView:
         reply = self._transport.request("POST", path_of("tokens", id, "revoke"))

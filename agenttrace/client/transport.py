@@ -6,10 +6,10 @@ This uses the standard library: importing httpx takes longer than the whole of `
 import http.client
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from agenttrace.graph.errors import (
@@ -57,6 +57,14 @@ class Reply(NamedTuple):
     headers: http.client.HTTPMessage
 
 
+class Paged(Protocol):
+    @property
+    def next(self) -> object: ...
+
+    @classmethod
+    def model_validate_json(cls, content: bytes, /) -> Self: ...
+
+
 def path_of(*parts: str) -> str:
     for kind, name in pairwise(parts):
         if not name or "/" in name:  # no id is like this, and it would lead to another route
@@ -90,6 +98,16 @@ class Transport:
                 if time.monotonic() >= deadline:
                     raise
             time.sleep(0.1)
+
+    def pages[Page: Paged](
+        self, kind: type[Page], path: str, query: Mapping[str, Any] | None = None
+    ) -> Iterator[Page]:
+        query = dict(query or {})
+        while True:
+            yield (page := kind.model_validate_json(self.request("GET", path, query).content))
+            if page.next is None:
+                return
+            query["after"] = page.next
 
 
 def _send(

@@ -1,0 +1,121 @@
+"""Makes the present format's backup, and notes what it holds: `python -m tests.formats.making`.
+
+Run it once for each new format. The files of a released format never change.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
+
+from agenttrace.graph.database import FORMAT_VERSION
+from tests.fleet import LEDGER, Fleet, finish, states, until, wait_for_file
+
+WAIT = f'cd "$FOLDER"; {wait_for_file("go")}'
+EFFECT = f'cd "$FOLDER"; [ -e go ] || kill -9 $$; {LEDGER}'
+MENDED = {
+    "id": "mended",
+    "run": "test -e fixed || { seq 600; echo 'error: no widget 小部件'; exit 1; }",
+    "verify": [{"file": "fixed"}, "seq 500"],
+}
+PLANS = {
+    "succeeded": [
+        MENDED,
+        {"id": "built", "run": "seq 700 > out", "outputs": "out", "protect": "none"},
+        {"id": "value", "needs": "built", "run": 'echo "[$(seq -s , 400)]" > "$AGENTTRACE_RESULT"'},
+        {"id": "extra", "run": "false", "optional": True, "title": "可选"},
+    ],
+    "failed": [
+        {"id": "broken", "run": 'test -e "$FOLDER/go"', "retries": 1, "backoff": 0},
+        {"id": "after", "needs": "broken", "run": "true"},
+    ],
+    "cancelled": [{"id": "never", "run": "true", "approval": True}],
+    "blocked": [
+        {"id": "lost", "run": EFFECT, "effect": "external"},
+        {"id": "asking", "run": "true", "approval": True},
+    ],
+    "paused": [{"id": "next", "run": "true", "approval": True, "priority": 3}],
+    "running": [
+        {"id": "working", "run": f"echo begun; {WAIT}", "uses": "staging"},
+        {"id": "queued", "run": "true", "uses": "staging"},
+        {"id": "judged", "run": "true", "verify": WAIT},
+        {"id": "paying", "run": "false", "effect": "external", "reconcile": f"{WAIT}; echo done"},
+        {"id": "agent", "agent": "Pay the invoices"},
+    ],
+}
+
+
+def answers(client, seqs):
+    def about(run, seq):
+        tasks = run.tasks()
+        return {
+            "status": run.status(),
+            "tasks": tasks,
+            "history": list(run.history())[:seq],
+            "replayed": {task.id: task.state for task in run.tasks(at=seq)},
+            "decisions": {task.id: run.why(task.id).decisions for task in tasks},
+            "logs": {task.id: len(b"".join(run.logs(task.id))) for task in tasks},
+            "results": {t.id: str(run.result(t.id))[-20:] for t in tasks if t.state == "verified"},
+            "artifacts": {
+                file.path: len(run.artifact(task.id, file.path))
+                for task in tasks
+                for attempt in task.attempts
+                for file in attempt.artifacts
+            },
+        }
+
+    return to_jsonable_python(
+        {
+            "runs": {name: about(client.run(name), seq) for name, seq in seqs.items()},
+            "procedures": list(client.procedures.list()),
+            "tokens": list(client.tokens.list()),
+            "recalled": sorted(found.id for found in client.recall("小部件 invoices")),
+        }
+    )
+
+
+def fill(fleet):
+    client, runs = fleet.up().client(), {}
+    for name, tasks in PLANS.items():
+        plan = {"defaults": {"effect": "idempotent"}, "resources": {"staging": 1}, "tasks": tasks}
+        # Those that go on after a restore need a workspace that every machine has.
+        runs[name] = client.start(plan, id=name, workspace=fleet.folder if not runs else "/")
+        if name != "running":
+            finish(runs[name])
+    runs["succeeded"].repair("mended", {"tasks": [{"id": "fix", "run": "touch fixed"}]})
+    finish(runs["succeeded"])
+    runs["succeeded"].invalidate("built")
+    finish(runs["succeeded"])
+    client.procedures.approve(next(client.procedures.list()).id)
+    runs["cancelled"].cancel()
+    runs["paused"].pause()
+    runs["paused"].approve("next")
+    claim = client.claim(runs["running"].claim("clerk").claim)
+    claim.note("The invoices are in euros", fact=True)
+    claim.save({"step": 2})
+    claim.once_begin("closed")
+    claim.once_end("closed", "receipt")
+    claim.once_begin("open")
+    client.tokens.create("viewer", tenant="confined", name="auditor")
+    client.tenant("confined", sandbox="offline")
+    under_way = ["running", "ready", "verifying", "recovering", "running"]
+    until(lambda: list(states(runs["running"]).values()) == under_way)
+    until(lambda: b"".join(runs["running"].logs("working")))
+    return {name: run.status().seq for name, run in runs.items()}
+
+
+def main():
+    stem = Path(__file__).with_name(str(FORMAT_VERSION))
+    with tempfile.TemporaryDirectory() as folder:
+        fleet = Fleet(Path(folder), FOLDER=folder)
+        try:
+            seqs = fill(fleet)
+            fleet.cli("backup", stem.with_suffix(".zip"))
+            stem.with_suffix(".json").write_text(json.dumps(answers(fleet.client(), seqs)) + "\n")
+        finally:
+            fleet.close()
+
+
+if __name__ == "__main__":
+    main()
