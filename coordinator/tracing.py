@@ -59,7 +59,9 @@ class _Trace:
             if event.task is None and event.to in ENDED:
                 fault = "it failed" if event.to == RunState.FAILED else None
                 name, times = f"run {self.run.name}", (created, event.at)
-                yield self._span(name, "run", None, times, fault, {"state": str(event.to)})
+                is_first = event.seq == self.memory.feed.first_ending(self.run)
+                id, parent = ("run", None) if is_first else (f"run {event.seq}", "run")
+                yield self._span(name, id, parent, times, fault, {"state": str(event.to)})
 
     def _checks(
         self, verdict: TimedVerdict, parent: str, about: dict[str, str | int]

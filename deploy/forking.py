@@ -5,6 +5,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,7 +26,8 @@ def fork(
 ) -> int:
     """The child waits until `record` has its pid. If the supervisor dies first, it exits."""
     if not service.argv:
-        roles.preload()
+        with suppress(ImportError):  # the child meets it again, and its last words are reported
+            roles.preload()
     gate, opener = os.pipe()
     if (pid := os.fork()) == 0:
         _become(service, env, log, keep, gate)

@@ -171,6 +171,12 @@ items:
               name: agenttrace_backlog_tasks
               selector: {matchLabels: {role: executor, pool: default}}
             target: {type: AverageValue, averageValue: "8"}
+        - type: External
+          external:
+            metric:
+              name: agenttrace_busy_slots
+              selector: {matchLabels: {role: executor, pool: default}}
+            target: {type: AverageValue, averageValue: "4"}
 
   - apiVersion: apps/v1
     kind: Deployment
@@ -199,6 +205,12 @@ items:
               name: agenttrace_backlog_tasks
               selector: {matchLabels: {role: verifier, pool: default}}
             target: {type: AverageValue, averageValue: "4"}
+        - type: External
+          external:
+            metric:
+              name: agenttrace_busy_slots
+              selector: {matchLabels: {role: verifier, pool: default}}
+            target: {type: AverageValue, averageValue: "2"}
 
   - apiVersion: apps/v1
     kind: Deployment
@@ -227,6 +239,12 @@ items:
               name: agenttrace_backlog_tasks
               selector: {matchLabels: {role: recovery, pool: default}}
             target: {type: AverageValue, averageValue: "2"}
+        - type: External
+          external:
+            metric:
+              name: agenttrace_busy_slots
+              selector: {matchLabels: {role: recovery, pool: default}}
+            target: {type: AverageValue, averageValue: "1"}
 
   - apiVersion: apps/v1
     kind: Deployment

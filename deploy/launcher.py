@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agenttrace.graph.memory import Store
 
 START_SECONDS = 120
+MAX_SUPERVISOR_STARTS = 10
 STAY_SECONDS = 0.5
 POLL_SECONDS = 0.03
 DRAIN_SECONDS = 10.0
@@ -75,7 +76,7 @@ class LocalFleet:
             yield
 
     @contextmanager
-    def store(self) -> Iterator["Store"]:
+    def store(self, must_exist: bool = False) -> Iterator["Store"]:
         """The database that the environment names, else this fleet's, which stays meanwhile."""
         from agenttrace.graph.memory import Store
 
@@ -86,6 +87,8 @@ class LocalFleet:
             while not done.wait(STAY_SECONDS):
                 self.home.activity.touch()
 
+        if is_local and must_exist and not self.home.data.is_dir():
+            raise Refused(f"There is no fleet in {self.home.path}. Set AGENTTRACE_HOME.")
         if is_local:
             self.locate()
             threading.Thread(target=stay, daemon=True).start()
@@ -155,11 +158,13 @@ class LocalFleet:
 
     def _ask(self, wish: Wish) -> Answer:
         try:
-            while (answer := ask(self.home, wish)) is None:
+            for _ in range(MAX_SUPERVISOR_STARTS):
+                if answer := ask(self.home, wish):
+                    return answer
                 self._start_supervisor()
         except TimeoutError:
             raise Unavailable("The fleet's supervisor does not answer. Is it stopped?") from None
-        return answer
+        raise Unavailable(f"The fleet's supervisor keeps ending. See {self.home.logs}.")
 
     def _start_supervisor(self) -> None:
         import subprocess

@@ -40,7 +40,7 @@ PERMIT_DECISIONS = {
     Permit.APPROVAL: {"approve"},
 }
 # The events that only a Decision can cause, whatever state the task was in.
-DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt", "presumed")
+DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt")
 # These move a task that waits for a decision, without being one.
 UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
 

@@ -59,6 +59,8 @@ def reject(task: Standing, reason: str = "") -> Ruling:
 def retry(task: Standing, again: bool = False, accept_protected: bool = False) -> Ruling:
     _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
     _require_no_open_effect(task)
+    if task.restored_as:
+        raise Conflict(f"Say with `resolve` whether task {task.id} has run since the backup.")
     asks = None if again and task.asks == "repeat" else task.asks
     if needs_permit(task) and not again and asks != "repeat":
         raise Conflict(
@@ -121,6 +123,8 @@ def _require_no_open_effect(task: Standing) -> None:
 def resolve(task: Standing, done: bool) -> Ruling:
     _require(task, "resolved", TaskState.UNCERTAIN)
     _require_no_open_effect(task)
+    if task.restored_as:
+        return _resolve_restored(task, done)
     return Ruling(
         task=task.key,
         kind="resolve",
@@ -128,6 +132,20 @@ def resolve(task: Standing, done: bool) -> Ruling:
         reason=f"an operator found the effect {'done' if done else 'absent'}",
         permit=None if done else Permit.RESOLVE,
         asks=task.asks,
+    )
+
+
+def _resolve_restored(task: Standing, done: bool) -> Ruling:
+    if done:
+        reason = "an operator found that it had its effect after the backup"
+        return Ruling(task=task.key, kind="presumed", to=TaskState.VERIFYING, reason=reason)
+    return Ruling(
+        task=task.key,
+        kind="resolve",
+        to=TaskState.READY,
+        reason="an operator found that it has not run since the backup",
+        asks=task.asks,
+        changes={"bound_for": task.restored_as},  # a stale task goes on with its review
     )
 
 

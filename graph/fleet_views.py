@@ -18,6 +18,8 @@ class PoolView(Model):
     """A worker's role, or `agent` for the tasks that outside agents claim."""
     pool: str
     slots: int = 0
+    busy: int = 0
+    """How many of those are at work."""
     backlog: int = 0
     """How many tasks are due, and not claimed."""
     oldest_wait_seconds: float = 0

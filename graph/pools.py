@@ -62,11 +62,13 @@ def pool_views(
     def pool(role: str, name: str) -> PoolView:
         return pools.setdefault((role, name), PoolView(role=role, pool=name))
 
+    leases, at_work = {held.lease for held in holds}, set()
     for member in members:
         if member.slots:
-            pool(member.role, member.pool).slots += member.slots
-    leases = {held.lease for held in holds}
-    at_work = {m.name for m in members if any(is_lease_of(m.name, lease) for lease in leases)}
+            (view := pool(member.role, member.pool)).slots += member.slots
+            if busy := sum(is_lease_of(member.name, lease) for lease in leases):
+                view.busy += busy
+                at_work.add(member.name)
     for backlog in backlogs:
         view = pool(AGENTS if backlog.is_for_agents else backlog.role, backlog.route.pool)
         view.backlog += backlog.tasks

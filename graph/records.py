@@ -248,6 +248,8 @@ class Standing(Model):
     generation: int = 1
     stands_if_undone: bool = False
     """It is held to repeat an effect, and its evidence holds again if the change is undone."""
+    restored_as: TaskState | None = None
+    """Where it was bound in a backup, if it is uncertain whether it has run since."""
     depth: int = 0
     excused: bool = False
     open_effects: list[str] = Field(default_factory=list)

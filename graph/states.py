@@ -118,7 +118,7 @@ TRANSITIONS: Mapping[TaskState, frozenset[TaskState]] = {
     TaskState.RECOVERING: _to(
         "waiting", "ready", "held", "verifying", "uncertain", "failed", "cancelled"
     ),
-    TaskState.UNCERTAIN: _to("waiting", "ready", "verifying", "recovering", "cancelled"),
+    TaskState.UNCERTAIN: _to("waiting", "held", "ready", "verifying", "recovering", "cancelled"),
     TaskState.FAILED: _to("waiting", "ready", "held", "verifying"),
     TaskState.CANCELLED: _to(),
 }

@@ -182,7 +182,7 @@ class Restored(BackupView):
     paused: int
     """How many runs were unfinished."""
     uncertain: int
-    """How many external tasks may have run since."""
+    """How many of their tasks are."""
 
 
 class TenantView(Model):

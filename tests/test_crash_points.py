@@ -296,7 +296,7 @@ def test_every_write_and_every_named_point_is_tried():
         if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
             names.add(path.stem)
     names -= {"indexes", "set_format"}  # they hold no data, and are sent again until both are in
-    names -= {"raise_fences", "doubt_restored"}  # on a private copy, which a crash throws away
+    names -= {"guard_restored"}  # on a private copy, which a crash throws away
     names -= {"take_turn", "mark_read"}  # losing one only repeats a report
     assert {f"after-{name}" for name in names} | {"after-tool"} == {
         name for name in POINTS if name.startswith("after-")

@@ -159,7 +159,7 @@ def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_pa
     assert serious_faults(page) == []
     confirm(card("pay"), "It happened")
     confirm(card("once"), "It did not happen")
-    button(card("ask"), "Approve").click()
+    button(card("ask"), "Approve").click(click_count=2, delay=300)
     button(card("no"), "Reject").click()
     button(page.get_by_role("article").filter(has_text="exit_code"), "Approve").click()
     expect(page.get_by_text("Nothing needs you.")).to_be_visible()
@@ -167,6 +167,19 @@ def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_pa
     assert states(run) == dict.fromkeys(["pay", "once", "ask"], "verified") | {"no": "failed"}
     assert lines(tmp_path / "ledger") == ["pay", "card"]
     assert [procedure.state for procedure in client.procedures.list()] == ["approved"]
+
+
+def test_an_open_question_is_dropped_when_a_later_attempt_takes_its_place(client, visit, tmp_path):
+    run = start(client, tmp_path, {"id": "a", "effect": "external", "run": "kill -9 $$"})
+    page = visit(client.ui())
+    page.goto("/needs-you")
+    button(page, "It did not happen").click()
+    page.route("**/attention", lambda route: route.abort())
+    run.resolve("a", done=False)
+    until(lambda: len(outcomes(run, "a")) == 2 and states(run)["a"] == "uncertain")
+    page.unroute("**/attention")
+    expect(page.get_by_text("Attempt 2 began")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_a_run_is_steered_from_its_page(client, visit, tmp_path):
@@ -185,7 +198,7 @@ def test_a_run_is_steered_from_its_page(client, visit, tmp_path):
     (tmp_path / "fixed").touch()
     button(page, "Retry failed").click()
     expect(node(page, "b")).to_have_attribute("data-state", "verified")
-    button(page, "Pause").click()
+    button(page, "Pause").click(click_count=2, delay=300)
     expect(run_state(page)).to_have_text("paused")
     node(page, "a").press("Enter")
     confirm(panel(page), "Invalidate")

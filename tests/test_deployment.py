@@ -114,21 +114,25 @@ def test_the_manifests_run_a_plan_and_their_autoscalers_see_the_backlog(tmp_path
             cluster.start(name)
         cluster.await_health()
         client, api = cluster.client(), cluster.url("api", 8765)
-        tasks = [{"id": f"t{n}", "run": "env; seq 1000", "verify": "true"} for n in range(3)]
+        script = f"{wait_for_file('go')}; env; seq 1000"
+        tasks = [{"id": f"t{n}", "run": script, "verify": "true"} for n in range(3)]
         run = client.start({"tasks": tasks}, workspace=WORKSPACE)
 
         def scaled_on():
             found = samples(api)
             return {
-                item["metadata"]["name"]: found[metric["name"], labels["pool"], labels["role"]]
+                (item["metadata"]["name"], metric["name"]): value
                 for item in KUBERNETES
                 if item["kind"] == "HorizontalPodAutoscaler"
-                for metric in [item["spec"]["metrics"][0]["external"]["metric"]]
+                for metric in [one["external"]["metric"] for one in item["spec"]["metrics"]]
                 for labels in [metric["selector"]["matchLabels"]]
+                if (value := found[metric["name"], labels["pool"], labels["role"]])
             }
 
-        until(lambda: scaled_on() == {"executor": 3, "verifier": 0, "recovery": 0})
+        until(lambda: scaled_on() == {("executor", "agenttrace_backlog_tasks"): 3})
         cluster.start("executor")
+        until(lambda: scaled_on() == {("executor", "agenttrace_busy_slots"): 3})
+        (cluster.volume("workspaces") / "default/w/go").touch()
         assert finish(run).state == "succeeded"
         printed = b"".join(run.logs("t0")).decode()
         assert "AGENTTRACE_TASK=t0" in printed

@@ -186,3 +186,9 @@ def test_threads_may_write_one_of_the_fleets_files_at_once(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write_privately, [tmp_path / "tools"] * 400, ["text"] * 400))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("tools", "text")]
+
+
+def test_a_library_that_cannot_be_imported_is_named(new_fleet, tmp_path):
+    (tmp_path / "kombu.py").write_text("raise ModuleNotFoundError('No module named lost')")
+    fleet = new_fleet(PYTHONPATH=str(tmp_path))
+    assert "No module named lost" in fleet.cli("up", expect=4).stderr

@@ -129,6 +129,12 @@ def test_a_run_leaves_metrics_spans_and_log_lines(watched, tmp_path):
     ]
     assert len({span.trace_id for span in spans()}) == 1
 
+    run.cancel()
+    [_, later] = until(
+        lambda: len(found := [s for s in spans() if s.name == "run plan"]) > 1 and found
+    )
+    assert (names.get(later.span_id), names[later.parent_span_id]) == (None, "run plan")
+
     def logged(role):
         parsed = [json.loads(line) for line in watched.fleet.log(role).splitlines() if line]
         return {(e["task"], e["attempt"], e["message"]) for e in parsed if e.get("run") == run.id}

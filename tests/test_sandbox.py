@@ -101,8 +101,18 @@ def test_a_link_gets_nothing_out_by_way_of_the_worker(boxed, tmp_path):
     )
     finish(run)
     assert run.result("result") is None
-    for task in ("output", "glob", "check", "junit"):
+    assert "d/* is missing" in run.task("glob").reason
+    for task in ("output", "check", "junit"):
         assert "leads out of the sandbox" in run.task(task).reason
+
+
+def test_the_repair_of_a_sandboxed_task_is_sandboxed(boxed, tmp_path):
+    repair = [{"id": "fix", "run": f"test -e {boxed.home.token} || touch fixed"}]
+    task = {"id": "a", "run": "test -e fixed", "sandbox": True}
+    run = boxed.start(
+        tmp_path, task, procedures=[{"id": "p", "when": {"exit_code": 1}, "repair": repair}]
+    )
+    assert finish(run).state == "succeeded"
 
 
 def test_memory_and_processes_are_limited(boxed, tmp_path):

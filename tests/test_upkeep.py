@@ -75,8 +75,53 @@ def test_a_backup_under_load_is_restored_and_its_runs_finish(new_fleet, tmp_path
     assert outcomes(run, "gate") == ["interrupted", "succeeded"]
 
 
+def test_a_restore_repeats_no_effect_of_a_failed_run_or_a_stale_task(new_fleet, tmp_path):
+    old = new_fleet().up()
+    (tmp_path / "input").touch()
+    (go := tmp_path / "go").touch()
+    failed = old.start(
+        tmp_path,
+        {"id": "build", "run": "test -e fixed"},
+        {"id": "pay", "needs": "build", **EXTERNAL},
+    )
+    receipt = EXTERNAL | {"needs": "a", "run": f'{LEDGER}; echo 8 > "$AGENTTRACE_RESULT"'}
+    stale = old.start(
+        tmp_path,
+        {"id": "a", "run": f"{wait_for_file('go')}; echo same > out", "outputs": "out"},
+        {"id": "kept", **receipt},
+        {"id": "redone", **receipt},
+        {"id": "held", "approval": True, **EXTERNAL},
+    )
+    assert (finish(failed).state, finish(stale).state) == ("failed", "blocked")
+    go.unlink()
+    stale.invalidate("a")
+    until(lambda: states(stale)["a"] == "running")
+    old.cli("backup", tmp_path / "backup")
+    old.cli("down", "--timeout", "0")
+
+    new = new_fleet()
+    assert new.json("restore", tmp_path / "backup")["uncertain"] == 3
+    failed, stale = map(new.up().client().run, (failed.id, stale.id))
+    go.touch()
+    (tmp_path / "fixed").touch()
+    assert failed.status().state == "failed"
+    failed.retry("build")
+    [asking] = finish(failed).attention
+    assert (asking.task, asking.state, "backup" in asking.reason) == ("pay", "held", True)
+
+    with pytest.raises(Conflict, match="since the backup"):
+        stale.retry("kept", again=True)
+    for task, done in {"kept": False, "redone": True, "held": False}.items():
+        stale.resolve(task, done=done)
+    stale.resume()
+    assert [asking.task for asking in finish(stale).attention] == ["held"]
+    assert (stale.result("kept"), stale.result("redone")) == (8, None)
+    assert sorted(lines(tmp_path / "ledger")) == ["kept", "redone"]
+
+
 def test_what_is_no_whole_backup_is_refused_and_changes_nothing(new_fleet, tmp_path):
     fleet, good = new_fleet(), tmp_path / "good"
+    assert "There is no fleet" in fleet.cli("backup", good, expect=2).stderr
     fleet.cli("runs")
     fleet.store.memory("default").blobs.put(b"\0 content")
     fleet.cli("backup", good)
@@ -133,6 +178,7 @@ def test_prune_leaves_only_living_runs_and_what_procedures_rest_on(new_fleet, tm
     )
     assert finish(living).state == "blocked"
 
+    assert "needs a unit" in fleet.cli("prune", "--older-than", "30", expect=2).stderr
     assert fleet.json("prune", "--older-than", "1h")["runs"] == 0
     assert fleet.json("prune", "--older-than", "0", "--dry-run")["runs"] == 1
     with redis.Redis.from_url(fleet.store.database.url, client_name=BACKUP_CLIENT) as backup:

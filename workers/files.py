@@ -32,13 +32,12 @@ def matches(folder: Path, pattern: str, reach: Reach) -> Iterator[str]:
         pattern = f"{glob.escape(pattern.rstrip('/'))}/**"
     passed_over = PASSED_OVER.difference(pattern.split("/"))
     inside_home = None if folder.resolve().is_relative_to(reach.home) else f"{reach.home}{os.sep}"
-    root = folder.resolve()
+    root, jail = folder.resolve(), reach.jail and reach.jail.resolve()
     for found in map(os.path.normpath, glob.iglob(pattern, flags=GLOB_FLAGS, root_dir=folder)):
         path = os.path.normpath(root / found)
         hidden = inside_home and path.startswith(inside_home)
+        hidden = hidden or (jail and not Path(path).resolve().is_relative_to(jail))
         if not hidden and passed_over.isdisjoint(found.split(os.sep)) and os.path.isfile(path):
-            if reach.jail:
-                reach.require(Path(path), folder)
             yield found
 
 

@@ -52,6 +52,11 @@ def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> di
     return {tool["name"]: ToolSpec.model_validate(tool) for tool in answer}
 
 
+def _keep_our_logging(**_: Any) -> None:
+    """With a receiver, Celery sets up none of its own."""
+    billiard.get_logger().propagate = True
+
+
 class Worker:
     def __init__(
         self, settings: Settings, role: Role, pool: str, slots: int, tool_sources: Sequence[str]
@@ -84,8 +89,7 @@ class Worker:
             assert self.slot
             self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace))
 
-        signals.setup_logging.connect(lambda **_: None, weak=False)  # ours is set up already
-        billiard.get_logger().propagate = True
+        signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._open_slot)
         signals.worker_process_shutdown.connect(self._close_slot)
         signals.worker_ready.connect(self._join)

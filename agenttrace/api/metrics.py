@@ -22,6 +22,7 @@ POOL_GAUGES = {
     "backlog": ("agenttrace_backlog_tasks", "Tasks that are due and not claimed."),
     "oldest_wait_seconds": ("agenttrace_oldest_wait_seconds", "Of the due tasks."),
     "slots": ("agenttrace_slots", "Of the live workers."),
+    "busy": ("agenttrace_busy_slots", "Those that hold a lease."),
     "stalled": ("agenttrace_pool_stalled", "1 if a backlog cannot move."),
 }
 

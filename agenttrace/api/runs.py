@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.graph.audit import audit
 from agenttrace.graph.errors import Refused, Unavailable
-from agenttrace.graph.keys import key_of, new_run_id
+from agenttrace.graph.keys import new_id, new_run_id
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
@@ -67,7 +67,10 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
     catalog = caller.backend.store.roster.catalog() if tools_named(document) else {}
     plan = validate_plan(document, catalog)
     run_id = submission.id or new_run_id(plan.name)
-    workspace = submission.workspace or plan.workspace or str(caller.workspaces / key_of(run_id))
+    if not (workspace := submission.workspace or plan.workspace):
+        # Not named after the id, which a pruned run may have had.
+        earlier = caller.memory.graph.find_run(run_id)
+        workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
     if Path(caller.check_folder(workspace)).parent == caller.workspaces:
         try:
             Path(workspace).mkdir(parents=True, exist_ok=True)

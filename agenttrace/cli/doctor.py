@@ -11,6 +11,7 @@ from agenttrace.client import Client
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
+from agenttrace.graph.fleet_views import PoolView
 from agenttrace.graph.memory import Store
 from agenttrace.graph.model import Model
 from agenttrace.graph.pools import unshared
@@ -39,6 +40,7 @@ def examine() -> list[Finding]:
     elif os.environ.get("AGENTTRACE_GRAPH_URL"):
         checks = {"database": _database, "broker": _broker, "folder": _folder}
         checks |= {"blobs": _blobs, "sharing": _sharing_with_this_host, "sandbox": _sandbox}
+        checks |= {"pools": lambda: _judge_pools(Store(Settings.from_environment()).pools())}
     else:
         checks = {"folder": _folder, "database": _database_behind_api, "workers": _workers}
         checks |= {"sharing": _sharing, "sandbox": _sandbox}
@@ -120,6 +122,12 @@ def _sandbox() -> str:
     return f"unavailable: {trouble}" if (trouble := why_unavailable()) else "works"
 
 
+def _judge_pools(pools: list[PoolView]) -> str:
+    if stalled := [f"{p.role} ({p.pool}): {p.stalled}" for p in pools if p.stalled]:
+        raise _Doubt(f"stalled: {'; '.join(stalled)}")
+    return "none is stalled"
+
+
 def _workers() -> str:
     fleet = Client().fleet()
     if not fleet.members and not os.environ.get("AGENTTRACE_URL"):
@@ -134,6 +142,5 @@ def _workers() -> str:
     names = {key: f"{key[0]} ({key[1]})".removesuffix(" ()") for key in wanted}
     if missing := [names[key] for key in wanted if not slots[key]]:
         raise _Doubt(f"not running: {', '.join(missing)}")
-    if stalled := [f"{p.role} ({p.pool}): {p.stalled}" for p in fleet.pools if p.stalled]:
-        raise _Doubt(f"stalled: {'; '.join(stalled)}")
+    _judge_pools(fleet.pools)
     return ", ".join(f"{slots[key]} {names[key]}" for key in wanted)

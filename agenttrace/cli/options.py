@@ -45,4 +45,4 @@ def seconds(duration: str | None) -> float | None:
     try:
         return parse_duration(duration)
     except ValueError as error:
-        raise Refused(f"Bad time limit: {error}.") from None
+        raise Refused(f"Bad duration: {error}.") from None

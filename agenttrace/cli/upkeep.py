@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, connect, seconds
 from agenttrace.cli.output import emit, say
+from agenttrace.graph.errors import Refused
 from agenttrace.graph.states import SandboxRule
 
 File = Annotated[Path, Argument(metavar="FILE", show_default=False)]
@@ -29,7 +30,7 @@ def restore(file: File, as_json: AsJson = False) -> None:
         return
     say(f"Restored the fleet as it was at {done.created.astimezone():%Y-%m-%d %H:%M:%S}.")
     if done.paused:
-        say(f"Paused runs: {done.paused}. Uncertain external tasks: {done.uncertain}.")
+        say(f"Paused runs: {done.paused}. Uncertain tasks: {done.uncertain}.")
         say("  agenttrace runs --state paused")
 
 
@@ -42,6 +43,8 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete old runs and their blobs, but not the evidence that procedures rest on."""
+    if older_than.strip().isdecimal() and int(older_than):
+        raise Refused(f"--older-than needs a unit, such as {older_than.strip()}d.")
     done = connect().prune(seconds(older_than) or 0, dry_run=dry_run, all_tenants=all_tenants)
     if as_json:
         emit(done)

@@ -194,7 +194,7 @@ class Client:
         """Write every tenant's graph and blobs to a new file. The fleet goes on working."""
         from agenttrace.deploy.backup import back_up
 
-        with self._local_fleet().store() as store:
+        with self._local_fleet().store(must_exist=True) as store:
             return back_up(store, Path(file))
 
     def restore(self, file: str | os.PathLike[str]) -> Restored:

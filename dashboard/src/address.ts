@@ -4,6 +4,7 @@ type Choices = Record<string, string | number | null | undefined>;
 
 function withChoices(params: URLSearchParams, choices: Choices) {
   const changed = new URLSearchParams(params);
+  if ("task" in choices) changed.delete("attempt");
   for (const [name, value] of Object.entries(choices)) {
     if (value === null || value === undefined || value === "") changed.delete(name);
     else changed.set(name, String(value));

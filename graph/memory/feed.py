@@ -68,6 +68,9 @@ class Feed:
     def mark_read(self, run: RunRecord, reader: Reader, seq: int) -> None:
         self.graph.write("mark_read", run=run.key, uid=run.uid, places={reader: seq})
 
+    def first_ending(self, run: RunRecord) -> int:
+        return int(self.graph.read("first_ending", uid=run.uid)[0]["seq"] or 0)
+
     def with_attempts(
         self, run: RunRecord, events: Sequence[Event]
     ) -> Iterator[tuple[Event, TimedAttempt]]:

@@ -18,21 +18,24 @@ REASON = "it was restored from a backup, and may have run since that was taken"
 
 
 def settle_restored(memory: Memory) -> tuple[int, int]:
-    """Returns how many runs it paused, and how many tasks it made uncertain."""
+    """Returns how many runs it paused, and how many of their tasks are uncertain."""
     _end_leases(memory)
     paused = uncertain = 0
-    for run in memory.feed.runs(since_ms=2**62).runs:
-        if run.state in ENDED or run.cancel:
+    for run in memory.feed.runs(since_ms=0).runs:
+        if run.cancel:
+            continue
+        has_ended, gap = run.state in ENDED, _fence_gap(run.updated)
+        memory.graph.write(
+            "guard_restored", run=run.key, gap=gap, has_ended=has_ended, reason=REASON
+        )
+        if has_ended:
             continue
         memory.control.set_paused(run.id, True, ACTOR)
-        # By the clock, so that restoring one backup twice gives no fence twice.
-        memory.graph.write("raise_fences", run=run.key, by=_fence_gap(run.updated))
         doubts = list(map(_doubt, memory.graph.read("restored_tasks", run=run.key)))
         for items in batched(doubts, CHUNK_TASKS):
-            memory.graph.record(
-                "doubt_restored", run=run.key, actor=ACTOR, items=items, request=new_id()
-            )
-        paused, uncertain = paused + 1, uncertain + len(doubts)
+            memory.graph.record("command", run=run.key, actor=ACTOR, items=items, request=new_id())
+        paused += 1
+        uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
     return paused, uncertain
 
 
@@ -52,11 +55,16 @@ def _end_leases(memory: Memory) -> None:
 
 
 def _doubt(task: Row) -> Row:
+    """With an attempt under way the question is about that. Else it is about one since."""
+    bound_for = task["bound_for"] or task["state"]
+    if bound_for in (TaskState.WAITING, TaskState.HELD):
+        bound_for = TaskState.READY
     return Ruling(
         task=task["key"],
-        kind="doubt" if task["state"] in IN_FLIGHT else "presumed",
+        kind="doubt",
         to=TaskState.UNCERTAIN,
         reason=REASON,
-        # Saying that it has not run since is no approval, least of all to repeat a stale effect.
-        asks=task["asks"] or ("repeat" if task["is_stale"] else None),
+        asks=task["asks"],
+        changes={} if bound_for in IN_FLIGHT else {"restored_as": bound_for},
+        seen=task["seq"],
     ).as_item()

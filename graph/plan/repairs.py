@@ -68,6 +68,8 @@ def repair_tasks(
             "needs": list(dict.fromkeys(needs)),
             "env": {**task.env, **variables, FAILED_TASK_VARIABLE: target.id},
             "pool": task.pool if "pool" in task.model_fields_set else target.pool,
+            # It works on what a sandboxed task left, and that task's output chose it.
+            "sandbox": task.sandbox if "sandbox" in task.model_fields_set else target.sandbox,
             "fresh_for": None,
             "optional": False,
         }

@@ -5,6 +5,6 @@ CALL {
   MATCH (t:Task {queue: queue})
   WITH t ORDER BY t.position LIMIT $limit
   RETURN collect(t {.key, .id, .state, .seq, .spec, .effect, .attempts, .asks, .reason, .permit,
-    .decided_by, .depth, .excused, .open_effects, .generation, .stands_if_undone}) AS tasks
+    .decided_by, .depth, .excused, .open_effects, .generation, .stands_if_undone, .restored_as}) AS tasks
 }
 RETURN queue, tasks

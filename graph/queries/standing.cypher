@@ -2,4 +2,4 @@
 UNWIND $keys AS key
 MATCH (t:Task {key: key})
 RETURN t {.key, .id, .state, .seq, .spec, .effect, .attempts, .asks, .reason, .permit,
-  .decided_by, .depth, .excused, .open_effects, .generation, .stands_if_undone} AS task
+  .decided_by, .depth, .excused, .open_effects, .generation, .stands_if_undone, .restored_as} AS task

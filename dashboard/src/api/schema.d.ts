@@ -1652,6 +1652,11 @@ export interface components {
              */
             slots?: number;
             /**
+             * Busy
+             * @default 0
+             */
+            busy?: number;
+            /**
              * Backlog
              * @default 0
              */

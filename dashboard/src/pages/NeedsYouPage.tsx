@@ -3,7 +3,7 @@ import { Link } from "wouter";
 
 import { runAddress } from "../address";
 import { api, type Attention, dataOf, type RunStatus } from "../api/client";
-import { usePages } from "../api/queries";
+import { POLL_MS, usePages } from "../api/queries";
 import { clock, count } from "../format";
 import { Definition } from "../parts/Code";
 import { Empty, Loaded, More } from "../parts/Loaded";
@@ -35,7 +35,7 @@ export function NeedsYouPage() {
     <Page title="Needs you">
       <Loaded query={attention}>{() => amount === 0 && <Empty>Nothing needs you.</Empty>}</Loaded>
       {runs.map((run) => (
-        <section key={run.id} className="stack">
+        <section key={run.id + run.created} className="stack">
           <h2>
             <Link href={runAddress(run.id)}>{run.id}</Link>
           </h2>
@@ -64,7 +64,6 @@ export function NeedsYouPage() {
 }
 
 function Question({ run, item }: { run: RunStatus; item: Attention }) {
-  const params = Object.keys(run.params).length ? { params: run.params } : {};
   return (
     <article className="card stack">
       <div className="row">
@@ -75,10 +74,7 @@ function Question({ run, item }: { run: RunStatus; item: Attention }) {
       </div>
       <p className={item.state === "held" ? "clamp" : undefined}>{item.reason}</p>
       {item.state === "uncertain" && <Known run={run.id} item={item} />}
-      <div>
-        <TaskDefinition run={run.id} task={item.task} />
-        <Definition fields={{ workspace: run.workspace, ...params }} />
-      </div>
+      <TaskDefinition run={run} task={item.task} />
       <Rulings run={run.id} item={item} />
     </article>
   );
@@ -88,6 +84,7 @@ function Question({ run, item }: { run: RunStatus; item: Attention }) {
 function Known({ run, item }: { run: string; item: Attention }) {
   const params = { path: { run, task: item.task } };
   const known = useQuery({
+    refetchInterval: POLL_MS,
     queryKey: ["known", run, item.task, item.attempt],
     queryFn: () => dataOf(api.GET("/api/v1/runs/{run}/tasks/{task}/why", { params })),
   });

@@ -59,6 +59,7 @@ function PlanForm() {
           Plan, in YAML or JSON
           <textarea
             ref={editor}
+            name="plan"
             required
             rows={14}
             spellCheck={false}
@@ -67,7 +68,11 @@ function PlanForm() {
             onChange={(event) => setPlan(event.target.value)}
           />
         </label>
-        <Faults error={start.error} plan={plan} onChoose={selectLine} />
+        <Faults
+          error={start.error}
+          plan={(start.variables?.get("plan") as string | undefined) ?? ""}
+          onChoose={selectLine}
+        />
         <div className="columns">
           <label>
             Workspace

@@ -1,9 +1,33 @@
 import { api, type Attention } from "../api/client";
 import { useMay } from "../api/queries";
 import { Action } from "./Action";
+import { useDefinition } from "./TaskDefinition";
+
+interface Props {
+  run: string;
+  item: Attention;
+}
 
 /** What an operator can say about a task that will not move by itself. */
-export function Rulings({ run, item }: { run: string; item: Attention }) {
+export function Rulings({ run, item }: Props) {
+  // An open question goes away when what it was about changes.
+  const key = JSON.stringify([item.state, item.attempt, item.open_effects]);
+  return <Choices key={key} run={run} item={item} />;
+}
+
+function Approve({ run, item }: Props) {
+  const order = { params: { path: { run, task: item.task } }, body: { attempt: item.attempt } };
+  const isShown = useDefinition(run, item.task).data !== undefined;
+  return (
+    isShown && (
+      <Action primary wakes send={() => api.POST("/api/v1/runs/{run}/tasks/{task}/approve", order)}>
+        Approve
+      </Action>
+    )
+  );
+}
+
+function Choices({ run, item }: Props) {
   const params = { path: { run, task: item.task } };
   const body = { attempt: item.attempt };
   if (!useMay().operate) return null;
@@ -11,13 +35,7 @@ export function Rulings({ run, item }: { run: string; item: Attention }) {
   if (item.state === "held") {
     return (
       <div className="row">
-        <Action
-          primary
-          wakes
-          send={() => api.POST("/api/v1/runs/{run}/tasks/{task}/approve", { params, body })}
-        >
-          Approve
-        </Action>
+        <Approve run={run} item={item} />
         <Action
           wakes
           send={() => api.POST("/api/v1/runs/{run}/tasks/{task}/reject", { params, body })}

@@ -11,16 +11,27 @@ import {
 } from "@xyflow/react";
 import "@xyflow/react/style.css";
 import { History, Wrench } from "lucide-react";
-import { createContext, use, useEffect, useMemo, useRef, useState } from "react";
+import {
+  createContext,
+  type RefObject,
+  use,
+  useEffect,
+  useEffectEvent,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 
 import { useChoices } from "../address";
 import type { Task } from "../api/client";
 import { count } from "../format";
 import { lookOf, StateIcon } from "../parts/State";
-import { type Box, draw, type Structure } from "./layout";
+import { type Box, boxId, draw, type Structure } from "./layout";
 import type { Light } from "./light";
 
-const FIT = { padding: "20px" as const, maxZoom: 1.1, minZoom: 0.2 };
+const FIT = { padding: "20px" as const, maxZoom: 1.1, minZoom: 0.05 };
+const READABLE_ZOOM = 0.35;
+const FOCUS_ZOOM = 0.8;
 const MOST_UNSEEN_BOXES = 200;
 const NODE_TYPES = { box: BoxNode };
 const ARROW = { markerEnd: { type: MarkerType.ArrowClosed }, focusable: false };
@@ -55,6 +66,12 @@ export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
       edges: arrows.map(([source, target]) => ({ id: `${source} ${target}`, source, target })),
     };
   }, [structure, isNarrow]);
+  const isMoved = useRef(false);
+  const leaveView = () => void (isMoved.current = true);
+  const focus =
+    choices.get("task") ??
+    [...tasks.values()].find((task) => !["verified", "waiting"].includes(task.state))?.id ??
+    tasks.keys().next().value;
   const choose = (task: string) => choices.set({ task, light: null });
   return (
     <div className="graph" data-dimmed={choices.get("light") !== undefined}>
@@ -72,28 +89,47 @@ export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
           elementsSelectable={false}
           panActivationKeyCode={null}
           minZoom={0.05}
-          fitView
-          fitViewOptions={FIT}
+          onMoveStart={(event) => event && leaveView()}
           aria-label="The task graph"
         >
           <Background />
-          <Controls showInteractive={false} fitViewOptions={FIT} />
-          <Refit shape={nodes} />
+          <Controls
+            showInteractive={false}
+            fitViewOptions={FIT}
+            onZoomIn={leaveView}
+            onZoomOut={leaveView}
+          />
+          <Refit shape={nodes} focus={focus && boxId(focus)} isMoved={isMoved} />
         </ReactFlow>
       </SceneContext>
     </div>
   );
 }
 
-/** Fits the graph into view when its shape changes, or the room for it. */
-function Refit({ shape }: { shape: unknown }) {
+/**
+ * Shows the whole graph when its shape or its room changes, or the part around `focus` if the whole
+ * would be too small to read. Once somebody has moved the view, it stays theirs.
+ */
+function Refit(props: { shape: Node[]; focus: string | undefined; isMoved: RefObject<boolean> }) {
   const flow = useReactFlow();
   const room = useRef<HTMLDivElement>(null);
+  const fit = useEffectEvent(async () => {
+    if (props.isMoved.current) return;
+    await flow.fitView(FIT);
+    const node = props.shape.find(({ id }) => id === props.focus);
+    if (
+      node &&
+      flow.getZoom() < READABLE_ZOOM &&
+      !props.shape.some(({ id }) => id.startsWith("stage"))
+    ) {
+      await flow.fitView({ nodes: [node], maxZoom: FOCUS_ZOOM });
+    }
+  });
   useEffect(() => {
-    const observer = new ResizeObserver(() => requestAnimationFrame(() => void flow.fitView(FIT)));
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => void fit()));
     observer.observe(room.current!);
     return () => observer.disconnect();
-  }, [flow, shape]);
+  }, [props.shape, props.focus]);
   return <div ref={room} />;
 }
 
@@ -137,14 +173,17 @@ function TaskBox({ task }: { task: Task }) {
   const light = scene.lights.get(task.id);
   const attempts = task.attempts?.length ?? 0;
   return (
-    <button className={`task ${lookOf(task.state).tone}`} {...buttonFor(task, scene)}>
+    <button
+      className={`task ${task.excused ? "quiet" : lookOf(task.state).tone}`}
+      {...buttonFor(task, scene)}
+    >
       <span className="name">{task.title}</span>
       <span className="marks">
         <StateIcon state={task.state} /> {task.state}
         {attempts > 1 && <span className="muted">· try {attempts}</span>}
         {task.repair && (
           <span className="muted">
-            <Wrench /> repair
+            <Wrench /> {task.excused ? "withdrawn" : "repair"}
           </span>
         )}
         {task.stale && (

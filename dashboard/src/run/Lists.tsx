@@ -3,7 +3,7 @@ import { useState } from "react";
 import { Link } from "wouter";
 
 import { useChoices } from "../address";
-import { api, dataOf, type Event, type RunStatus, type Task, type TaskState } from "../api/client";
+import { api, dataOf, type Event, type Task, type TaskState } from "../api/client";
 import { usePages } from "../api/queries";
 import { clock, count, words } from "../format";
 import { Empty, Loaded, More } from "../parts/Loaded";
@@ -98,40 +98,48 @@ function TaskTable({ tasks }: { tasks: Task[] }) {
   );
 }
 
-export function StoredEvents({ status: { id: run, seq } }: { status: RunStatus }) {
-  const query = { after: Math.max(0, seq - PAGE), limit: PAGE };
+/** The latest events up to `last`, and earlier ones page by page. */
+export function Events({ run, last }: { run: string; last: number }) {
+  const [pinned, setPinned] = useState<number>();
+  const until = Math.min(pinned ?? last, last);
+  const query = { after: Math.max(0, until - PAGE), limit: Math.min(PAGE, until) };
   const page = useQuery({
-    queryKey: ["history", run, seq],
+    queryKey: ["history", run, until],
     queryFn: () =>
       dataOf(api.GET("/api/v1/runs/{run}/history", { params: { path: { run }, query } })),
     placeholderData: (earlier) => earlier,
     gcTime: 0,
   });
-  return <Loaded query={page}>{({ events }) => <LatestEvents events={events} />}</Loaded>;
+  return (
+    <>
+      <Loaded query={page}>{({ events }) => <EventTable events={events} />}</Loaded>
+      <div className="row">
+        {until < last && <button onClick={() => setPinned(undefined)}>Latest</button>}
+        {query.after > 0 && <button onClick={() => setPinned(query.after)}>Earlier</button>}
+      </div>
+    </>
+  );
 }
 
-export function LatestEvents({ events }: { events: Event[] }) {
+function EventTable({ events }: { events: Event[] }) {
   const choices = useChoices();
   return (
     <Table columns={["Event", "~Time", "Task", "What", "~By"]}>
-      {events
-        .slice(-PAGE)
-        .reverse()
-        .map((event) => (
-          <tr key={event.seq}>
-            <td className="tight muted">{count(event.seq)}</td>
-            <td className="wide tight">{clock(event.at)}</td>
-            <td>
-              {event.task && (
-                <Link href={choices.link({ task: event.task, light: null })}>{event.task}</Link>
-              )}
-            </td>
-            <td>
-              {words(event.kind)} <span className="muted clamp">{event.note}</span>
-            </td>
-            <td className="wide tight muted">{event.actor}</td>
-          </tr>
-        ))}
+      {events.toReversed().map((event) => (
+        <tr key={event.seq}>
+          <td className="tight muted">{count(event.seq)}</td>
+          <td className="wide tight">{clock(event.at)}</td>
+          <td>
+            {event.task && (
+              <Link href={choices.link({ task: event.task, light: null })}>{event.task}</Link>
+            )}
+          </td>
+          <td>
+            {words(event.kind)} <span className="muted clamp">{event.note}</span>
+          </td>
+          <td className="wide tight muted">{event.actor}</td>
+        </tr>
+      ))}
     </Table>
   );
 }

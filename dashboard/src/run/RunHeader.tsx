@@ -47,6 +47,9 @@ export function RunHeader({ status, past }: Props) {
             <State state={state} amount={amount} />
           </Link>
         ))}
+        {!past && !!status.excused && (
+          <span className="muted">{count(status.excused)} failed without failing the run</span>
+        )}
         {filter && <Link href={choices.link({ state: null })}>Any state</Link>}
       </div>
       {!past && <Attention status={status} />}
@@ -84,8 +87,8 @@ function Controls({
   const hasFailed = (counts.failed ?? 0) > (excused ?? 0) && state !== "cancelled" && !cancelling;
   async function retryFailed() {
     const { data } = await api.POST("/api/v1/runs/{run}/retry", { params, body: { seq } });
-    const [why] = Object.values(data?.skipped ?? {});
-    if (why) throw new Error(why);
+    const [left] = Object.keys(data?.skipped ?? {});
+    if (left) throw new Error(`${left} was left as it is. Open it to retry it by itself.`);
   }
   return (
     <div className="row">

@@ -11,7 +11,7 @@ import { TaskPanel } from "../task/TaskPanel";
 import { useEvents } from "./events";
 import { GraphView } from "./GraphView";
 import { useLights } from "./light";
-import { LatestEvents, ReplayedTasks, StoredEvents, StoredTasks } from "./Lists";
+import { Events, ReplayedTasks, StoredTasks } from "./Lists";
 import { replay } from "./replay";
 import { RunHeader } from "./RunHeader";
 import { Slider } from "./Slider";
@@ -31,9 +31,10 @@ export function RunPage({ run }: { run: string }) {
       <Loaded query={status}>
         {(now) =>
           total(now.counts) > MOST_DRAWN.tasks || now.seq > MOST_DRAWN.events ? (
-            <Summary status={now} />
+            <Summary key={now.created} status={now} />
           ) : (
-            <Followed status={now} now={status.dataUpdatedAt} />
+            // A pruned run's id can be used again.
+            <Followed key={now.created} status={now} now={status.dataUpdatedAt} />
           )
         }
       </Loaded>
@@ -52,7 +53,11 @@ function Summary({ status }: { status: RunStatus }) {
           With {count(total(status.counts))} tasks and {count(status.seq)} events, this run is too
           large to draw. Choose a state above, or a task below.
         </p>
-        {view === "tasks" ? <StoredTasks run={status.id} /> : <StoredEvents status={status} />}
+        {view === "tasks" ? (
+          <StoredTasks run={status.id} />
+        ) : (
+          <Events run={status.id} last={status.seq} />
+        )}
       </BesideTask>
     </>
   );
@@ -88,7 +93,7 @@ function Drawn({ status, events, now }: { status: RunStatus; events: Event[]; no
         {view === "graph" && <GraphView tasks={run.tasks} lights={lights} />}
         {view === "timeline" && <Timeline run={run} events={seen} now={at ? undefined : now} />}
         {view === "tasks" && <ReplayedTasks tasks={[...run.tasks.values()]} />}
-        {view === "events" && <LatestEvents events={seen} />}
+        {view === "events" && <Events run={status.id} last={seen.length} />}
       </BesideTask>
     </>
   );

@@ -54,7 +54,7 @@ function byDagre(ids: string[], arrows: Drawing["arrows"], downwards: boolean): 
 }
 
 // The prefix keeps an id such as `constructor` from meaning anything to a library.
-const boxId = (task: string) => `task:${task}`;
+export const boxId = (task: string) => `task:${task}`;
 
 function inStages(byDepth: string[][], arrows: Drawing["arrows"], downwards: boolean): Drawing {
   const boxes: Box[] = [];

@@ -2,6 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 
 import { useChoices } from "../address";
 import { api, dataOf } from "../api/client";
+import { POLL_MS } from "../api/queries";
 
 /** `version` changes whenever the task may have. */
 export function useWhy(run: string, task: string | undefined, version: number) {
@@ -17,6 +18,7 @@ export function useWhy(run: string, task: string | undefined, version: number) {
   });
 }
 
+/** It reads the whole run, so a large one is asked less often. */
 export function useImpact(run: string) {
   const choices = useChoices();
   const task = choices.get("task");
@@ -28,9 +30,13 @@ export function useImpact(run: string) {
           params: { path: { run, task: task! } },
         }),
       ),
+    refetchInterval: (query) => Math.max(POLL_MS, size(query.state.data)),
     enabled: task !== undefined && choices.get("light") === "impact",
   });
 }
+
+const size = (impact?: { affected: string[]; unaffected: string[] }) =>
+  impact ? impact.affected.length + impact.unaffected.length : 0;
 
 export type Light = "evidence" | "affected" | "blocker";
 

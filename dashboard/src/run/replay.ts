@@ -16,6 +16,9 @@ export function replay(events: Event[]): Replay {
     const task = event.task && run.tasks.get(event.task);
     if (task) {
       apply(task, event);
+      for (const id of (event.detail?.needs_removed ?? []) as string[]) {
+        run.tasks.get(id)!.excused = true;
+      }
     } else if (event.task) {
       const added = { id: event.task, title: event.task, state: event.to, attempts: [] as unknown };
       run.tasks.set(event.task, { ...added, ...event.detail } as ReplayedTask);

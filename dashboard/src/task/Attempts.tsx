@@ -1,6 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import { Download } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
 
 import { useChoices } from "../address";
 import { api, type Attempt, dataOf, type Why } from "../api/client";
@@ -12,7 +12,9 @@ import { Log } from "./Log";
 const ATTEMPTS_SHOWN = 50;
 
 export function Attempts({ why }: { why: Why }) {
-  const chosen = useChoices().get("light");
+  const choices = useChoices();
+  const chosen = choices.get("light");
+  const named = Number(choices.get("attempt"));
   const evidence = why.decisions.find(({ id }) => id === chosen)?.evidence ?? [];
   const lit = evidence.filter(({ run, task }) => run === why.run && task === why.task);
   return (
@@ -27,7 +29,8 @@ export function Attempts({ why }: { why: Why }) {
             key={attempt.number}
             path={{ run: why.run, task: why.task }}
             attempt={attempt}
-            isLatest={place === 0}
+            isOpen={named ? named === attempt.number : place === 0}
+            isNamed={named === attempt.number}
             isEvidence={lit.some((item) => item.attempt === attempt.number)}
           />
         ))}
@@ -40,11 +43,16 @@ interface Props {
   attempt: Attempt;
 }
 
-function AttemptCard(props: Props & { isLatest: boolean; isEvidence: boolean }) {
-  const { path, attempt, isLatest, isEvidence } = props;
+function AttemptCard(props: Props & { isOpen: boolean; isNamed: boolean; isEvidence: boolean }) {
+  const { path, attempt, isOpen, isNamed, isEvidence } = props;
   const { number, started, ended } = attempt;
+  const card = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (isNamed) card.current?.scrollIntoView({ block: "nearest" });
+  }, [isNamed]);
   return (
     <article
+      ref={card}
       className="card stack"
       aria-label={`Attempt ${number}`}
       data-light={isEvidence ? "evidence" : undefined}
@@ -60,7 +68,7 @@ function AttemptCard(props: Props & { isLatest: boolean; isEvidence: boolean }) 
       </p>
       {attempt.error && <p>{attempt.error}</p>}
       {attempt.late_outcome && <p>Too late, its worker reported: {attempt.late_outcome}.</p>}
-      <Fold title="Log" isOpen={isLatest || isEvidence}>
+      <Fold title="Log" isOpen={isOpen || isEvidence}>
         <Log path={path} attempt={number} />
       </Fold>
       {attempt.checks?.map((check, index) => (

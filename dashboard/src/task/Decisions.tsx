@@ -30,7 +30,7 @@ export function Decisions({ why }: { why: Why }) {
                 </span>
                 <span>{decision.reason}</span>
               </button>
-              {isChosen && <Evidence decision={decision} ownRun={why.run} />}
+              {isChosen && <Evidence decision={decision} why={why} />}
             </li>
           );
         })}
@@ -39,7 +39,8 @@ export function Decisions({ why }: { why: Why }) {
   );
 }
 
-function Evidence({ decision, ownRun }: { decision: Decision; ownRun: string }) {
+function Evidence({ decision, why }: { decision: Decision; why: Why }) {
+  const { run: ownRun, task: ownTask } = why;
   const { evidence, observed, turned_down } = decision;
   return (
     <div className="evidence stack" role="group" aria-label="Evidence">
@@ -47,7 +48,13 @@ function Evidence({ decision, ownRun }: { decision: Decision; ownRun: string }) 
         <p key={label + id}>
           <span className="tag">{label}</span>{" "}
           {run ? (
-            <Link href={runAddress(run, { task })}>
+            <Link
+              href={runAddress(run, {
+                task,
+                attempt,
+                light: run === ownRun && task === ownTask ? decision.id : null,
+              })}
+            >
               {run !== ownRun && `${run} / `}
               {task}, attempt {attempt}
             </Link>

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { X } from "lucide-react";
-import { useEffect, useRef } from "react";
+import { useEffect, useEffectEvent, useRef } from "react";
 import { Link } from "wouter";
 
 import { runAddress, useChoices } from "../address";
@@ -45,16 +45,16 @@ export function TaskPanel({ status, task, version, isReplay }: Props) {
     return () => opener?.focus();
   }, []);
   const close = () => choices.set({ task: null, light: null });
+  const closeOnEscape = useEffectEvent((event: KeyboardEvent) => {
+    if (event.key === "Escape" && !document.querySelector("dialog[open]")) close();
+  });
+  useEffect(() => {
+    const listener = (event: KeyboardEvent) => closeOnEscape(event);
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  }, []);
   return (
-    <section
-      ref={panel}
-      className="panel card stack"
-      aria-label="Task"
-      tabIndex={-1}
-      onKeyDown={(event) => {
-        if (event.key === "Escape" && !document.querySelector("dialog[open]")) close();
-      }}
-    >
+    <section ref={panel} className="panel card stack" aria-label="Task" tabIndex={-1}>
       <div className="row spread">
         <h2 className="grow">{view.data?.title ?? task}</h2>
         <button className="plain" aria-label="Close the task" onClick={close}>
@@ -81,6 +81,7 @@ function Details({ status, task, why }: { status: RunStatus; task: Task; why: Wh
     repair: task.repair,
     stale: task.stale,
     optional: task.optional,
+    withdrawn: task.excused,
   };
   return (
     <>
@@ -98,7 +99,7 @@ function Details({ status, task, why }: { status: RunStatus; task: Task; why: Wh
       {task.reason && <p>{task.reason}</p>}
       <details open={task.state === "held"}>
         <summary>What it runs</summary>
-        <TaskDefinition run={run} task={task.id} />
+        <TaskDefinition run={status} task={task.id} />
       </details>
       {asking && <Rulings run={run} item={asking} />}
       <Tasks label="Held up by" ids={why.blockers} />

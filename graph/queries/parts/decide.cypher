@@ -4,7 +4,7 @@ CREATE (d:Decision {
   id: r.id + '/' + t.id + '!' + toString(t.seq), kind: item.kind, choice: item.to,
   reason: item.reason, observed: item.observed, options: item.options, actor: $actor, at: now
 })-[:ABOUT]->(t)
-SET t.reason = item.reason, t.decided_by = $request,
+SET t.reason = item.reason, t.decided_by = $request, t.restored_as = null,
   t.asks = coalesce(item.asks, CASE WHEN t.revoked AND item.kind <> 'approve' THEN 'start' END),
   t.permit = CASE WHEN item.permit IS NULL THEN t.permit ELSE t.attempts END,
   t.permit_from = coalesce(item.permit, t.permit_from)

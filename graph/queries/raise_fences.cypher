@@ -1,5 +1,0 @@
-// After a restore: services may have seen higher fences than the backup has.
-MATCH (r:Run {key: $run})
-WITH r
-MATCH (r)-[:HAS_TASK]->(t)
-SET t.fence = t.fence + $by

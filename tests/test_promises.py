@@ -1,0 +1,68 @@
+"""What was written against a release keeps working, and what it stored keeps opening."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agenttrace.graph.database import FORMAT_VERSION
+from agenttrace.graph.states import RunState, TaskState
+from tests import surface
+from tests.fleet import finish, lines, until
+from tests.formats.making import answers
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+def test_no_public_name_has_disappeared_and_each_is_on_record():
+    promised, present = surface.promised(), surface.present()
+    assert promised - present == set(), "programs rely on these"
+    assert present - promised == set(), "record these with `python -m tests.surface`"
+
+
+def is_within(then, now):
+    """Later releases may add fields."""
+    if isinstance(then, dict):
+        return all(name in now and is_within(value, now[name]) for name, value in then.items())
+    if isinstance(then, list):
+        return len(then) == len(now) and all(map(is_within, then, now))
+    return then == now
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_path, version):
+    then = json.loads((FORMATS / f"{version}.json").read_text())
+    assert set(then["runs"]) == set(RunState)
+    assert {t["state"] for run in then["runs"].values() for t in run["tasks"]} == set(TaskState)
+    fleet = new_fleet(FOLDER=str(tmp_path))
+    fleet.cli("restore", FORMATS / f"{version}.zip")
+    client = fleet.client()
+    now = answers(client, {name: run["status"]["seq"] for name, run in then["runs"].items()})
+    for name, run in then["runs"].items():
+        # A restore changes the unfinished runs, so for those only the past must be the same.
+        for part in (
+            run if name in ("succeeded", "failed", "cancelled") else ("history", "replayed")
+        ):
+            assert is_within(run[part], now["runs"][name][part]), (name, part)
+    assert all(is_within(then[part], now[part]) for part in ("procedures", "tokens", "recalled"))
+    assert client.tenant("confined").sandbox == "offline"
+    assert client.audit().violations == []
+
+    (tmp_path / "go").touch()
+    fleet.up()
+    running, paused, blocked, failed = map(client.run, ("running", "paused", "blocked", "failed"))
+    for run in (running, paused, blocked):
+        run.resume()
+    running.resolve("paying", done=True)
+    blocked.resolve("lost", done=False)
+    blocked.approve("asking")
+    failed.retry()
+    until(lambda: running.task("agent").state == "uncertain")
+    running.resolve("agent", key="open", done=True)
+    assignment = running.claim("heir", wait=60)
+    assert assignment.checkpoint == {"step": 2}
+    claim = client.claim(assignment.claim)
+    assert claim.once_begin("closed").result == "receipt"
+    claim.submit()
+    assert {finish(run).state for run in (running, paused, blocked, failed)} == {"succeeded"}
+    assert lines(tmp_path / "ledger") == ["lost"]
