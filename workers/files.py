@@ -36,8 +36,9 @@ def matches(folder: Path, pattern: str, reach: Reach) -> Iterator[str]:
     for found in map(os.path.normpath, glob.iglob(pattern, flags=GLOB_FLAGS, root_dir=folder)):
         path = os.path.normpath(root / found)
         hidden = inside_home and path.startswith(inside_home)
-        hidden = hidden or (jail and not Path(path).resolve().is_relative_to(jail))
-        if not hidden and passed_over.isdisjoint(found.split(os.sep)) and os.path.isfile(path):
+        if hidden or (jail and not Path(path).resolve().is_relative_to(jail)):
+            continue
+        if passed_over.isdisjoint(found.split(os.sep)) and os.path.isfile(path):
             yield found
 
 
