@@ -26,13 +26,14 @@ def test_schemathesis_finds_no_server_error(new_fleet, tmp_path):
             *("run", f"{fleet.home.api_url.read_text()}/openapi.json", "--seed", "1"),
             *("--header", f"Authorization: Bearer {made.token}", "--checks", "not_a_server_error"),
             *("--phases", "coverage,fuzzing", "--max-examples", "15", "--no-color"),
-            # One never ends, and the other would leave the rest nothing to work on.
-            *("--exclude-path-regex", "/(events|cancel)$"),
+            # The stream never ends, a cancel would leave the rest nothing to work on, and
+            # readiness rightly answers 503 for the empty pools.
+            *("--exclude-path-regex", "/(events|cancel|readyz)$"),
         ],
         cwd=tmp_path,
         env=fleet.env | {"no_proxy": "127.0.0.1"},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stdout[-6000:]
+    assert done.returncode == 0, done.stdout.partition("FAILURES")[2][:6000]
     assert "Traceback" not in fleet.log("api")
