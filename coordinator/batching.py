@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from agenttrace.graph.records import Pace
+from agenttrace.graph.routes import Pace
 
 MAX_TASKS = 150
 AIM_SECONDS = 0.15  # of work in one message: many times what the message and its writes cost

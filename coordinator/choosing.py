@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agenttrace.coordinator import batching
-from agenttrace.graph.records import DueLane, DueTask, Member
+from agenttrace.graph.routes import DueLane, DueTask, Member
 
 
 @dataclass

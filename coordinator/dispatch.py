@@ -22,7 +22,8 @@ from agenttrace.coordinator.choosing import (
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Member, Pace
+from agenttrace.graph.phrases import some
+from agenttrace.graph.routes import Member, Pace
 from agenttrace.graph.states import Role, RunState
 
 # For each slot: one message being claimed, one in the queue, and one to offer now.
@@ -126,13 +127,12 @@ class Dispatcher:
             task.interruptions >= suspect_from for task in offer.tasks
         )
         keys = [task.key for task in offer.tasks]
-        names = [task.id for task in offer.tasks[:NAMES_SHOWN]]
-        names += [f"and {len(keys) - len(names)} more"] * (len(keys) > len(names))
+        names = some([task.id for task in offer.tasks], NAMES_SHOWN)
         message = self.app.amqp.as_task_v2(
             new_id(),
             TASK_NAMES[offer.lane.role],
             (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace),
-            argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {', '.join(names)}",
+            argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {names}",
             kwargsrepr="{}",
             ignore_result=True,
         )

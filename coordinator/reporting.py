@@ -62,7 +62,8 @@ class Reporter(threading.Thread):
         pause = POLL_SECONDS
         while True:
             try:
-                all_arrived = False not in list(map(self._report, self.store.tenants()))
+                arrived = [self._report(tenant) for tenant in self.store.tenants()]
+                all_arrived = all(arrived)
             except AgentTraceError:
                 all_arrived = False  # the coordinator itself logs an outage
             except Exception:

@@ -13,9 +13,10 @@ from agenttrace.coordinator.reporting import Reporter, outlets
 from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Member
+from agenttrace.graph.process import announce_ready, collect_garbage_rarely
 from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
+from agenttrace.graph.routes import Member
+from agenttrace.graph.settings import Settings
 
 POLL_SECONDS = 0.5  # covers a lost ring
 SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every ring

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
-from agenttrace.graph.records import Alarm, Lease
+from agenttrace.graph.records import Lease
+from agenttrace.graph.routes import Alarm
 from agenttrace.graph.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000

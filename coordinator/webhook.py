@@ -9,15 +9,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
-from urllib.parse import urlsplit
 
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.asking import MAX_ATTENTION
 from agenttrace.graph.memory.feed import Reader
-from agenttrace.graph.memory.history import MAX_ATTENTION
 from agenttrace.graph.memory.tenant import RunRecord
 from agenttrace.graph.states import ENDED, TaskState
 from agenttrace.graph.views import Event
+from agenttrace.graph.web import connection_to, web_address
 
 TIMEOUT_SECONDS = 10
 MIN_SECRET_BYTES = 16
@@ -27,13 +27,10 @@ class Webhook:
     reader: Reader = "announced"
 
     def __init__(self, url: str, secret: str) -> None:
-        try:
-            self.address = urlsplit(url.strip())
-            is_usable = self.address.scheme in ("http", "https") and self.address.port != 0
-        except ValueError:
-            is_usable = False
-        if not (is_usable and self.address.hostname and url.isascii()) or self.address.username:
+        address = web_address(url.strip())
+        if not (address and url.isascii()) or address.username:
             raise Refused("AGENTTRACE_WEBHOOK_URL must be an http:// or https:// address.")
+        self.address = address
         self.key = _key(secret.strip())
 
     def report(self, memory: Memory, run: RunRecord, events: Sequence[Event]) -> None:
@@ -52,12 +49,9 @@ class Webhook:
             "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
         }
         address = self.address
-        kind = (
-            http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-        )
         target = f"{address.path or '/'}?{address.query}".removesuffix("?")
         try:
-            with closing(kind(address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+            with closing(connection_to(address, TIMEOUT_SECONDS)) as connection:
                 connection.request("POST", target, body, headers)
                 with connection.getresponse() as response:
                     if response.status >= 300:

@@ -97,9 +97,8 @@ def _copy_blobs(blobs: Blobs, archive: zipfile.ZipFile) -> int:
 
     count = 0
     for reference in blobs.references():
-        with suppress(
-            NotFound
-        ):  # a prune that began before the snapshot deletes none that it names
+        # A prune that began before the snapshot deletes none that it names.
+        with suppress(NotFound):
             copy(blobs.open(reference), f"blobs/{blobs.tenant}/{reference.removeprefix(STORED)}")
             count += 1
     for task, attempt in blobs.live_logs():

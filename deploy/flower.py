@@ -8,7 +8,8 @@ from agenttrace.coordinator.celery_app import make_app
 from agenttrace.deploy.home import FLOWER_USER, Home, write_privately
 from agenttrace.deploy.logs import set_up_logging
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.settings import Settings, announce_ready
+from agenttrace.graph.process import announce_ready
+from agenttrace.graph.settings import Settings
 
 MIN_PASSWORD_LENGTH = 12
 FORGET_WORKERS_AFTER_SECONDS = 60  # each start of a worker has another name

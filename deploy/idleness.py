@@ -1,6 +1,5 @@
 """Decides when a fleet that was started on demand may leave."""
 
-import os
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -14,7 +13,6 @@ from agenttrace.workers.guard.salvage import guard_folders
 if TYPE_CHECKING:
     from agenttrace.graph.memory import Store
 
-DEFAULT_IDLE_SECONDS = 30.0
 LOOKS_A_PERIOD = 6
 PERIODS_FOR_A_BROWSER = 9  # a tab in the background may ask only once a minute
 
@@ -22,7 +20,8 @@ PERIODS_FOR_A_BROWSER = 9  # a tab in the background may ask only once a minute
 class Idleness:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.period = float(os.environ.get("AGENTTRACE_IDLE_SECONDS") or DEFAULT_IDLE_SECONDS)
+        self.settings = Settings.from_environment(home.addresses)
+        self.period = self.settings.idle_seconds
         self.last_active = self.last_look = time.time()
 
     def note_client(self) -> None:
@@ -52,4 +51,4 @@ class Idleness:
     def _store(self) -> "Store":
         from agenttrace.graph.memory import Store  # late, to leave the cores to a starting fleet
 
-        return Store(Settings.from_environment(self.home.addresses))
+        return Store(self.settings)

@@ -169,6 +169,8 @@ class LocalFleet:
     def _start_supervisor(self) -> None:
         import subprocess
 
+        # A supervisor would keep a bad setting after the caller has mended it.
+        Settings.from_environment({**self.environment, **self.home.addresses})
         self.home.prepare()
         log_path = self.home.logs / "supervisor.log"
         with log_path.open("ab") as log:

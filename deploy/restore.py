@@ -17,7 +17,7 @@ import redis
 from agenttrace.deploy.backup import MANIFEST, SNAPSHOT, Manifest
 from agenttrace.deploy.services import falkordb
 from agenttrace.graph.blobs import CHUNK_BYTES, STORED
-from agenttrace.graph.database import FORMAT_VERSION
+from agenttrace.graph.database import require_readable
 from agenttrace.graph.errors import Conflict, Refused, Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.memory.restoring import settle_restored
@@ -58,11 +58,7 @@ def restore(store: Store, file: Path) -> Restored:
 
 def _read_manifest(archive: zipfile.ZipFile, file: Path) -> Manifest:
     written = archive.read(MANIFEST)
-    if (version := _Versioned.model_validate_json(written).format) > FORMAT_VERSION:
-        raise Refused(
-            f"{file} is in format {version}, and this AgentTrace reads up to {FORMAT_VERSION}. "
-            "Upgrade AgentTrace."
-        )
+    require_readable(str(file), _Versioned.model_validate_json(written).format)
     return Manifest.model_validate_json(written)
 
 

@@ -27,9 +27,9 @@ def preload() -> None:
     gc.disable()
     for name in _LIBRARIES:
         import_module(name)
-    from agenttrace.graph import records
+    from agenttrace.graph import records, routes
 
-    for model in (records.Claim, records.Lease, records.Member, records.Report):
+    for model in (records.Claim, records.Lease, routes.Member, records.Report):
         model.model_rebuild()
     gc.freeze()
     gc.enable()

@@ -91,12 +91,8 @@ def services(home: Home, shape: Shape, api_descriptor: int) -> list[Service]:
 
 def database(home: Home) -> Service:
     settings = [word for name, value in DURABILITY.items() for word in (f"--{name}", value)]
-    settings += [
-        "--proto-max-bulk-len",
-        "16gb",
-        "--client-query-buffer-limit",
-        "16gb",
-    ]  # to restore
+    # A restore sends each graph as one value.
+    settings += ["--proto-max-bulk-len", "16gb", "--client-query-buffer-limit", "16gb"]
     return Service("database", "database", falkordb(home.socket("database"), home.data, *settings))
 
 

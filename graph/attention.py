@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.commands import needs_permit
+from agenttrace.graph.phrases import command_line
 from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step, Task
-from agenttrace.graph.records import Member, Route, Standing
+from agenttrace.graph.records import Standing
+from agenttrace.graph.routes import Member, Route
 from agenttrace.graph.states import Role, TaskState
 from agenttrace.graph.views import Attention
 

@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from agenttrace.graph.claims import Brief
-from agenttrace.graph.command_lines import command_line
 from agenttrace.graph.memory import Memory
+from agenttrace.graph.phrases import command_line
 from agenttrace.graph.replay import is_excused
 from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import Attention, RunStatus, TaskView
@@ -38,7 +38,7 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
     notes = memory.agents.notes(run, None, MAX_LINES_A_SECTION)[::-1]
 
     def needing(title: str, state: TaskState) -> Section:
-        found = memory.history.asking_operator(run, [state])
+        found = memory.asking.for_operator(run, [state])
         excused = status.excused if state is TaskState.FAILED else 0
         return Section(title, list(map(_problem, found)), status.counts[state] - excused)
 
@@ -68,11 +68,9 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
         f"Next: {_next(status, bool(backlog), bool(claimed))}",
         f"Goal: {_cut(status.goal or status.name, limit // 4)}",
         f"Workspace: {status.workspace}",
-        *(
-            [f"Parameters: {_cut(json.dumps(status.params, ensure_ascii=False))}"]
-            * bool(status.params)
-        ),
     ]
+    if status.params:
+        head.append(f"Parameters: {_cut(json.dumps(status.params, ensure_ascii=False))}")
     text = _fit("\n".join(head), [section for section in sections if section.lines], limit)
     return Brief(run=status.id, state=status.state, text=text)
 
@@ -114,9 +112,8 @@ def _fit(head: str, sections: list[Section], limit: int) -> str:
         for section, count in zip(sections, shown, strict=True):
             lines = [f"- {_cut(line, longest)}" for line in section.lines[:count]]
             more = [f"- and {section.total - count} more"] if section.total > count else []
-            parts += ["\n".join([f"{section.title} ({section.total})", *lines, *more])] * bool(
-                count
-            )
+            if count:
+                parts.append("\n".join([f"{section.title} ({section.total})", *lines, *more]))
         return "\n\n".join(parts)
 
     growing = list(range(len(sections)))

@@ -10,6 +10,8 @@ from agenttrace.graph.states import Effect, Permit, TaskState
 type Changes = dict[str, int | str | None]
 type Command = Callable[[Standing], Ruling]
 
+BUDGETS = ("failures", "interruptions", "input_changes", "began")
+
 
 def needs_permit(task: Standing) -> bool:
     external = task.spec.effect is Effect.EXTERNAL
@@ -22,14 +24,7 @@ def next_generation(generation: int, attempts: int) -> Changes:
 
 
 def fresh_start(generation: int, attempts: int) -> Changes:
-    renewed = [
-        "failures",
-        "interruptions",
-        "input_changes",
-        "began",
-        "baseline",
-        "stands_if_undone",
-    ]
+    renewed = [*BUDGETS, "baseline", "stands_if_undone"]
     return next_generation(generation, attempts) | dict.fromkeys(renewed)
 
 
@@ -69,7 +64,7 @@ def retry(task: Standing, again: bool = False, accept_protected: bool = False) -
         )
     if again and task.stands_if_undone:
         return approve(task.model_copy(update={"state": TaskState.HELD}))
-    budgets = ["failures", "interruptions", "input_changes", "redone", "began"]
+    budgets = [*BUDGETS, "redone"]
     return Ruling(
         task=task.key,
         kind="retry",
@@ -85,7 +80,7 @@ def repair(task: Standing) -> Ruling:
     _require(task, "repaired", TaskState.FAILED)
     if task.spec.optional:
         raise Conflict(f"Task {task.id} is optional, and the run has gone on without it. Retry it.")
-    renewed = ["failures", "interruptions", "input_changes", "redone", "began", "baseline"]
+    renewed = [*BUDGETS, "redone", "baseline"]
     return Ruling(
         task=task.key,
         kind="repair",

@@ -35,6 +35,14 @@ def without_password(url: str) -> str:
     return re.sub(r"//[^/]*@", "//", url).partition("?")[0]
 
 
+def require_readable(what: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise Refused(
+            f"{what} is in format {version}, and this AgentTrace reads up to {FORMAT_VERSION}. "
+            "Upgrade AgentTrace."
+        )
+
+
 def persist[T](action: Callable[[], T]) -> T:
     """Repeat an action until the database takes it. Every write is safe to send twice."""
     delay = 0.02
@@ -163,11 +171,8 @@ class Graph:
                     if "already indexed" not in str(error):
                         raise
             self._graph.query(queries.load("set_format"), {"version": FORMAT_VERSION})
-        elif stored[0][0] > FORMAT_VERSION:
-            raise Refused(
-                f"The graph {self.name} is in format {stored[0][0]}, and this AgentTrace reads up "
-                f"to {FORMAT_VERSION}. Upgrade AgentTrace."
-            )
+        else:
+            require_readable(f"The graph {self.name}", stored[0][0])
         self._is_open = True
 
 

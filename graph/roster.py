@@ -7,7 +7,7 @@ from typing import Literal
 from agenttrace.graph.database import Database, Graph
 from agenttrace.graph.keys import key_of, new_id
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.records import Member
+from agenttrace.graph.routes import Member
 from agenttrace.graph.states import Role
 
 GRAPH_NAME = "agenttrace-fleet"

@@ -1,9 +1,7 @@
 """What a fleet process reads from its environment."""
 
-import gc
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,6 +15,7 @@ S3_PREFIX = "AGENTTRACE_S3_"
 # Enough that bad luck rarely spends it, few enough that a task that kills workers ends soon.
 DEFAULT_INTERRUPTION_BUDGET = 5
 DEFAULT_REQUESTS_A_SECOND = 100  # for each token; one API process can serve a few times that
+DEFAULT_IDLE_SECONDS = 30.0
 DEFAULT_SANDBOX_MB = 4096  # enough for a compiler or a test suite
 DEFAULT_SANDBOX_PROCESSES = 512  # threads count too
 
@@ -34,13 +33,6 @@ def find_home() -> Path:
     return here / HOME_NAME
 
 
-def announce_ready() -> None:
-    """Tell a supervisor or a container's health check that this process can do its job."""
-    if name := os.environ.get("AGENTTRACE_READY_FILE"):
-        with suppress(OSError):
-            Path(name).touch()
-
-
 @dataclass(frozen=True)
 class Settings:
     home: Path
@@ -51,6 +43,7 @@ class Settings:
     s3: Mapping[str, str]
     interruption_budget: int
     requests_a_second: int
+    idle_seconds: float
     sandbox_bytes: int
     sandbox_processes: int
     sandbox_paths: tuple[str, ...]
@@ -77,6 +70,7 @@ class Settings:
                 variables, "AGENTTRACE_INTERRUPTIONS", DEFAULT_INTERRUPTION_BUDGET
             ),
             requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
+            idle_seconds=_idle_seconds(variables),
             sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,
             sandbox_processes=_count(
                 variables, "AGENTTRACE_SANDBOX_PROCESSES", DEFAULT_SANDBOX_PROCESSES
@@ -89,6 +83,17 @@ class Settings:
         )
 
 
+def _idle_seconds(variables: Mapping[str, str]) -> float:
+    if not (value := variables.get("AGENTTRACE_IDLE_SECONDS")):
+        return DEFAULT_IDLE_SECONDS
+    from agenttrace.graph.plan.fields import parse_duration
+
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise Refused(f"AGENTTRACE_IDLE_SECONDS: {error}.") from None
+
+
 def _blobs(place: str) -> str:
     if place.startswith("s3://"):
         return place
@@ -98,7 +103,7 @@ def _blobs(place: str) -> str:
 
 
 def _count(variables: Mapping[str, str], name: str, default: int) -> int:
-    value = variables.get(name, str(default))
+    value = variables.get(name, "").strip() or str(default)
     if not value.isdecimal() or int(value) < 1:
         raise Refused(f"{name} must be a number from 1, not {value!r}.")
     return int(value)
@@ -116,9 +121,3 @@ def _address(variables: Mapping[str, str], name: str) -> str:
     if not is_whole:
         raise Refused(f"{name} is no address. In a password, write / ? # as %2F %3F %23.")
     return value
-
-
-def collect_garbage_rarely() -> None:
-    """A batch or a plan makes many objects and few cycles, and each search walks all that live."""
-    gc.freeze()  # also keeps the pages that forks share from being copied
-    gc.set_threshold(50_000, 20, 20)

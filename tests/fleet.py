@@ -14,7 +14,7 @@ import psutil
 from agenttrace import Client
 from agenttrace.deploy.home import Home
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Route
+from agenttrace.graph.routes import Route
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
 from agenttrace.workers.guard import tree

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from agenttrace.coordinator import batching
-from agenttrace.graph.records import Pace
 from agenttrace.graph.replay import Replay
+from agenttrace.graph.routes import Pace
 from agenttrace.graph.states import Role
 from agenttrace.workers.rulings import Answer
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until

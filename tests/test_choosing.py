@@ -2,7 +2,7 @@
 
 from agenttrace.coordinator.choosing import Backlog, choose, offer_id, queues_of
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.records import DueLane, DueTask, Member, Pace, Route
+from agenttrace.graph.routes import DueLane, DueTask, Member, Pace, Route
 from agenttrace.graph.states import Role
 
 

@@ -5,6 +5,8 @@ import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from agenttrace.deploy import control
 from agenttrace.deploy.home import write_privately
 from tests.fleet import TOOLS, finish, kill, lines, until, wait_for_file
@@ -87,6 +89,13 @@ def test_a_fleet_started_on_demand_stays_for_its_work_and_then_leaves(new_fleet)
     fleet.cli("run", plan, "--id", "r", "--detach")
     until(lambda: not fleet.processes())
     assert fleet.json("status", "r")["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("name", ["AGENTTRACE_IDLE_SECONDS", "AGENTTRACE_INTERRUPTIONS"])
+def test_a_bad_setting_is_refused_by_name_and_a_blank_one_is_the_default(new_fleet, name):
+    fleet = new_fleet()
+    assert name in fleet.cli("runs", env={name: "soon"}, expect=2).stderr
+    assert fleet.json("runs", env={name: ""}) == {"runs": []}
 
 
 def test_a_fleet_does_not_leave_in_the_middle_of_a_request(new_fleet):

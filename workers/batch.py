@@ -11,7 +11,7 @@ from agenttrace.coordinator import batching
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.records import Pace
+from agenttrace.graph.routes import Pace
 from agenttrace.graph.states import Role
 from agenttrace.workers.job import Job
 

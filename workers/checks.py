@@ -16,6 +16,7 @@ from agenttrace.graph.plan.models import Check
 from agenttrace.graph.views import CheckView
 from agenttrace.workers import files
 from agenttrace.workers.job import Job
+from agenttrace.workers.steps import run_step
 from agenttrace.workers.trail import size_of, store_file
 
 MAX_SEEN_CHARACTERS = 500
@@ -49,7 +50,7 @@ def run_check(job: Job, check: Check) -> CheckView:
 def _step(job: Job, check: Check) -> Observation:
     report = job.cwd / check.junit if check.junit else None
     with _set_aside(job, report):
-        ending = job.run(check, check.timeout)
+        ending = run_step(job, check, check.timeout)
         if ending.failure:
             return False, ending.failure.message
         if report and not report.is_file():

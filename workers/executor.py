@@ -11,6 +11,7 @@ from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.runner import Ending
+from agenttrace.workers.steps import run_step
 from agenttrace.workers.trail import (
     MAX_VALUE_BYTES,
     Trail,
@@ -72,7 +73,7 @@ def _run(job: Job, trail: Trail) -> Ending:
     if left <= 0:
         message = f"its deadline of {spec.deadline:g}s had passed"
         return Ending(Failure(category=Category.NOT_STARTED, message=message))
-    return job.run(spec, min(spec.timeout or left, left), trail.tick)
+    return run_step(job, spec, min(spec.timeout or left, left), trail.tick)
 
 
 def _snapshot(job: Job) -> Ending | None:

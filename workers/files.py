@@ -10,6 +10,7 @@ from pathlib import Path
 
 from wcmatch import glob
 
+from agenttrace.graph.phrases import some
 from agenttrace.workers.reach import Reach
 
 GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
@@ -86,6 +87,4 @@ def differences(before: Manifest, after: Manifest, but: Iterable[str] = ()) -> s
         for name in sorted((before.keys() | after.keys()).difference(but))
         if before.get(name) != after.get(name)
     ]
-    if len(changes) > MAX_NAMES_SHOWN:
-        changes[MAX_NAMES_SHOWN:] = [f"and {len(changes) - MAX_NAMES_SHOWN} more"]
-    return ", ".join(changes)
+    return some(changes, MAX_NAMES_SHOWN)

@@ -1,22 +1,19 @@
-"""One claimed task in the hands of a slot: its folder, its files, and the steps run for it."""
+"""One claimed task in the hands of a slot: its folder, its files and its failures."""
 
-import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from copy import copy
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
 from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.history import Handed
+from agenttrace.graph.memory.outputs import Handed
 from agenttrace.graph.memory.staleness import Writer
 from agenttrace.graph.plan.models import Step
 from agenttrace.graph.records import Claim, Failure, Lease, Ruling
@@ -24,16 +21,13 @@ from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
 from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
-from agenttrace.workers import environment, files, sandbox
-from agenttrace.workers.context import Call
+from agenttrace.workers import files
 from agenttrace.workers.drift import Drift
 from agenttrace.workers.reach import Reach
-from agenttrace.workers.requests import serve
-from agenttrace.workers.runner import Ending, Runner, Watch
+from agenttrace.workers.runner import Runner
 from agenttrace.workers.trail import excerpt_of, remove, size_of
 
 SIGNED_BYTES = 64 << 10
-MAX_MESSAGE_CHARACTERS = 1000
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
 
 log = logging.getLogger(__name__)
@@ -58,59 +52,6 @@ class Job:
     @property
     def reach(self) -> Reach:
         return Reach(self.settings.home, self.claim.workspace if self.claim.is_sandboxed else None)
-
-    def run(
-        self, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
-    ) -> Ending:
-        """The caller clears the log first."""
-        try:
-            ending = self._run(step, Watch(self.log, timeout, tick))
-        finally:
-            if self.mask:
-                self.mask.file(Path(self.log))
-                self.mask.file(self.folder.file(self.claim.key, "checkpoint"))
-        if ending.failure:
-            ending.failure.message = self.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
-        ending.value = ending.value and self.mask.json(ending.value.encode()).decode()
-        return ending
-
-    def _run(self, step: Step, watch: Watch) -> Ending:
-        spec = self.claim.spec
-        # An agent's secrets are on its own machine.
-        if not spec.agent and (missing := [n for n in spec.secrets if n in self.mask.missing]):
-            message = f"its worker has no variable {', '.join(missing)}"
-            return watch.failed(Category.NOT_STARTED, message)
-        if not os.path.isdir(self.cwd):
-            return watch.failed(Category.NOT_STARTED, f"its folder {self.cwd} does not exist")
-        env = environment.of_task(self.claim)
-        if step.run is None:
-            return self.runner.tool(self._call(step, env), watch, partial(serve, self))
-        argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
-        try:
-            env |= self._write_files()
-        except OSError as error:
-            return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
-        if self.claim.is_sandboxed:
-            return self._run_in_sandbox(argv, env, watch)
-        return self.runner.command(argv, self.cwd, env, watch, may_leave_running=self.is_executing)
-
-    def _run_in_sandbox(self, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
-        if refusal := sandbox.refusal(self.settings, self.lease.tenant, self.claim):
-            return watch.failed(Category.NOT_STARTED, refusal)
-        with closing(sandbox.Sandbox(self.settings, self.claim, self.folder)) as box:
-            try:
-                argv = box.command(argv, self.cwd, env, self.runner.env)
-            except OSError as error:
-                return watch.failed(Category.NOT_STARTED, f"its sandbox cannot be made: {error}")
-
-            def tick() -> None:
-                box.copy_out()
-                watch.tick()
-
-            # The task's variables apply only inside. LD_PRELOAD, for one, would act on bubblewrap.
-            outside = {"PATH": self.runner.env.get("PATH", os.defpath)}
-            limited = replace(watch, tick=tick, excess=box.excess)
-            return self.runner.command(argv, Path("/"), outside, limited, False, inherits=False)
 
     def in_workspace(self, variables: Mapping[str, str]) -> "Job":
         """The same job, for a step that belongs to the run rather than to this task."""
@@ -199,53 +140,7 @@ class Job:
     def handed(self) -> Handed:
         if not self.claim.prerequisites:
             return Handed({}, {})
-        return persist(lambda: self.memory.history.handed_to(self.claim.key))
-
-    def _write_files(self) -> dict[str, str]:
-        self.has_files = True
-        key = self.claim.key
-        paths = {
-            "AGENTTRACE_INPUT": self.folder.file(key, "input"),
-            "AGENTTRACE_RESULT": self.folder.file(key, "result"),
-            "AGENTTRACE_CHECKPOINT": self.folder.file(key, "checkpoint"),
-        }
-        for path in paths.values():
-            remove(path)
-        with paths["AGENTTRACE_INPUT"].open("wb") as file:
-            self._write_input(file)
-        stored = {
-            "AGENTTRACE_RESULT": self.claim.attempt.result,
-            "AGENTTRACE_CHECKPOINT": self.claim.checkpoint,
-        }
-        for name, reference in stored.items():
-            if reference:
-                paths[name].write_bytes(self.load(reference))
-        return {name: str(path) for name, path in paths.items()}
-
-    def _write_input(self, file: BinaryIO) -> None:
-        """One result at a time, so that a wide join needs no more memory than a narrow one."""
-        file.write(b"{")
-        for index, (task, reference) in enumerate(self.handed.results.items()):
-            name = json.dumps(task, ensure_ascii=False).encode()
-            file.writelines([b", " if index else b"", name, b": ", self.load(reference)])
-        file.write(b"}\n")
-
-    def _call(self, step: Step, env: dict[str, str]) -> Call:
-        claim = self.claim
-        return Call(
-            tool=str(step.tool),
-            args=step.args,
-            run=claim.run.id,
-            task=claim.id,
-            attempt=claim.attempt.number,
-            fence=claim.fence,
-            idempotency_key=claim.idempotency_key,
-            params=claim.run.params,
-            workspace=claim.run.workspace,
-            cwd=str(self.cwd),
-            env=env,
-            log=self.log,
-        )
+        return persist(lambda: self.memory.outputs.handed_to(self.claim.key))
 
 
 def log_endings(endings: Iterable[tuple[Job, str]]) -> None:

@@ -11,6 +11,7 @@ from agenttrace.workers.guard.services import end_service
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.repairing import repair
 from agenttrace.workers.rulings import Answer, may_repair, rule, wait_for_probe, wants_probe
+from agenttrace.workers.steps import run_step
 from agenttrace.workers.trail import excerpt_of
 
 
@@ -55,7 +56,7 @@ def _probe(job: Job) -> tuple[Answer, str]:
     if job.claim.lapses >= job.settings.interruption_budget:
         return Answer.UNKNOWN, f"lost {job.claim.lapses} recovery workers"
     job.clear_log()
-    ending = job.run(probe, probe.timeout)
+    ending = run_step(job, probe, probe.timeout)
     output = excerpt_of(job.log)
     if ending.failure:
         return Answer.UNKNOWN, f"{ending.failure.message}\n{output}"

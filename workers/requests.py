@@ -1,7 +1,7 @@
 """Serves what a running Python tool asks through its Context."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import AgentTraceError, ClaimLost, Refused
@@ -10,13 +10,11 @@ from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.roster import Roster
 from agenttrace.workers.context import LeaseLost, Request
-from agenttrace.workers.trail import MAX_VALUE_BYTES
-
-if TYPE_CHECKING:
-    from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job
+from agenttrace.workers.trail import storable
 
 
-def serve(job: "Job", request: Request) -> bytes | BaseException:
+def serve(job: Job, request: Request) -> bytes | BaseException:
     """JSON, or an exception for the tool to raise."""
     name = new_id()  # the same for each try, so that a lost reply does no harm
     try:
@@ -27,7 +25,7 @@ def serve(job: "Job", request: Request) -> bytes | BaseException:
         return error
 
 
-def _read(job: "Job", request: Request) -> bytes | None:
+def _read(job: Job, request: Request) -> bytes | None:
     match request.what:
         case "prerequisites":
             return json.dumps(list(job.handed.results)).encode()
@@ -42,7 +40,7 @@ def _read(job: "Job", request: Request) -> bytes | None:
     return None
 
 
-def _write(job: "Job", request: Request, name: str) -> bytes | None:
+def _write(job: Job, request: Request, name: str) -> bytes | None:
     memory, lease, task = job.memory, job.lease, job.claim.key
     if request.what == "remember":
         kind, text, for_ms = json.loads(request.argument)
@@ -52,7 +50,7 @@ def _write(job: "Job", request: Request, name: str) -> bytes | None:
         raise Refused("A check or a probe can only look.")
     match request.what:
         case "save":
-            saved = {task: memory.blobs.put(_storable(job, request.argument))}
+            saved = {task: memory.blobs.put(storable(request.argument.encode(), job.mask))}
             # Nothing is written if the checkpoint is unchanged, so ask whether the lease holds.
             if not (memory.leases.save_checkpoints(lease, saved) or memory.leases.renew(lease)[0]):
                 raise ClaimLost
@@ -61,19 +59,13 @@ def _write(job: "Job", request: Request, name: str) -> bytes | None:
             return b"[%b]" % (recorded or b"")
         case "once_end":
             key, result = json.loads(request.argument)
-            memory.journal.end(lease, task, job.mask.text(key), _storable(job, result))
+            memory.journal.end(lease, task, job.mask.text(key), storable(result.encode(), job.mask))
         case "extend":
             return _extend(job, json.loads(request.argument))
     return None
 
 
-def _storable(job: "Job", value: str) -> bytes:
-    if len(value) > MAX_VALUE_BYTES:
-        raise Refused(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
-    return job.mask.json(value.encode())
-
-
-def _extend(job: "Job", tasks: Any) -> bytes:
+def _extend(job: Job, tasks: Any) -> bytes:
     """With the rights of whoever submitted the task."""
     graph, written = job.memory.graph, json.dumps(tasks)
     if job.mask.text(written) != written:

@@ -139,17 +139,8 @@ class Sandbox:
         workspace, real = self.claim.workspace, self.claim.workspace.resolve()
         shown = [sys.prefix, sys.base_prefix, *self.settings.sandbox_paths]
         scratch = "--size", str(self.settings.sandbox_bytes // 2), "--tmpfs"
-        mounts = [
-            *_system(),
-            "--proc",
-            "/proc",
-            "--dev",
-            "/dev",
-            *scratch,
-            "/tmp",
-            *scratch,
-            "/dev/shm",
-        ]
+        mounts = [*_system(), "--proc", "/proc", "--dev", "/dev"]
+        mounts += [*scratch, "/tmp", *scratch, "/dev/shm"]
         for path in shown:
             mounts += ["--ro-bind-try", path, path]
         secrets = [path for path in dict.fromkeys(self._fleets_own()) if path.exists()]

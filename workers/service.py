@@ -16,9 +16,10 @@ from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
 from agenttrace.graph.errors import Refused, Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.records import Pace
+from agenttrace.graph.process import announce_ready, collect_garbage_rarely
 from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
+from agenttrace.graph.routes import Pace
+from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
 from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited

@@ -11,7 +11,8 @@ from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.keys import new_lease_id
 from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.records import Claim, Lease, Pace
+from agenttrace.graph.records import Claim, Lease
+from agenttrace.graph.routes import Pace
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
 from agenttrace.workers.batch import Batch

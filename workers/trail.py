@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
-from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.errors import TooLarge, Unavailable
 from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.records import Claim, Lease
@@ -41,6 +41,13 @@ def excerpt_of(log: Path | str, limit: int = EXCERPT_BYTES) -> str:
     with open(log, "rb") as file:
         file.seek(max(0, size - limit))
         return file.read(limit).decode(errors="replace")
+
+
+def storable(value: bytes, mask: Mask) -> bytes:
+    """A JSON value that a tool or an agent sent, as it is to be stored."""
+    if len(value) > MAX_VALUE_BYTES:
+        raise TooLarge(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
+    return mask.json(value)
 
 
 def store_file(blobs: Blobs, name: Path | str) -> str | None:

@@ -20,7 +20,7 @@ from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.plan.trust import Trust
-from agenttrace.graph.records import Member
+from agenttrace.graph.routes import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings
 from agenttrace.graph.states import Access, SandboxRule
 from agenttrace.graph.views import RunStatus

@@ -17,6 +17,7 @@ from agenttrace.api import (
     drafts,
     evidence,
     fleet,
+    following,
     health,
     problems,
     procedures,
@@ -28,7 +29,8 @@ from agenttrace.api import (
 from agenttrace.api.access import Backend
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.plan.document import MAX_PLAN_BYTES
-from agenttrace.graph.settings import Settings, announce_ready, collect_garbage_rarely
+from agenttrace.graph.process import announce_ready, collect_garbage_rarely
+from agenttrace.graph.settings import Settings
 
 PREFIX = "/api/v1"
 MAX_BODY_BYTES = 2 * MAX_PLAN_BYTES  # JSON is wordier than the YAML that it was read from
@@ -73,7 +75,8 @@ def make_routes() -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for subject in (runs, drafts, tasks, claims, evidence, procedures, tokens, tenants, fleet):
+    about_runs = runs, following, drafts, tasks, claims, evidence
+    for subject in (*about_runs, procedures, tokens, tenants, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(health.router)
     return app

@@ -46,7 +46,7 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> Non
 
 def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
     run, spec = memory.graph.run(claim.run.id), claim.spec
-    handed = memory.history.handed_to(claim.key)
+    handed = memory.outputs.handed_to(claim.key)
     earlier = memory.history.task(run.id, claim.id).attempts[:-1][-EARLIER_ATTEMPTS:]
     faults = [attempt.excerpt or attempt.error or "" for attempt in earlier if attempt.category]
     related = memory.explaining.recall(

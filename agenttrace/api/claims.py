@@ -9,11 +9,10 @@ from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Viewer
 from agenttrace.api.assignments import assignment, take_snapshot
-from agenttrace.api.runs import Body
-from agenttrace.api.tasks import Repeatable
+from agenttrace.api.requests import Body, Repeatable
 from agenttrace.graph import briefing
 from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
-from agenttrace.graph.errors import Conflict, Refused, TooLarge
+from agenttrace.graph.errors import Conflict, Refused
 from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory.agents import Unclaimed, claim_id
 from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
@@ -22,7 +21,7 @@ from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
 from agenttrace.graph.records import Failure, Lease, Report
 from agenttrace.graph.states import Category, Outcome, RunState, TaskState
 from agenttrace.workers.context import MAX_NOTE_CHARACTERS
-from agenttrace.workers.trail import EXCERPT_BYTES, MAX_VALUE_BYTES
+from agenttrace.workers.trail import EXCERPT_BYTES, storable
 
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20
@@ -206,9 +205,7 @@ def _storable(value: Any, mask: Mask) -> bytes:
         content = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise Refused(f"The value cannot be stored as JSON: {error}.") from None
-    if len(content) > MAX_VALUE_BYTES:
-        raise TooLarge(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
-    return mask.json(content)
+    return storable(content, mask)
 
 
 def _end(

@@ -5,7 +5,7 @@ import os
 from fastapi import APIRouter
 
 from agenttrace.api.access import Agent
-from agenttrace.api.runs import Body
+from agenttrace.api.requests import Body
 from agenttrace.coordinator.planner import ask_for_plan
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.plan.fields import Text

@@ -8,8 +8,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from agenttrace.api.access import Operator, Viewer
-from agenttrace.api.runs import Seq
-from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Repeatable
+from agenttrace.api.requests import Repeatable, Seq
+from agenttrace.api.tasks import LOG_BYTES_A_PIECE
 from agenttrace.graph.explanations import Impact, MemoPage, Recalled, Staleness, Why
 from agenttrace.graph.memory.staleness import Marking
 from agenttrace.graph.plan.fields import Id, Text
@@ -79,7 +79,7 @@ def get_artifact(
     caller: Viewer, run: str, task: str, path: str, attempt: int | None = None
 ) -> StreamingResponse:
     """An output as it was verified."""
-    file = caller.memory.history.artifact(run, task, path, attempt)
+    file = caller.memory.outputs.artifact(run, task, path, attempt)
 
     def pieces() -> Iterator[bytes]:
         with file:

@@ -5,8 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from agenttrace.api.access import Operator, Viewer
-from agenttrace.api.runs import Body, Limit, read_document
-from agenttrace.api.tasks import Repeatable
+from agenttrace.api.requests import Body, Limit, Repeatable, read_document
 from agenttrace.graph.explanations import ProcedurePage, ProcedureView
 from agenttrace.graph.plan.validation import validate_library, validate_plan
 from agenttrace.graph.views import Moved

@@ -1,25 +1,20 @@
 """Routes that start, read and steer runs."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
-from pydantic import ConfigDict, Field
+from fastapi import APIRouter, Query
+from pydantic import Field
 
-from agenttrace.api.access import Agent, Caller, Operator, Viewer
+from agenttrace.api.access import Agent, Operator, Viewer
+from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.graph.audit import audit
-from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import new_id, new_run_id
-from agenttrace.graph.model import Model
-from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.fields import Id, Text
-from agenttrace.graph.plan.validation import tools_named, validate_plan
-from agenttrace.graph.states import ENDED, RunState
+from agenttrace.graph.plan.outline import tools_named
+from agenttrace.graph.plan.validation import validate_plan
+from agenttrace.graph.states import RunState
 from agenttrace.graph.views import (
     AttentionPage,
     AuditReport,
@@ -29,22 +24,9 @@ from agenttrace.graph.views import (
     RunStatus,
 )
 
-MAX_PAGE = 5000
-MAX_WAIT_SECONDS = 30
-FIRST_POLL_SECONDS = 0.005
-LAST_POLL_SECONDS = 0.1
-SHARE_OF_WAIT = 0.03  # by which the answer may be late
-KEEP_ALIVE_SECONDS = 10
-
 router = APIRouter(tags=["runs"])
 
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-Seq = Annotated[int, Query(ge=0, lt=2**53)]
 RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
-
-
-class Body(Model):
-    model_config = ConfigDict(extra="forbid", defer_build=False, use_attribute_docstrings=True)
 
 
 class Submission(Body):
@@ -55,10 +37,6 @@ class Submission(Body):
     params: dict[str, Text] = Field(default_factory=dict)
     workspace: Text | None = None
     """An absolute path on the workers' machines. Else the plan's, else a new folder."""
-
-
-def read_document(written: object) -> Document:
-    return Document.from_text(written) if isinstance(written, str) else Document(written)
 
 
 @router.post("/runs", status_code=201)
@@ -130,22 +108,6 @@ def get_status(caller: Viewer, run: str, at: int | None = None) -> RunStatus:
     return caller.status(run) if at is None else caller.memory.history.status_at(run, at)
 
 
-@router.get("/runs/{run}/wait")
-async def wait_for_run(
-    caller: Viewer,
-    run: str,
-    timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 10,
-) -> RunStatus:
-    """Answers as soon as the run is no longer `running`, or after `timeout` seconds."""
-    began = time.monotonic()
-    while (await run_in_threadpool(caller.memory.graph.run, run)).state == RunState.RUNNING:
-        if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
-            break
-        pause = min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
-        await asyncio.sleep(min(pause, timeout - waited))
-    return await run_in_threadpool(caller.status, run)
-
-
 @router.post("/runs/{run}/pause")
 def pause_run(caller: Operator, run: str) -> RunStatus:
     """No further task starts. Attempts that are under way go on to their verdicts."""
@@ -172,42 +134,6 @@ def cancel_run(caller: Operator, run: str) -> RunStatus:
 @router.get("/runs/{run}/history")
 def get_history(caller: Viewer, run: str, after: Seq = 0, limit: Limit = 1000) -> EventPage:
     return caller.memory.history.events(run, after, limit)
-
-
-@router.get("/runs/{run}/events", response_class=StreamingResponse)
-def stream_events(
-    caller: Viewer,
-    run: str,
-    after: Seq = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, lt=2**53)] = None,
-) -> StreamingResponse:
-    """Server-sent events. The stream ends when the run has ended and every event is sent."""
-    caller.memory.graph.run(run)
-    events = _stream(caller, run, after if last_event_id is None else last_event_id)
-    headers = {"X-Accel-Buffering": "no"}
-    return StreamingResponse(events, headers=headers, media_type="text/event-stream")
-
-
-async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
-    last_sent = 0.0
-    while not caller.backend.is_stopping:
-        try:
-            if await run_in_threadpool(caller.is_revoked):
-                return
-            record = await run_in_threadpool(caller.memory.graph.run, run)
-            if record.seq > after:
-                page = await run_in_threadpool(caller.memory.history.events, run, after, 1000)
-                yield "".join(f"id: {e.seq}\ndata: {e.model_dump_json()}\n\n" for e in page.events)
-                after = page.events[-1].seq
-                continue
-        except Unavailable:
-            return  # the client reconnects, and says what it has
-        if record.state in ENDED:
-            return
-        if time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
-            last_sent = time.monotonic()
-            yield ": still here\n\n"
-        await asyncio.sleep(LAST_POLL_SECONDS)
 
 
 @router.get("/audit")

@@ -7,22 +7,17 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator, Viewer
-from agenttrace.api.runs import Body, Limit, Seq
+from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.graph import commands
-from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.journal import effect_key
-from agenttrace.graph.plan.fields import Id, Text
+from agenttrace.graph.plan.fields import Text
 from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved, TaskPage, TaskView
 
 LOG_BYTES_A_PIECE = 1 << 20
 
 router = APIRouter(prefix="/runs/{run}", tags=["tasks"])
-
-
-class Repeatable(Body):
-    request: Id = Field(default_factory=new_id)
-    """Sending a request again under the same id has the effect of once."""
 
 
 class Order(Repeatable):
@@ -81,7 +76,7 @@ def get_definition(caller: Viewer, run: str, task: str) -> dict[str, Any]:
 
 @router.get("/tasks/{task}/result")
 def get_result(caller: Viewer, run: str, task: str) -> Response:
-    return Response(caller.memory.history.result(run, task), media_type="application/json")
+    return Response(caller.memory.outputs.result(run, task), media_type="application/json")
 
 
 @router.get("/tasks/{task}/log", response_class=Response)
@@ -99,7 +94,7 @@ def get_log(
     With `tail`, the piece is that many bytes from the end. `X-Offset` says where it begins.
     """
     start = -tail if tail else offset
-    piece = caller.memory.history.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)
+    piece = caller.memory.outputs.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)
     headers = {
         "X-Attempt": str(piece.attempt),
         "X-Last": str(piece.is_last).lower(),

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 
 from agenttrace.api.access import Caller, Operator
-from agenttrace.api.runs import Body
+from agenttrace.api.requests import Body
 from agenttrace.api.tokens import TENANT_NAME
 from agenttrace.graph.errors import Forbidden
 from agenttrace.graph.plan.fields import Duration

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator
-from agenttrace.api.runs import Body, Limit
+from agenttrace.api.requests import Body, Limit
 from agenttrace.graph.errors import Forbidden
 from agenttrace.graph.plan.fields import Text
 from agenttrace.graph.states import Access

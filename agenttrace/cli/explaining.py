@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, RunId, TaskId, connect
 from agenttrace.cli.output import emit, inert, one_line, say, table, tell
-from agenttrace.cli.summary import print_attention, some
+from agenttrace.cli.summary import print_attention
+from agenttrace.graph.phrases import some
 
 if TYPE_CHECKING:
     from agenttrace.graph.explanations import DecisionView, Recollection, Why

@@ -12,9 +12,9 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, some, tally
-from agenttrace.graph.command_lines import command_line
+from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally
 from agenttrace.graph.errors import Refused, WaitTimeout
+from agenttrace.graph.phrases import command_line, some
 
 if TYPE_CHECKING:
     from agenttrace.client import Run

@@ -1,10 +1,10 @@
 """A run's status in words: where it stands, what failed and why, and what to type next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agenttrace.cli.output import emit, one_line, say
-from agenttrace.graph.command_lines import command_line
+from agenttrace.graph.phrases import command_line, some
 from agenttrace.graph.states import NEEDS_OPERATOR, RunState, TaskState
 
 if TYPE_CHECKING:
@@ -54,11 +54,6 @@ def print_staleness(found: "Staleness") -> None:
         say(f"To verify again, or redo if what they need differs: {some(found.downstream)}")
     if not found.stale:
         say("Nothing is stale.")
-
-
-def some(names: Sequence[str], limit: int = 20) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
 
 
 def print_attention(item: "Attention") -> None:

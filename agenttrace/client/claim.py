@@ -1,7 +1,6 @@
 """An outside agent's hold on a task. Each call renews it, and raises ClaimLost once it is gone."""
 
 import json
-import math
 import os
 import threading
 import time
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from agenttrace.client.transport import Transport, path_of
+from agenttrace.client.transport import Transport, deadline_in, path_of
 from agenttrace.graph.claims import ClaimView, OnceAnswer
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
 from agenttrace.graph.keys import new_id
@@ -59,7 +58,7 @@ class Claim:
         self, result: Any = None, *, log: str = "", timeout: float | None = None
     ) -> ClaimView:
         """Hand the work to the verifier, and wait for the verdict."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = deadline_in(timeout)
         view = self._end("submit", result=result, log=log)
         while view.verified is None:
             if time.monotonic() >= deadline:

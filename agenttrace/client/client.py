@@ -6,15 +6,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from agenttrace.client.run import Run
 from agenttrace.client.tokens import Tokens
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Locate, Transport, path_of
-from agenttrace.deploy.home import FLOWER_USER
+from agenttrace.client.transport import (
+    LONG_ANSWER_SECONDS,
+    Transport,
+    as_holder,
+    checked,
+    path_of,
+)
 from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.fleet_views import FleetView, LocalFleetView, ProcessView
+from agenttrace.graph.fleet_views import FleetView, LocalFleetView
 from agenttrace.graph.keys import new_run_id
 from agenttrace.graph.views import (
     AuditReport,
@@ -59,14 +64,14 @@ class Client:
         self._tools = [os.fspath(source) for source in tools]
         self._local: LocalFleet | None = None
         if url := url or os.environ.get("AGENTTRACE_URL"):
-            address = _checked(url, token or os.environ.get("AGENTTRACE_TOKEN", ""))
+            address = checked(url, token or os.environ.get("AGENTTRACE_TOKEN", ""))
             self._transport = self._follower = Transport(lambda: address)
         else:
             self._local = LocalFleet(notify=lambda notice: print(notice, file=sys.stderr))
             # A token narrows what may be done on the local fleet too.
             own = token or os.environ.get("AGENTTRACE_TOKEN")
-            self._transport = Transport(_as_holder(own, self._local.locate))
-            self._follower = Transport(_as_holder(own, self._local.locate_working))
+            self._transport = Transport(as_holder(own, self._local.locate))
+            self._follower = Transport(as_holder(own, self._local.locate_working))
 
     def __enter__(self) -> Self:
         return self
@@ -88,15 +93,15 @@ class Client:
         from agenttrace.graph.plan.spec import check_run_id, settle_params
 
         document, folder = plans.read_plan(plan)
-        if checked := plans.head_of_large(document):
+        if head := plans.head_of_large(document):
             self._add_tool_files(document)
             written = document.data
         else:
-            written = (checked := self._validate(document)[0]).as_written()
+            written = (head := self._validate(document)[0]).as_written()
         values = {name: as_text(value) for name, value in (params or {}).items()}
-        settle_params(checked, values)
-        run_id = new_run_id(checked.name) if id is None else check_run_id(id)
-        place = plans.workspace_of(checked, workspace, folder)
+        settle_params(head, values)
+        run_id = new_run_id(head.name) if id is None else check_run_id(id)
+        place = plans.workspace_of(head, workspace, folder)
         if self._local:
             plans.make_workspace(place)
         body = {
@@ -257,25 +262,9 @@ class Client:
 
     def ps(self) -> LocalFleetView:
         """The local fleet's processes. This starts nothing."""
-        from agenttrace.deploy.children import recorded
+        from agenttrace.deploy.listing import list_processes
 
-        home = self._local_fleet().home
-        processes = [
-            ProcessView(
-                **vars(child.service),
-                pid=child.process.pid,
-                draining=child.draining_since is not None,
-            )
-            for child in recorded(home)
-        ]
-        has_api = any(process.role in ("supervisor", "api") for process in processes)
-        view = LocalFleetView(
-            api_url=home.api_url.read_text() if has_api else None, processes=processes
-        )
-        if any(process.role == "flower" for process in processes):
-            view.flower_url = home.flower_address()
-            view.flower_login = f"{FLOWER_USER}:{home.flower_password()}"
-        return view
+        return list_processes(self._local_fleet().home)
 
     def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
         from agenttrace.graph.plan.validation import validate_plan
@@ -290,7 +279,7 @@ class Client:
     def _add_tool_files(self, document: "Document") -> bool:
         """Returns whether the plan names any tool."""
         from agenttrace.client.plans import files_defining
-        from agenttrace.graph.plan.validation import tools_named
+        from agenttrace.graph.plan.outline import tools_named
 
         named = tools_named(document)
         self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))
@@ -310,21 +299,3 @@ class Client:
 
     def _get(self, path: str, query: Mapping[str, Any] | None = None) -> bytes:
         return self._transport.request("GET", path, query).content
-
-
-def _as_holder(token: str | None, locate: Locate) -> Locate:
-    return (lambda: _checked(locate()[0], token)) if token else locate
-
-
-def _checked(url: str, token: str) -> tuple[str, str]:
-    url, token = url.strip(), token.strip()
-    try:
-        address = urlsplit(url)
-        is_usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
-    except ValueError:
-        is_usable = False
-    if not is_usable:
-        raise Refused(f"{url!r} is no address of an API. It looks like http://HOST:PORT.")
-    if not (token.isascii() and token.isprintable()):
-        raise Refused("The token holds characters that no token has.")
-    return url, token

@@ -1,14 +1,13 @@
 """A handle on one run."""
 
 import json
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, deadline_in, path_of
 from agenttrace.graph.errors import Refused, WaitTimeout
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.states import RunState, TaskState
@@ -58,7 +57,7 @@ class Run:
 
     def follow(self, timeout: float | None = None, every: float = 0.25) -> Iterator[RunStatus]:
         """The run's status every so often, up to the first that is not `running`."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = deadline_in(timeout)
         status = self.status()
         if status.state is RunState.RUNNING:
             with self._workers():
@@ -253,7 +252,7 @@ class Run:
         """Find what went stale, redo it and wait, until nothing more does."""
         from agenttrace.graph.explanations import Staleness
 
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = deadline_in(timeout)
         refresh = new_id()
         reasons: dict[str, str] = {}
         downstream: list[str] = []

@@ -5,6 +5,7 @@ This uses the standard library: importing httpx takes longer than the whole of `
 
 import http.client
 import json
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -27,6 +28,7 @@ from agenttrace.graph.errors import (
     TooLarge,
     Unavailable,
 )
+from agenttrace.graph.web import connection_to, web_address
 
 PATIENCE_SECONDS = 3.0  # rides out a restart of the API or the database
 CONNECT_SECONDS = 5.0
@@ -63,6 +65,23 @@ class Paged(Protocol):
 
     @classmethod
     def model_validate_json(cls, content: bytes, /) -> Self: ...
+
+
+def checked(url: str, token: str) -> tuple[str, str]:
+    url, token = url.strip(), token.strip()
+    if not web_address(url):
+        raise Refused(f"{url!r} is no address of an API. It looks like http://HOST:PORT.")
+    if not (token.isascii() and token.isprintable()):
+        raise Refused("The token holds characters that no token has.")
+    return url, token
+
+
+def as_holder(token: str | None, locate: Locate) -> Locate:
+    return (lambda: checked(locate()[0], token)) if token else locate
+
+
+def deadline_in(seconds: float | None) -> float:
+    return time.monotonic() + (math.inf if seconds is None else seconds)
 
 
 def path_of(*parts: str) -> str:
@@ -114,10 +133,9 @@ def _send(
     url: str, token: str, method: str, target: str, content: bytes | None, timeout: float
 ) -> Reply:
     address = urlsplit(url)
-    kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     try:
-        with closing(kind(address.netloc, timeout=CONNECT_SECONDS)) as connection:
+        with closing(connection_to(address, CONNECT_SECONDS)) as connection:
             connection.connect()
             connection.sock.settimeout(timeout)
             connection.request(method, address.path.rstrip("/") + target, content, headers)

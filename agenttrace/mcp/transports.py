@@ -58,9 +58,8 @@ class OverHttp:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            await to_thread.run_sync(
-                lambda: _client(headers).identity()
-            )  # the API judges the token
+            # The API judges the token.
+            await to_thread.run_sync(lambda: _client(headers).identity())
         except AgentTraceError as error:
             refusal = JSONResponse(
                 {"error": str(error)}, error.http_status, {"WWW-Authenticate": "Bearer"}

@@ -8,6 +8,7 @@ from agenttrace.graph.database import Database, persist
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.fleet_views import PoolView
 from agenttrace.graph.memory.agents import Agents
+from agenttrace.graph.memory.asking import Asking
 from agenttrace.graph.memory.control import Control
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.extensions import Extensions
@@ -16,6 +17,7 @@ from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.journal import Journal
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.loads import Loads
+from agenttrace.graph.memory.outputs import Outputs
 from agenttrace.graph.memory.plans import Plans
 from agenttrace.graph.memory.procedures import Procedures
 from agenttrace.graph.memory.pruning import Pruning
@@ -41,7 +43,9 @@ class Memory:
         self.schedule = Schedule(graph)
         self.loads = Loads(graph)
         self.control = Control(graph)
-        self.history = History(graph, blobs)
+        self.asking = Asking(graph)
+        self.history = History(graph, self.asking)
+        self.outputs = Outputs(graph, blobs)
         self.agents = Agents(graph, self.leases, self.history)
         self.procedures = Procedures(graph)
         self.repairs = Repairs(graph)
@@ -50,7 +54,7 @@ class Memory:
         self.pruning = Pruning(graph, blobs)
         self.journal = Journal(graph, blobs)
         self.staleness = Staleness(graph)
-        self.explaining = Explaining(graph, self.history, self.repairs)
+        self.explaining = Explaining(graph, self.history, self.asking, self.repairs)
 
 
 class Store:

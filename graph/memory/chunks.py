@@ -9,7 +9,8 @@ from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import RunRecord
 from agenttrace.graph.plan.models import Step, Task
 from agenttrace.graph.plan.spec import is_checked, lease_seconds
-from agenttrace.graph.records import Route, present
+from agenttrace.graph.records import present
+from agenttrace.graph.routes import Route
 from agenttrace.graph.states import Effect, Role, TaskState
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode

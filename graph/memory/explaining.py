@@ -17,7 +17,8 @@ from agenttrace.graph.explanations import (
     Recollection,
     Why,
 )
-from agenttrace.graph.memory.history import MAX_ATTENTION, History
+from agenttrace.graph.memory.asking import MAX_ATTENTION, Asking
+from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.repairs import Repairs
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.plan.models import Procedure
@@ -34,9 +35,12 @@ _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decis
 
 
 class Explaining:
-    def __init__(self, graph: TenantGraph, history: History, repairs: Repairs) -> None:
+    def __init__(
+        self, graph: TenantGraph, history: History, asking: Asking, repairs: Repairs
+    ) -> None:
         self.graph = graph
         self.history = history
+        self.asking = asking
         self.repairs = repairs
 
     def why(self, run_id: str, task_id: str) -> Why:
@@ -58,7 +62,7 @@ class Explaining:
             stale=view.stale,
             reason=view.reason,
             blockers=[blocker.id for blocker in blockers],
-            attention=[] if run.cancel else self.history.attention(run, asking[:MAX_ATTENTION]),
+            attention=[] if run.cancel else self.asking.attention(run, asking[:MAX_ATTENTION]),
             attempts=view.attempts,
             related=related,
             decisions=[_decision(row) for row in decisions],

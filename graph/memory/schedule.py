@@ -9,7 +9,7 @@ from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import COUNTED_STATES, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import MAX_SECONDS
-from agenttrace.graph.records import Alarm, DueLane, DueTask, Member, Route
+from agenttrace.graph.routes import Alarm, DueLane, DueTask, Member, Route
 from agenttrace.graph.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 
 ALL = 2**30

@@ -108,6 +108,12 @@ class TenantGraph(Graph):
             return task
         raise run.no_such_task(task_id)
 
+    def task_row(self, run_id: str, task_id: str) -> Row:
+        run = self.run(run_id)
+        for row in self.read("task", task=run.task_key(task_id)):
+            return row
+        raise run.no_such_task(task_id)
+
     def dependencies(self, run: RunRecord) -> Dependencies:
         [row] = self.read("dependencies", run=run.key)
         return Dependencies(batched(row["tasks"].split(), 2), batched(row["edges"].split(), 2))

@@ -210,9 +210,8 @@ class _YamlReader:
 
     def _syntax_fault(self, error: yaml.MarkedYAMLError) -> Fault:
         index = error.problem_mark.line if error.problem_mark else 0
-        if "nesting depth" in str(
-            error.problem
-        ):  # the parser's own limit, met while it looks ahead
+        # The parser's own limit, met while it looks ahead.
+        if "nesting depth" in str(error.problem):
             return Fault(f"nested deeper than {MAX_DEPTH} levels", line=index + 1)
         shown = "".join(self.text.splitlines()[index : index + 1])
         message = f"this is not valid YAML or JSON: {error.problem}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from wcmatch import glob
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
+from agenttrace.graph.phrases import some
 from agenttrace.graph.plan.fields import check_id
 from agenttrace.graph.plan.models import Extension, Library, Plan, Task, TaskOptions
 from agenttrace.graph.plan.tools import Catalog
@@ -40,11 +41,7 @@ def advice(plan: Plan, catalog: Catalog) -> list[str]:
         "repeat.": unsaid,
         "The sandbox does not cover Python tools, which these tasks use: {}.": uncovered,
     }
-    return [remark.format(_few(tasks)) for remark, tasks in remarks.items() if tasks]
-
-
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    return [remark.format(some(tasks, 10)) for remark, tasks in remarks.items() if tasks]
 
 
 def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 The rules that span tasks work on the data as written, so that one bad field hides no other fault.
 """
 
-import difflib
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -11,45 +10,23 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from agenttrace.graph.errors import Fault, PlanError
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location
-from agenttrace.graph.plan.fields import as_list, as_names, as_text, is_null, typed
+from agenttrace.graph.plan.fields import as_list, as_text, is_null, typed
 from agenttrace.graph.plan.models import (
-    Check,
     Extension,
     Library,
     Plan,
-    Probe,
-    Procedure,
-    Resource,
-    Symptom,
-    Task,
-    TaskOptions,
 )
+from agenttrace.graph.plan.outline import Found, listed, names_in, steps_in, task_lists
 from agenttrace.graph.plan.tools import Catalog
+from agenttrace.graph.plan.wording import Wording
 
 MAX_TASKS = 200_000
 MAX_CYCLES_SHOWN = 10
-MAX_NAME_COMPARISONS = 300_000  # keeps "did you mean" quick when a huge plan has many faults
 PARAM_REFERENCE = re.compile(r"\$\{([^}]*)\}")
-
-# What other tools call the same thing.
-SYNONYMS = {
-    "depends_on": "needs",
-    "dependencies": "needs",
-    "deps": "needs",
-    "after": "needs",
-    "command": "run",
-    "cmd": "run",
-    "script": "run",
-    "steps": "tasks",
-    "jobs": "tasks",
-    "name": "title",
-    "checks": "verify",
-}
 
 
 class Surroundings(NamedTuple):
@@ -94,11 +71,6 @@ def _validate[M: Model](
     return valid
 
 
-def tools_named(document: Document) -> set[str]:
-    named = (step.get("tool") for _, step in _steps(document.data))
-    return {str(name) for name in named if isinstance(name, str) and not is_null(name)}
-
-
 def leaves_workspace(folder: str) -> bool:
     return posixpath.normpath(folder).split("/")[0] in ("", "..")
 
@@ -123,41 +95,6 @@ def _check_limits(document: Document) -> None:
     raise refuse(f"it is nested deeper than {MAX_DEPTH} levels")
 
 
-type _Found = list[tuple[Location, dict[str, Any]]]
-
-
-def _listed(data: Any, field: str, within: Location = ()) -> _Found:
-    items = data.get(field) if isinstance(data, dict) else None
-    numbered = enumerate(items if isinstance(items, list) else ())
-    return [((*within, field, n), item) for n, item in numbered if isinstance(item, dict)]
-
-
-def _task_lists(data: Any) -> list[_Found]:
-    repairs = [_listed(found, "repair", at) for at, found in _listed(data, "procedures")]
-    return [_listed(data, "tasks"), *repairs]
-
-
-def _steps(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
-    """The defaults and each task, with their checks and probes, and the procedures' checks."""
-    for location, procedure in _listed(data, "procedures"):
-        if isinstance(precondition := procedure.get("if"), dict):
-            yield (*location, "if"), precondition
-    owners = [task for tasks in _task_lists(data) for task in tasks]
-    if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
-        owners.append((("defaults",), data["defaults"]))
-    for location, owner in owners:
-        yield location, owner
-        if isinstance(probe := owner.get("reconcile"), dict):
-            yield (*location, "reconcile"), probe
-        for index, check in enumerate(as_list(owner.get("verify", ()))):
-            if isinstance(check, dict):
-                yield (*location, "verify", index), check
-
-
-def _names(value: Any) -> list[str]:
-    return [] if is_null(value) else [name for name in as_names(value) if isinstance(name, str)]
-
-
 class _Inspection:
     def __init__(
         self, document: Document, catalog: Catalog, model: type[Model], existing: Surroundings
@@ -167,7 +104,7 @@ class _Inspection:
         self.document = document
         self.catalog = catalog
         self.faults = list(document.faults)
-        self.comparisons = 0
+        self.wording = Wording()
         self.validators: dict[str, Any] = {}
         self.needing_nothing: set[str] = set()
         self.data = {
@@ -177,9 +114,9 @@ class _Inspection:
         }
 
     def run(self) -> Model | None:
-        for named_once in (*_task_lists(self.data), _listed(self.data, "procedures")):
+        for named_once in (*task_lists(self.data), listed(self.data, "procedures")):
             self._check_dependencies(named_once)
-        for location, step in _steps(self.data):
+        for location, step in steps_in(self.data):
             self._check_references(location, step)
             if isinstance(step.get("tool"), str) and not is_null(step["tool"]):
                 self._check_tool(location, step)
@@ -189,10 +126,10 @@ class _Inspection:
             return self.model.model_validate(self.data)
         except ValidationError as error:
             for details in error.errors(include_url=False):
-                self._add(details["loc"], self._explain(details))
+                self._add(details["loc"], self.wording.explain(details))
         return None
 
-    def _check_dependencies(self, tasks: _Found) -> None:
+    def _check_dependencies(self, tasks: Found) -> None:
         first: dict[str, Location] = {}
         graph = {name: list(needs) for name, needs in self.existing.needs.items()}
         for location, task in tasks:
@@ -202,9 +139,9 @@ class _Inspection:
                 line = self.document.line_of((*first[name], "id"))
                 earlier = f"on line {line}" if line else f"as task {int(first[name][-1]) + 1}"
                 self._add((*location, "id"), f"repeated id {name!r} (first {earlier})")
-            graph.setdefault(name, []).extend(_names(task.get("needs")))
+            graph.setdefault(name, []).extend(names_in(task.get("needs")))
         for location, task in tasks:
-            for index, name in enumerate(_names(task.get("needs"))):
+            for index, name in enumerate(names_in(task.get("needs"))):
                 if name not in graph:
                     self._unknown((*location, "needs", index), "dependency", name, graph)
         for cycle in find_cycles(graph):
@@ -213,7 +150,7 @@ class _Inspection:
             self._add((*place, "needs"), f"dependency cycle: {' -> '.join(shown)}")
 
     def _check_references(self, location: Location, step: dict[str, Any]) -> None:
-        for name in _names(step.get("uses")):
+        for name in names_in(step.get("uses")):
             if name not in (declared := self._declared("resources")):
                 self._unknown((*location, "uses"), "resource", name, declared)
         for field in step.keys() & {"inputs", "outputs", "protect", "cwd", "file", "junit"}:
@@ -262,41 +199,10 @@ class _Inspection:
         if fault := schemas.schema_fault(typed(schema)):
             self._add(location, fault)
 
-    def _explain(self, error: ErrorDetails) -> str:
-        match error["type"]:
-            case "extra_forbidden":
-                name, known = str(error["loc"][-1]), _fields_at(error["loc"][:-1])
-                if SYNONYMS.get(name) in known:
-                    return f"unknown field {name!r}; did you mean {SYNONYMS[name]!r}?"
-                return f"unknown field {name!r}{self._nearest(name, known)}"
-            case "missing":
-                return "is required"
-            case "too_long":
-                return f"has more than {error['ctx']['max_length']:,} entries"
-            case "too_short":
-                return "is empty"
-            case "model_type" | "dict_type":
-                return "must be a mapping of `name: value` lines"
-            case "string_type":
-                return "must be text; quote it if it holds ': ' or starts with '[' or '{'"
-            case "value_error":
-                return str(error["ctx"]["error"])
-        message = error["msg"].replace("Input should", "must").replace("String should", "must")
-        shown = f", not {str(error['input'])[:60]!r}" if isinstance(error["input"], str) else ""
-        return message.partition(", unable")[0] + shown
-
     def _unknown(
         self, location: Location, kind: str, name: str, known: Collection[str], advice: str = ""
     ) -> None:
-        self._add(location, f"unknown {kind} {name!r}{self._nearest(name, known) or advice}")
-
-    def _nearest(self, name: str, known: Collection[str]) -> str:
-        self.comparisons += len(known)
-        if self.comparisons > MAX_NAME_COMPARISONS:
-            return ""
-        folded = {other.casefold(): other for other in known}
-        near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
-        return f"; did you mean {folded[near[0]]!r}?" if near else ""
+        self._add(location, f"unknown {kind} {name!r}{self.wording.nearest(name, known) or advice}")
 
     def _add(self, location: Location, message: str) -> None:
         owner, inner = "", location
@@ -316,23 +222,6 @@ class _Inspection:
         )
         where = ", ".join(filter(None, (owner, field)))
         self.faults.append(Fault(message, where, self.document.line_of(location)))
-
-
-def _fields_at(location: Location) -> Collection[str]:
-    models: dict[str, type[Model]] = {
-        "verify": Check,
-        "reconcile": Probe,
-        "resources": Resource,
-        "defaults": TaskOptions,
-        "tasks": Task,
-        "procedures": Procedure,
-        "when": Symptom,
-        "if": Check,
-        "repair": Task,
-    }
-    inside = [models[step] for step in location if isinstance(step, str) and step in models]
-    fields = (inside[-1] if inside else Plan).model_fields
-    return [field.alias or name for name, field in fields.items()]
 
 
 def find_cycles(graph: dict[str, list[str]]) -> Iterator[list[str]]:

@@ -32,6 +32,7 @@ CALL {
   WITH started[i] AS t, decisions[i] AS d
   //> bind
 }
-RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets, .sandbox} AS run, [t IN started |
+RETURN [t IN started |
   //> quick_claimed
-] AS tasks
+] AS tasks,
+  //> run_context

@@ -12,4 +12,5 @@ WITH r, collect(
   //> quick_claimed
   + [a.result, a.inputs]
 ) AS tasks
-RETURN r {.id, .uid, .workspace, .params, .trusted, .secrets, .sandbox} AS run, tasks
+RETURN tasks,
+  //> run_context

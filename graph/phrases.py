@@ -1,4 +1,4 @@
-"""The commands that messages tell people to type."""
+"""What many messages have in them: a command to type, or a few names out of many."""
 
 from collections.abc import Sequence
 
@@ -7,3 +7,8 @@ def command_line(verb: str, names: Sequence[str], *flags: str) -> str:
     # Ids hold nothing that a shell reads, but one that starts with '-' looks like a flag.
     dashed = any(name.startswith("-") for name in names)
     return " ".join(["agenttrace", verb, *([*flags, "--", *names] if dashed else [*names, *flags])])
+
+
+def some(names: Sequence[str], limit: int = 20) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -1,0 +1,78 @@
+"""Routes that stay open while a run goes on."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from agenttrace.api.access import Caller, Viewer
+from agenttrace.api.requests import Seq
+from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.states import ENDED, RunState
+from agenttrace.graph.views import (
+    RunStatus,
+)
+
+MAX_WAIT_SECONDS = 30
+FIRST_POLL_SECONDS = 0.005
+LAST_POLL_SECONDS = 0.1
+SHARE_OF_WAIT = 0.03  # by which the answer may be late
+KEEP_ALIVE_SECONDS = 10
+
+router = APIRouter(tags=["runs"])
+
+
+@router.get("/runs/{run}/wait")
+async def wait_for_run(
+    caller: Viewer,
+    run: str,
+    timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 10,
+) -> RunStatus:
+    """Answers as soon as the run is no longer `running`, or after `timeout` seconds."""
+    began = time.monotonic()
+    while (await run_in_threadpool(caller.memory.graph.run, run)).state == RunState.RUNNING:
+        if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
+            break
+        pause = min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
+        await asyncio.sleep(min(pause, timeout - waited))
+    return await run_in_threadpool(caller.status, run)
+
+
+@router.get("/runs/{run}/events", response_class=StreamingResponse)
+def stream_events(
+    caller: Viewer,
+    run: str,
+    after: Seq = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**53)] = None,
+) -> StreamingResponse:
+    """Server-sent events. The stream ends when the run has ended and every event is sent."""
+    caller.memory.graph.run(run)
+    events = _stream(caller, run, after if last_event_id is None else last_event_id)
+    headers = {"X-Accel-Buffering": "no"}
+    return StreamingResponse(events, headers=headers, media_type="text/event-stream")
+
+
+async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
+    last_sent = 0.0
+    while not caller.backend.is_stopping:
+        try:
+            if await run_in_threadpool(caller.is_revoked):
+                return
+            record = await run_in_threadpool(caller.memory.graph.run, run)
+            if record.seq > after:
+                page = await run_in_threadpool(caller.memory.history.events, run, after, 1000)
+                yield "".join(f"id: {e.seq}\ndata: {e.model_dump_json()}\n\n" for e in page.events)
+                after = page.events[-1].seq
+                continue
+        except Unavailable:
+            return  # the client reconnects, and says what it has
+        if record.state in ENDED:
+            return
+        if time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
+            last_sent = time.monotonic()
+            yield ": still here\n\n"
+        await asyncio.sleep(LAST_POLL_SECONDS)

@@ -1,0 +1,126 @@
+"""Runs one step for a job, with its variables and files, and in the sandbox if it must be."""
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from agenttrace.graph.plan.models import Step
+from agenttrace.graph.states import Category
+from agenttrace.workers import environment, sandbox
+from agenttrace.workers.context import Call
+from agenttrace.workers.job import Job
+from agenttrace.workers.requests import serve
+from agenttrace.workers.runner import Ending, Watch
+from agenttrace.workers.trail import remove
+
+MAX_MESSAGE_CHARACTERS = 1000
+
+
+def run_step(
+    job: Job, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
+) -> Ending:
+    """The caller clears the log first."""
+    try:
+        ending = _run(job, step, Watch(job.log, timeout, tick))
+    finally:
+        if job.mask:
+            job.mask.file(Path(job.log))
+            job.mask.file(job.folder.file(job.claim.key, "checkpoint"))
+    if ending.failure:
+        ending.failure.message = job.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
+    ending.value = ending.value and job.mask.json(ending.value.encode()).decode()
+    return ending
+
+
+def _run(job: Job, step: Step, watch: Watch) -> Ending:
+    spec = job.claim.spec
+    # An agent's secrets are on its own machine.
+    if not spec.agent and (missing := [n for n in spec.secrets if n in job.mask.missing]):
+        message = f"its worker has no variable {', '.join(missing)}"
+        return watch.failed(Category.NOT_STARTED, message)
+    if not os.path.isdir(job.cwd):
+        return watch.failed(Category.NOT_STARTED, f"its folder {job.cwd} does not exist")
+    env = environment.of_task(job.claim)
+    if step.run is None:
+        return job.runner.tool(_call(job, step, env), watch, partial(serve, job))
+    argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
+    try:
+        env |= _write_files(job)
+    except OSError as error:
+        return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
+    if job.claim.is_sandboxed:
+        return _run_in_sandbox(job, argv, env, watch)
+    return job.runner.command(argv, job.cwd, env, watch, may_leave_running=job.is_executing)
+
+
+def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
+    if refusal := sandbox.refusal(job.settings, job.lease.tenant, job.claim):
+        return watch.failed(Category.NOT_STARTED, refusal)
+    with closing(sandbox.Sandbox(job.settings, job.claim, job.folder)) as box:
+        try:
+            argv = box.command(argv, job.cwd, env, job.runner.env)
+        except OSError as error:
+            return watch.failed(Category.NOT_STARTED, f"its sandbox cannot be made: {error}")
+
+        def tick() -> None:
+            box.copy_out()
+            watch.tick()
+
+        # The task's variables apply only inside. LD_PRELOAD, for one, would act on bubblewrap.
+        outside = {"PATH": job.runner.env.get("PATH", os.defpath)}
+        limited = replace(watch, tick=tick, excess=box.excess)
+        return job.runner.command(argv, Path("/"), outside, limited, False, inherits=False)
+
+
+def _write_files(job: Job) -> dict[str, str]:
+    job.has_files = True
+    key = job.claim.key
+    paths = {
+        "AGENTTRACE_INPUT": job.folder.file(key, "input"),
+        "AGENTTRACE_RESULT": job.folder.file(key, "result"),
+        "AGENTTRACE_CHECKPOINT": job.folder.file(key, "checkpoint"),
+    }
+    for path in paths.values():
+        remove(path)
+    with paths["AGENTTRACE_INPUT"].open("wb") as file:
+        _write_input(job, file)
+    stored = {
+        "AGENTTRACE_RESULT": job.claim.attempt.result,
+        "AGENTTRACE_CHECKPOINT": job.claim.checkpoint,
+    }
+    for name, reference in stored.items():
+        if reference:
+            paths[name].write_bytes(job.load(reference))
+    return {name: str(path) for name, path in paths.items()}
+
+
+def _write_input(job: Job, file: BinaryIO) -> None:
+    """One result at a time, so that a wide join needs no more memory than a narrow one."""
+    file.write(b"{")
+    for index, (task, reference) in enumerate(job.handed.results.items()):
+        name = json.dumps(task, ensure_ascii=False).encode()
+        file.writelines([b", " if index else b"", name, b": ", job.load(reference)])
+    file.write(b"}\n")
+
+
+def _call(job: Job, step: Step, env: dict[str, str]) -> Call:
+    claim = job.claim
+    return Call(
+        tool=str(step.tool),
+        args=step.args,
+        run=claim.run.id,
+        task=claim.id,
+        attempt=claim.attempt.number,
+        fence=claim.fence,
+        idempotency_key=claim.idempotency_key,
+        params=claim.run.params,
+        workspace=claim.run.workspace,
+        cwd=str(job.cwd),
+        env=env,
+        log=job.log,
+    )
