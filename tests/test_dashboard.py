@@ -204,7 +204,7 @@ def test_a_run_is_steered_from_its_page(client, visit, tmp_path):
     confirm(panel(page), "Invalidate")
     expect(node(page, "b")).to_contain_text("stale")
     button(page, "Resume").click()
-    expect(node(page, "b")).to_have_text("b verified· try 2")
+    expect(node(page, "b")).to_have_text("b verified· attempt 2")
     assert outcomes(run, "a") == ["failed", "succeeded", "succeeded"]
     panel(page).press("Escape")
     expect(node(page, "a")).to_be_focused()

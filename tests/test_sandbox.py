@@ -1,5 +1,6 @@
 """What a sandboxed command can and cannot reach, on files and servers that the tests set up."""
 
+import re
 import shutil
 import sys
 
@@ -179,3 +180,10 @@ def test_without_bubblewrap_the_task_is_refused(new_fleet, tmp_path):
     assert finish(run).state == "failed"
     assert "bubblewrap is not installed" in run.task("a").reason
     assert lines(tmp_path / "ran") == []
+
+
+def test_it_works_when_the_path_leads_to_nothing_inside_it(boxed, tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    (programs / "bwrap").symlink_to(shutil.which("bwrap"))
+    said = boxed.cli("doctor", env={"PATH": str(programs)}, expect=None).stdout
+    assert re.search(r"sandbox\b.*\bworks", said), said

@@ -22,6 +22,7 @@ from agenttrace.workers.guard.protocol import GuardFolder
 from agenttrace.workers.trail import MAX_VALUE_BYTES, version_of
 
 EXCHANGE = "/run/agenttrace"
+PRLIMIT = "/usr/bin/prlimit"
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Not all of /etc, where a machine keeps its secrets.
 FROM_ETC = (
@@ -39,7 +40,7 @@ OWN_PROCESSES = 2  # of bubblewrap
 @cache
 def why_unavailable() -> str:
     try:
-        trial = ["bwrap", *ISOLATION, *_system(), "--proc", "/proc", "prlimit", "true"]
+        trial = ["bwrap", *ISOLATION, *_system(), "--proc", "/proc", PRLIMIT, "/bin/true"]
         done = subprocess.run(trial, capture_output=True, text=True, errors="replace", check=False)
     except OSError:
         return "bubblewrap is not installed"
@@ -99,7 +100,7 @@ class Sandbox:
             b"".join(os.fsencode(option) + b"\0" for option in options + _set(variables))
         )
         limits = f"--data={self.settings.sandbox_bytes}", f"--nproc={self._most_processes + 1}"
-        return ["/bin/sh", "-c", LAUNCH, str(file), "/usr/bin/prlimit", *limits, "--", *argv]
+        return ["/bin/sh", "-c", LAUNCH, str(file), PRLIMIT, *limits, "--", *argv]
 
     def copy_out(self) -> None:
         for kind in ("result", "checkpoint"):

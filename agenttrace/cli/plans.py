@@ -1,5 +1,6 @@
 """Commands that help to write a plan."""
 
+import importlib.util
 import json
 import shlex
 from pathlib import Path
@@ -9,7 +10,7 @@ from typer import Argument
 
 from agenttrace.cli.connecting import connect_agents
 from agenttrace.cli.options import AsJson, Tools, connect
-from agenttrace.cli.output import emit, say
+from agenttrace.cli.output import emit, say, tell
 from agenttrace.graph.errors import Refused
 
 STARTER = """\
@@ -54,6 +55,8 @@ def init(
             f"{made['instructions']}, and start them with:\n"
             f"  export AGENTTRACE_TOKEN={made['token']}"
         )
+    if importlib.util.find_spec("mcp") is None:
+        tell("The MCP server will not start until you install AgentTrace with its `mcp` extra.")
 
 
 def validate(

@@ -180,7 +180,6 @@ function TaskBox({ task }: { task: Task }) {
       <span className="name">{task.title}</span>
       <span className="marks">
         <StateIcon state={task.state} /> {task.state}
-        {attempts > 1 && <span className="muted">· try {attempts}</span>}
         {task.repair && (
           <span className="muted">
             <Wrench /> {task.excused ? "withdrawn" : "repair"}
@@ -191,6 +190,7 @@ function TaskBox({ task }: { task: Task }) {
             <History /> stale
           </span>
         )}
+        {attempts > 1 && <span className="muted">· attempt {attempts}</span>}
       </span>
       {light && <span className="light">{light}</span>}
     </button>
