@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agenttrace.client import Client, Run
+    from agenttrace.client.claim import Claim
+    from agenttrace.graph.claims import Assignment
     from agenttrace.graph.errors import (
         AgentTraceError,
         ClaimLost,
@@ -21,16 +23,20 @@ if TYPE_CHECKING:
         WaitTimeout,
     )
     from agenttrace.graph.plan.models import Check, Plan, Probe, Procedure, Task
+    from agenttrace.graph.views import Event, RunStatus, TaskView
     from agenttrace.workers.context import Context, Later
     from agenttrace.workers.tools import tool
 
 __all__ = [
     "AgentTraceError",
+    "Assignment",
     "Check",
+    "Claim",
     "ClaimLost",
     "Client",
     "Conflict",
     "Context",
+    "Event",
     "Later",
     "NotFound",
     "OutcomeUnknown",
@@ -40,14 +46,25 @@ __all__ = [
     "Procedure",
     "Refused",
     "Run",
+    "RunStatus",
     "Task",
+    "TaskView",
     "Unavailable",
     "WaitTimeout",
     "tool",
 ]
 
 # From the quickest to import to the slowest.
-_MODULES = ("graph.errors", "workers.context", "workers.tools", "graph.plan.models", "client")
+_MODULES = (
+    "graph.errors",
+    "workers.context",
+    "workers.tools",
+    "graph.plan.models",
+    "graph.views",
+    "client",
+    "client.claim",
+    "graph.claims",
+)
 
 
 def __getattr__(name: str) -> Any:

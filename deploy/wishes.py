@@ -7,7 +7,7 @@ from dataclasses import replace
 from agenttrace.deploy.control import Wish
 from agenttrace.deploy.services import Shape
 from agenttrace.graph.keys import digest_of
-from agenttrace.workers.tool_sources import versions
+from agenttrace.workers.tool_versions import versions
 
 # These differ between two terminals, or two commands, of the same person.
 _INCIDENTAL = {
@@ -54,7 +54,7 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
     if not differences:
         return shape, ""
     return shape, (
-        f"The running workers keep their own {' and '.join(differences)}, which differ from yours. "
+        f"The running workers keep their own {' and '.join(differences)}, and yours differ. "
         "`agenttrace up` restarts them with yours."
     )
 

@@ -54,6 +54,9 @@ class Assignment(Model):
     fence: int | None = None
     lease_seconds: float | None = None
 
+    def __bool__(self) -> bool:
+        return self.claim is not None
+
 
 class ClaimView(Model):
     """How a claim's attempt stands."""

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 import agenttrace
 from agenttrace.api.app import make_routes
 from agenttrace.cli.app import make_app
-from agenttrace.cli.doctor import Finding
-from agenttrace.client.claim import Claim
+from agenttrace.client.doctor import Finding
 from agenttrace.client.procedures import Procedures
 from agenttrace.client.tokens import Tokens
 from agenttrace.deploy.chaos.judge import ChaosReport
@@ -23,7 +22,7 @@ from agenttrace.mcp.tools import make_server
 
 ROOT = Path(__file__).parents[1]
 PROMISED = Path(__file__).with_name("surface.txt")
-HANDED_OUT = (agenttrace.Run, agenttrace.Context, Claim, Procedures, Tokens)
+HANDED_OUT = (agenttrace.Run, agenttrace.Context, agenttrace.Claim, Procedures, Tokens)
 ONLY_ON_THE_COMMAND_LINE = (BackupView, ChaosReport, Finding, LocalFleetView, Restored)
 
 

@@ -1,6 +1,7 @@
 """Outside agents claim, work, die and hand over."""
 
-from datetime import date
+import json
+from datetime import date, timedelta
 
 import pytest
 
@@ -118,10 +119,39 @@ def test_taking_over_ends_only_the_same_names_claim(fleet, tmp_path):
     assert kinds(run, "a").count("handoff") == 1
 
 
+def test_an_agent_in_python_takes_any_kind_of_duration_and_stops_when_nothing_is_left(
+    fleet, tmp_path
+):
+    async def pay():
+        return 1
+
+    client = fleet.client()
+    run = fleet.start(tmp_path, {"id": "a", "agent": "x", "outputs": "made"})
+    got = run.claim("me", lease=timedelta(minutes=2), wait="1m")
+    assert (bool(got), got.lease_seconds) == (True, 120)
+    claim = client.claim(got)
+    with pytest.raises(Refused, match="cannot await"):
+        claim.once("pay", pay)
+    assert claim.once(key="pay", fn=lambda: 2) == 2, "the refusal left the key unused"
+    claim.fact("prices are in euros", until=timedelta(days=1))
+    (tmp_path / "made").write_text("four")
+    with pytest.raises(Refused, match="'soon' is no duration"):
+        claim.submit(timeout="soon")
+    assert claim.submit(timeout="2m").verified
+    assert run.wait(timedelta(minutes=2)).state == "succeeded"
+    assert "fact" in kinds(run, "a")
+    assert [(file.path, file.size) for file in run.artifacts("a")] == [("made", 4)]
+    nothing = run.claim("me")
+    assert not nothing
+    with pytest.raises(Refused, match="holds no claim"):
+        client.claim(nothing)
+
+
 def test_an_effect_that_an_agent_left_open_is_never_run_again(fleet, tmp_path):
     run = fleet.start(tmp_path, {"id": "a", "agent": "x"})
     got, claim = held(fleet, run)
-    fleet.cli("once", got.claim, "pay", "--", "sh", "-c", "exit 9", expect=1)
+    failed = fleet.cli("once", got.claim, "pay", "--json", "--", "sh", "-c", "exit 9", expect=1)
+    assert json.loads(failed.stdout) == {"ran": True, "result": None, "status": 9}
     fleet.cli("once", got.claim, "pay", "--", "true", expect=7)
     with pytest.raises(OutcomeUnknown):
         claim.once("pay", lambda: 1 / 0)

@@ -172,3 +172,14 @@ def test_a_protected_file_that_changes_during_the_checks_is_rejected(fleet, tmp_
     assert finish(caching).state == "succeeded"
     editing = fleet.start(tmp_path, task | {"id": "a", "verify": "echo lax > tests/a"})
     assert "tests/a was changed during the checks" in finish(editing).attention[0].reason
+
+
+def test_a_pattern_that_matches_nothing_is_named_in_the_evidence(fleet, tmp_path):
+    (tmp_path / "there").touch()
+    task = {"id": "a", "run": "true", "protect": ["there", "tset/**"], "inputs": "there"}
+    run = fleet.start(tmp_path, task)
+    assert finish(run).state == "succeeded"
+    assert [(seen.check, seen.saw) for seen in run.task("a").attempts[0].checks] == [
+        ("protected files", "no file matches tset/**"),
+        ("inputs", "as declared"),
+    ]

@@ -168,3 +168,19 @@ def test_the_workspace_is_the_flag_else_the_plans_else_its_folder(fleet, tmp_pat
         tmp_path / "own",
         tmp_path / "flag",
     }
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["status"], "RUN"), (["runs", "--nope"], "--nope"), (["status", "r", "--at", "x"], "--at")],
+)
+def test_misuse_with_json_still_prints_one_document(fleet, words, cause):
+    printed = fleet.json(*words, expect=2)
+    assert printed["exit_code"] == 2
+    assert cause in printed["error"]
+
+
+def test_python_gives_what_schema_and_doctor_print(fleet):
+    client = fleet.client()
+    assert client.schema() == fleet.json("schema")
+    assert {found.name: found.state for found in client.doctor()}["database"] == "ok"

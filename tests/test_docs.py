@@ -42,6 +42,15 @@ def test_every_command_and_field_is_described(page, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
+def test_every_kind_of_event_is_described():
+    files = [*ROOT.glob("graph/queries/**/*.cypher"), *ROOT.glob("graph/**/*.py")]
+    source = "".join(path.read_text() for path in [*files, *ROOT.glob("workers/*.py")])
+    kinds = set(re.findall(r"""(?:kind: '|kind="|\bruling\(")(\w+)""", source))
+    only_of_decisions = {"plan", "start"}
+    text = (ROOT / "docs/api.md").read_text().partition("## Events")[2]
+    assert {kind for kind in kinds if f"`{kind}`" not in text} == only_of_decisions
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_source_files_exist(page):
     text = page.read_text()

@@ -133,6 +133,28 @@ def test_edited_tools_are_loaded_and_broken_ones_are_named(new_fleet):
         )
 
 
+def test_an_edit_to_a_module_that_tools_import_is_loaded_and_any_other_restarts_nothing(new_fleet):
+    fleet = new_fleet()
+    plan = write_plan(fleet, tool="answer")
+    (fleet.folder / "parts").mkdir()
+    for name, text in {
+        "mine.py": "import helper, agenttrace\n@agenttrace.tool\ndef answer(): return helper.VALUE",
+        "helper.py": "from parts.outer import VALUE",
+        "parts/outer.py": "from . import inner\nVALUE = inner.VALUE",
+    }.items():
+        (fleet.folder / name).write_text(text)
+
+    def answer():
+        return fleet.json("result", fleet.json("run", plan, "--tools", "mine.py")["id"], "a")
+
+    for value in (1, 22):
+        (fleet.folder / "parts/inner.py").write_text(f"VALUE = {value}")
+        assert answer() == value
+    executor = fleet.process("executor")
+    (fleet.folder / "unrelated.py").write_text("VALUE = 333")
+    assert (answer(), fleet.process("executor")) == (22, executor)
+
+
 def test_a_database_that_cannot_start_is_named(new_fleet):
     fleet = new_fleet()
     fleet.expects_clean_audit = False

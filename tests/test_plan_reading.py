@@ -241,6 +241,23 @@ def test_advice_names_the_tasks_that_are_external_only_by_default():
     assert "only by default: silent." in line
 
 
+@pytest.mark.parametrize(
+    ("fields", "is_named"),
+    [
+        ('run: "echo ${v}"', True),
+        ('run: [echo, "${v}"]', True),
+        ('agent: "release ${v}"', True),
+        ('run: x, env: {V: "${v}"}', True),
+        ('run: x, verify: {file: f, contains: "${v}"}', True),
+        ('run: x, reconcile: "grep ${v} f"', True),
+        ('run: "echo ${HOME} ${AGENTTRACE_PARAM_V}", outputs: "${v}.txt"', False),
+    ],
+)
+def test_advice_names_the_tasks_that_expect_a_parameter_to_be_pasted(fields, is_named):
+    plan = read(f"params: {{v: 1}}\ntasks: [{{id: a, effect: external, {fields}}}]")
+    assert ["have one elsewhere: a." in line for line in advice(plan, {})] == [True] * is_named
+
+
 def test_the_schema_accepts_a_real_plan_and_refuses_an_unknown_field():
     schema = Plan.model_json_schema()
     jsonschema.validate(yaml.safe_load(STARTER), schema)

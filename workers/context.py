@@ -121,10 +121,10 @@ class Context:
         self._ask(Request("save", saved))
         self.checkpoint = json.loads(saved)
 
-    def once(self, key: str, effect: Callable[[], Any]) -> Any:
-        """Call `effect` unless the run has done so under this key, and return its JSON result.
+    def once(self, key: str, fn: Callable[[], Any]) -> Any:
+        """Call `fn` unless the run has done so under this key, and return its JSON result.
 
-        Raises OutcomeUnknown if an earlier call never returned. If `effect` is async, await this.
+        Raises OutcomeUnknown if an earlier call never returned. If `fn` is async, await this.
         """
         recorded = self._ask(Request("once_begin", key))
 
@@ -137,10 +137,10 @@ class Context:
             return end(await running) if running else recorded[0]
 
         if recorded:
-            return ending(None) if inspect.iscoroutinefunction(effect) else recorded[0]
-        if inspect.iscoroutinefunction(effect):
-            return ending(effect())
-        if inspect.iscoroutine(result := effect()):
+            return ending(None) if inspect.iscoroutinefunction(fn) else recorded[0]
+        if inspect.iscoroutinefunction(fn):
+            return ending(fn())
+        if inspect.iscoroutine(result := fn()):
             result.close()  # a later call could not know that it is to be awaited
             raise TypeError("Pass `once` the async function itself, or a functools.partial of it.")
         return end(result)

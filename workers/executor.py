@@ -71,7 +71,7 @@ def _attempt(job: Job, trail: Trail) -> Report:
 def _run(job: Job, trail: Trail) -> Ending:
     spec, left = job.claim.spec, job.claim.seconds_left
     if left <= 0:
-        message = f"its deadline of {spec.deadline:g}s had passed"
+        message = "no time was left to start it"
         return Ending(Failure(category=Category.NOT_STARTED, message=message))
     return run_step(job, spec, min(spec.timeout or left, left), trail.tick)
 

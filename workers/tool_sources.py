@@ -47,18 +47,6 @@ def _resolve(name: str) -> str:
     return name
 
 
-def versions(sources: Iterable[str]) -> list[str]:
-    """Changes when a source's file does."""
-    found = []
-    for source in sources:
-        with suppress(OSError, ImportError, ValueError):
-            spec = None if os.sep in source else importlib.util.find_spec(source.partition(".")[0])
-            path = Path(spec.origin or source) if spec else Path(source)
-            files = path.parent.rglob("*.py") if path.name == "__init__.py" else [path]
-            found += [f"{file} {file.stat().st_mtime_ns}" for file in sorted(files)]
-    return found
-
-
 def load_sources(sources: Iterable[str]) -> None:
     global _loading
     _loading = True
@@ -70,13 +58,17 @@ def load_sources(sources: Iterable[str]) -> None:
         _loading = False
 
 
+def import_root(path: Path) -> Path:
+    """The folder that holds the file's outermost package, or else the file."""
+    return next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
+
+
 def _load_file(path: Path) -> None:
-    root, names = path.parent, [] if path.name == "__init__.py" else [path.stem]
-    while (root / "__init__.py").is_file():
-        root, names = root.parent, [root.name, *names]
+    root = import_root(path)
     sys.path.insert(0, str(root))
     if root != path.parent:
-        importlib.import_module(".".join(names))
+        names = path.relative_to(root).with_suffix("").parts
+        importlib.import_module(".".join(names).removesuffix(".__init__"))
         return
     name = path.stem
     if getattr(sys.modules.get(name), "__file__", None) == str(path):

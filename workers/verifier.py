@@ -94,8 +94,8 @@ def _judge(job: Job) -> Verdict:
 def _observe(job: Job, verdict: Verdict) -> None:
     claim, spec = job.claim, job.claim.spec
 
-    def require(check: str, category: Category, trouble: str) -> None:
-        seen = CheckView(check=check, passed=not trouble, saw=trouble or "as declared")
+    def require(check: str, category: Category, trouble: str, fine: str = "as declared") -> None:
+        seen = CheckView(check=check, passed=not trouble, saw=trouble or fine)
         verdict.checks.append(seen)
         if trouble:
             raise _Rejection(job.failure(category, f"{check}: {trouble}"))
@@ -104,11 +104,12 @@ def _observe(job: Job, verdict: Verdict) -> None:
     baseline = job.load_manifest(claim.baseline) if claim.baseline else None
     if baseline is not None:
         changes = files.differences(baseline, job.digests(spec.protect))
-        require("protected files", Category.PROTECTED, changes)
+        require("protected files", Category.PROTECTED, changes, _coverage(job, spec.protect))
     if spec.inputs:
         inputs = job.digests(spec.inputs)
         verdict.inputs = job.store_manifest(inputs)
-        require("inputs", Category.INPUTS_CHANGED, _input_changes(job, inputs))
+        changes = _input_changes(job, inputs)
+        require("inputs", Category.INPUTS_CHANGED, changes, _coverage(job, spec.inputs))
     if spec.outputs:
         missing = files.unmatched(job.cwd, spec.outputs, job.reach)
         require("outputs", Category.MISSING_OUTPUT, ", ".join(f"{p} is missing" for p in missing))
@@ -128,6 +129,12 @@ def _observe(job: Job, verdict: Verdict) -> None:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
         verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
+
+
+def _coverage(job: Job, patterns: list[str]) -> str:
+    """A file may be absent on purpose, but a mistyped pattern must not look like evidence."""
+    empty = files.unmatched(job.cwd, patterns, job.reach)
+    return f"no file matches {', '.join(empty)}" if empty else "as declared"
 
 
 def _observe_again(job: Job, verdict: Verdict) -> None:

@@ -64,8 +64,10 @@ def install(app: FastAPI) -> None:
         return problem(400, "; ".join(parts))
 
     @app.exception_handler(HTTPException)
-    async def framework(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, error.headers)
+    async def framework(request: Request, error: HTTPException) -> Response:
+        is_astray = error.status_code == HTTPStatus.NOT_FOUND
+        detail = f"There is no route {request.url.path}." if is_astray else error.detail
+        return problem(error.status_code, detail, error.headers)
 
     @app.exception_handler(Exception)
     async def unexpected(*_: object) -> Response:

@@ -116,6 +116,8 @@ def once(
             tell(
                 f"{done.stdout}It exited with status {done.returncode}, so its outcome is unknown."
             )
+            if as_json:
+                emit({"ran": True, "result": None, "status": done.returncode})
             raise Exit(1)
         answer.result = held.once_end(key, done.stdout).result
     if as_json:

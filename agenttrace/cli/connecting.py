@@ -24,8 +24,8 @@ AgentTrace remembers what was done in a run, so that any agent can carry on afte
 3. Do the task. Each of these also keeps your claim, which lapses after 30 minutes of silence:
    - `agenttrace note CLAIM "what you decided, and why"`
    - `agenttrace save CLAIM '{"step": 2}'`
-   - `agenttrace once CLAIM KEY -- COMMAND`, for anything that must not happen twice. Exit 7 means
-     that its outcome is unknown: do not do it another way.
+   - `agenttrace once CLAIM KEY -- COMMAND`, for anything that must not happen twice. Exit 1 (it
+     failed) and exit 7 (it was begun before) leave its outcome unknown: do not do it another way.
 4. `agenttrace submit CLAIM` runs the checks and prints what they saw. If they reject it, claim it
    again and mend it. Leave protected files as they are. If you cannot do it, say why with
    `agenttrace fail CLAIM "..."`.

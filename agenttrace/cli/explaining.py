@@ -67,8 +67,7 @@ def artifacts(
         else:
             sys.stdout.buffer.write(content)
         return
-    kept = [attempt.artifacts for attempt in view.attempts if attempt.artifacts]
-    found = [file for latest in kept[-1:] for file in latest if path in (None, file.path)]
+    found = [file for file in handle.artifacts(task) if path in (None, file.path)]
     if as_json:
         emit({"artifacts": found})
     else:

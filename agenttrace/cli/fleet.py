@@ -64,9 +64,7 @@ def ps(as_json: AsJson = False) -> None:
 
 def doctor(as_json: AsJson = False) -> None:
     """Check this machine and the fleet, and say what to mend."""
-    from agenttrace.cli.doctor import examine
-
-    findings = examine()
+    findings = connect().doctor()
     if as_json:
         emit({"ok": not any(finding.exit_code for finding in findings), "checks": findings})
     else:

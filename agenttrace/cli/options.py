@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from agenttrace.graph.errors import Refused
-
 if TYPE_CHECKING:
     from agenttrace.client import Client
 
@@ -38,11 +36,6 @@ def connect(tools: list[str] | None = None) -> "Client":
 
 
 def seconds(duration: str | None) -> float | None:
-    if duration is None:
-        return None
-    from agenttrace.graph.plan.fields import parse_duration
+    from agenttrace.client.durations import seconds_in
 
-    try:
-        return parse_duration(duration)
-    except ValueError as error:
-        raise Refused(f"Bad duration: {error}.") from None
+    return seconds_in(duration)

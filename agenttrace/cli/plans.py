@@ -74,8 +74,6 @@ def validate(
 
 def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of plans, for editors."""
-    from agenttrace.graph.plan.models import Plan
+    from agenttrace.client.plans import plan_schema
 
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    extensions = {"patternProperties": {r"^(x-|\.|\$schema$)": True}}
-    print(json.dumps(dialect | Plan.model_json_schema() | extensions, indent=2))
+    print(json.dumps(plan_schema(), indent=2))

@@ -1,5 +1,6 @@
 """An outside agent's hold on a task. Each call renews it, and raises ClaimLost once it is gone."""
 
+import inspect
 import json
 import os
 import threading
@@ -9,7 +10,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from agenttrace.client.transport import Transport, deadline_in, path_of
+from agenttrace.client.durations import Duration, deadline_in, seconds_in
+from agenttrace.client.transport import Transport, path_of
 from agenttrace.graph.claims import ClaimView, OnceAnswer
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
 from agenttrace.graph.keys import new_id
@@ -35,11 +37,14 @@ class Claim:
     def renew(self) -> ClaimView:
         return self._post("renew", patience=0)
 
-    def note(self, text: str, *, fact: bool = False, until: float | str | None = None) -> ClaimView:
-        return self._post("note", text=text, fact=fact, until=until, request=new_id())
+    def note(self, text: str, *, fact: bool = False, until: Duration | None = None) -> ClaimView:
+        return self._post("note", text=text, fact=fact, until=seconds_in(until), request=new_id())
 
-    def save(self, checkpoint: Any) -> ClaimView:
-        return self._post("save", checkpoint=checkpoint)
+    def fact(self, text: str, until: Duration | None = None) -> ClaimView:
+        return self.note(text, fact=True, until=until)
+
+    def save(self, state: Any) -> ClaimView:
+        return self._post("save", checkpoint=state)
 
     def once_begin(self, key: str) -> OnceAnswer:
         """Raises OutcomeUnknown if the effect was begun and never ended."""
@@ -49,13 +54,15 @@ class Claim:
     def once_end(self, key: str, result: Any = None) -> OnceAnswer:
         return OnceAnswer.model_validate_json(self._send("once", "end", key=key, result=result))
 
-    def once(self, key: str, effect: Callable[[], Any]) -> Any:
-        """Call `effect` unless the run has done so under this key, and return its result."""
+    def once(self, key: str, fn: Callable[[], Any]) -> Any:
+        """Call `fn` unless the run has done so under this key, and return its result."""
+        if inspect.iscoroutinefunction(fn):
+            raise Refused("`once` cannot await. Call `once_begin` and `once_end` around it.")
         begun = self.once_begin(key)
-        return self.once_end(key, effect()).result if begun.run else begun.result
+        return self.once_end(key, fn()).result if begun.run else begun.result
 
     def submit(
-        self, result: Any = None, *, log: str = "", timeout: float | None = None
+        self, result: Any = None, *, log: str = "", timeout: Duration | None = None
     ) -> ClaimView:
         """Hand the work to the verifier, and wait for the verdict."""
         deadline = deadline_in(timeout)
@@ -70,9 +77,9 @@ class Claim:
     def fail(self, text: str, *, log: str = "") -> ClaimView:
         return self._end("fail", text=text, log=log)
 
-    def unclaim(self, *, later: float | str | None = None, log: str = "") -> ClaimView:
+    def unclaim(self, *, later: Duration | None = None, log: str = "") -> ClaimView:
         """Give the task back. `later` says that nothing was done, and when to try again."""
-        return self._end("unclaim", later=later, log=log)
+        return self._end("unclaim", later=seconds_in(later), log=log)
 
     def keep(self, lease_seconds: float, is_wanted: Callable[[], bool] = lambda: True) -> None:
         """Renews it whenever `is_wanted`. Returns once it has ended, or is about to run out."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
+from agenttrace.client.durations import Duration, seconds_in
 from agenttrace.client.run import Run
 from agenttrace.client.tokens import Tokens
 from agenttrace.client.transport import (
@@ -35,8 +36,10 @@ from agenttrace.workers.tool_sources import stop_here_if_loading
 
 if TYPE_CHECKING:
     from agenttrace.client.claim import Claim
+    from agenttrace.client.doctor import Finding
     from agenttrace.client.plans import PlanSource
     from agenttrace.client.procedures import Procedures
+    from agenttrace.graph.claims import Assignment
     from agenttrace.graph.explanations import Recollection
     from agenttrace.graph.plan.document import Document
     from agenttrace.graph.plan.models import Plan
@@ -121,6 +124,12 @@ class Client:
 
         return advice(*self._validate(plans.read_plan(plan)[0]))
 
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of plans, for editors."""
+        from agenttrace.client.plans import plan_schema
+
+        return plan_schema()
+
     def plan(
         self,
         goal: str,
@@ -128,7 +137,7 @@ class Client:
         model: str,
         url: str | None = None,
         tries: int = 3,
-        timeout: float = 120,
+        timeout: Duration = 120,
         progress: Callable[[str], None] = lambda _: None,
     ) -> "Plan":
         """Ask a model for a valid plan. `url` defaults to OPENAI_BASE_URL. Nothing is stored."""
@@ -141,7 +150,7 @@ class Client:
             tools=self._workers_tools,
             url=url,
             tries=tries,
-            timeout=timeout,
+            timeout=seconds_in(timeout),
             progress=progress,
         )
 
@@ -172,10 +181,14 @@ class Client:
     def tokens(self) -> Tokens:
         return Tokens(self._transport)
 
-    def claim(self, id: str) -> "Claim":
+    def claim(self, id: "str | Assignment") -> "Claim":
         """A handle on a claim that `Run.claim` made, perhaps in another process."""
         from agenttrace.client.claim import Claim
 
+        if not isinstance(id, str):
+            if id.claim is None:
+                raise Refused("No task was ready, so this assignment holds no claim.")
+            id = id.claim
         return Claim(id, self._transport, self._wake)
 
     def audit(self, run: str | None = None) -> AuditReport:
@@ -188,10 +201,14 @@ class Client:
         return TenantView.model_validate_json(reply.content)
 
     def prune(
-        self, older_than: float | str, *, dry_run: bool = False, all_tenants: bool = False
+        self, older_than: Duration, *, dry_run: bool = False, all_tenants: bool = False
     ) -> Pruned:
         """Delete the runs that ended that long ago, and the blobs that nothing names any more."""
-        body = {"older_than": older_than, "dry_run": dry_run, "all_tenants": all_tenants}
+        body = {
+            "older_than": seconds_in(older_than),
+            "dry_run": dry_run,
+            "all_tenants": all_tenants,
+        }
         reply = self._transport.request("POST", "/prune", body=body, timeout=PRUNE_SECONDS)
         return Pruned.model_validate_json(reply.content)
 
@@ -256,9 +273,15 @@ class Client:
         check_shape(sizes, pools)
         self._local_fleet().up(sizes, pools, self._tools, flower)
 
-    def down(self, timeout: float = DRAIN_SECONDS) -> None:
-        """Stop the local fleet. Tools get `timeout` seconds to finish, and are then interrupted."""
-        self._local_fleet().down(timeout)
+    def down(self, timeout: Duration = DRAIN_SECONDS) -> None:
+        """Stop the local fleet. Tools get `timeout` to finish, and are then interrupted."""
+        self._local_fleet().down(seconds_in(timeout))
+
+    def doctor(self) -> "list[Finding]":
+        """Check this machine and the fleet, as far as the first failure."""
+        from agenttrace.client.doctor import examine
+
+        return examine(self.fleet, is_remote=self._local is None)
 
     def ps(self) -> LocalFleetView:
         """The local fleet's processes. This starts nothing."""

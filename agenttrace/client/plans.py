@@ -92,3 +92,9 @@ def sending(source: Any, workers: Callable[[], AbstractContextManager[None]]) ->
             yield document.text or data
     except PlanError as error:
         raise PlanError(error.faults, document.name) from None
+
+
+def plan_schema() -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    extensions = {"patternProperties": {r"^(x-|\.|\$schema$)": True}}
+    return dialect | Plan.model_json_schema() | extensions

@@ -7,11 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, deadline_in, path_of
+from agenttrace.client.durations import Duration, deadline_in, seconds_in
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
 from agenttrace.graph.errors import Refused, WaitTimeout
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.states import RunState, TaskState
-from agenttrace.graph.views import Event, EventPage, Extended, Moved, RunStatus, TaskPage, TaskView
+from agenttrace.graph.views import (
+    ArtifactView,
+    Event,
+    EventPage,
+    Extended,
+    Moved,
+    RunStatus,
+    TaskPage,
+    TaskView,
+)
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
@@ -49,13 +59,15 @@ class Run:
         """With `at`, the run as it was at that event."""
         return RunStatus.model_validate_json(self._get(query={"at": at}))
 
-    def wait(self, timeout: float | None = None) -> RunStatus:
+    def wait(self, timeout: Duration | None = None) -> RunStatus:
         """Until the run is no longer `running`. Raises WaitTimeout, and the run goes on."""
         for status in self.follow(timeout, every=LONG_POLL_SECONDS):  # noqa: B007
             pass
         return status
 
-    def follow(self, timeout: float | None = None, every: float = 0.25) -> Iterator[RunStatus]:
+    def follow(
+        self, timeout: Duration | None = None, every: Duration = 0.25
+    ) -> Iterator[RunStatus]:
         """The run's status every so often, up to the first that is not `running`."""
         deadline = deadline_in(timeout)
         status = self.status()
@@ -66,7 +78,7 @@ class Run:
         while status.state is RunState.RUNNING:
             if time.monotonic() >= deadline:
                 raise WaitTimeout(f"Run {self.id} is still running, and the time limit is over.")
-            yield (status := self._next_status(every, deadline))
+            yield (status := self._next_status(seconds_in(every), deadline))
 
     def tasks(self, state: str | None = None, at: int | None = None) -> list[TaskView]:
         query = {"state": state, "at": at, "limit": PAGE}
@@ -79,6 +91,11 @@ class Run:
     def result(self, task: str) -> Any:
         """The result of a verified task, or None if it gave none."""
         return json.loads(self._get("tasks", task, "result"))
+
+    def artifacts(self, task: str) -> list[ArtifactView]:
+        """The outputs as they were last verified."""
+        attempts = reversed(self.task(task).attempts)
+        return next((attempt.artifacts for attempt in attempts if attempt.artifacts), [])
 
     def artifact(self, task: str, path: str, *, attempt: int | None = None) -> bytes:
         """An output as it was verified, by default for the last time."""
@@ -95,18 +112,19 @@ class Run:
         agent: str,
         *,
         task: str | None = None,
-        lease: float | str | None = None,
+        lease: Duration | None = None,
         cwd: str | os.PathLike[str] | None = None,
         take_over: bool = False,
-        wait: float = 0,
+        wait: Duration = 0,
         renewed: bool = False,
     ) -> "Assignment":
-        """Take a ready `agent` task, waiting up to `wait` seconds. `Client.claim` acts on it."""
+        """Take a ready `agent` task, waiting up to `wait`. `Client.claim` acts on it."""
         from agenttrace.graph.claims import Assignment
 
         if cwd and not os.path.isdir(cwd):
             raise Refused(f"{cwd} is not a folder.")
-        order = {"agent": agent, "task": task, "lease": lease, "take_over": take_over}
+        wait = seconds_in(wait)
+        order = {"agent": agent, "task": task, "lease": seconds_in(lease), "take_over": take_over}
         order |= {
             "cwd": os.path.abspath(cwd) if cwd else None,
             "request": new_id(),
@@ -246,7 +264,7 @@ class Run:
         self,
         *,
         dry_run: bool = False,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         progress: Callable[[RunStatus], None] = lambda _: None,
     ) -> "Staleness":
         """Find what went stale, redo it and wait, until nothing more does."""

@@ -5,7 +5,6 @@ This uses the standard library: importing httpx takes longer than the whole of `
 
 import http.client
 import json
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -78,10 +77,6 @@ def checked(url: str, token: str) -> tuple[str, str]:
 
 def as_holder(token: str | None, locate: Locate) -> Locate:
     return (lambda: checked(locate()[0], token)) if token else locate
-
-
-def deadline_in(seconds: float | None) -> float:
-    return time.monotonic() + (math.inf if seconds is None else seconds)
 
 
 def path_of(*parts: str) -> str:

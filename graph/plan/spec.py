@@ -34,14 +34,27 @@ def advice(plan: Plan, catalog: Catalog) -> list[str]:
         for task in (merged(plan.defaults, own) for own in plan.tasks)
         if task.sandbox and any(step.tool for step in steps_of(task))
     ]
+    unfilled = [task.id for task in plan.tasks if _expects_pasted_params(task, plan)]
     remarks = {
         "These tasks are `external` only by default: {}. If one is interrupted by a crash, "
         "it is not repeated: unless a `reconcile` probe can tell, it is `uncertain` until you say "
         "whether its effect happened. Set `effect: idempotent` on those that are safe to "
         "repeat.": unsaid,
         "The sandbox does not cover Python tools, which these tasks use: {}.": uncovered,
+        "A parameter is filled into paths only, but these tasks have one elsewhere: {}. A command "
+        "reads it from $AGENTTRACE_PARAM_<NAME>, and a tool from `ctx.params`.": unfilled,
     }
     return [remark.format(some(tasks, 10)) for remark, tasks in remarks.items() if tasks]
+
+
+def _expects_pasted_params(own: Task, plan: Plan) -> bool:
+    if not plan.params:
+        return False
+    task = merged(plan.defaults, own)
+    texts: list[object] = [task.agent, task.env, *(check.contains for check in task.verify)]
+    texts += [text for step in steps_of(task) for text in (step.run, step.args)]
+    written = repr(texts)
+    return any(f"${{{name}}}" in written for name in plan.params)
 
 
 def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:

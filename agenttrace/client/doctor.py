@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
-from agenttrace.client import Client
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
-from agenttrace.graph.fleet_views import PoolView
+from agenttrace.graph.fleet_views import FleetView, PoolView
 from agenttrace.graph.memory import Store
 from agenttrace.graph.model import Model
 from agenttrace.graph.pools import unshared
@@ -33,17 +32,20 @@ class _Doubt(Exception):
     pass
 
 
-def examine() -> list[Finding]:
-    checks: dict[str, Callable[[], str]]
-    if os.environ.get("AGENTTRACE_URL"):
-        checks = {"database": _database_behind_api, "workers": _workers, "sharing": _sharing}
+def examine(fleet: Callable[[], FleetView], *, is_remote: bool) -> list[Finding]:
+    through_api: dict[str, Callable[[], str]] = {
+        "database": lambda: _judge_settings(fleet().warnings),
+        "workers": lambda: _judge_workers(fleet(), is_remote),
+        "sharing": lambda: _judge_sharing(fleet().unshared),
+    }
+    if is_remote:
+        checks = through_api
     elif os.environ.get("AGENTTRACE_GRAPH_URL"):
         checks = {"database": _database, "broker": _broker, "folder": _folder}
         checks |= {"blobs": _blobs, "sharing": _sharing_with_this_host, "sandbox": _sandbox}
         checks |= {"pools": lambda: _judge_pools(Store(Settings.from_environment()).pools())}
     else:
-        checks = {"folder": _folder, "database": _database_behind_api, "workers": _workers}
-        checks |= {"sharing": _sharing, "sandbox": _sandbox}
+        checks = {"folder": _folder, **through_api, "sandbox": _sandbox}
     findings = []
     for name, check in checks.items():
         try:
@@ -82,10 +84,6 @@ def _database() -> str:
     return _judge_settings(Store(Settings.from_environment()).database.check_settings())
 
 
-def _database_behind_api() -> str:
-    return _judge_settings(Client().fleet().warnings)
-
-
 def _broker() -> str:
     Broker(Settings.from_environment().broker_url).ping()
     return "answers"
@@ -108,10 +106,6 @@ def _judge_sharing(troubles: list[str]) -> str:
     return "no worker sees other workspaces or blobs"
 
 
-def _sharing() -> str:
-    return _judge_sharing(Client().fleet().unshared)
-
-
 def _sharing_with_this_host() -> str:
     store = Store(Settings.from_environment())
     return _judge_sharing(unshared(store.roster.alive(), store.shares(), "this host"))
@@ -128,9 +122,8 @@ def _judge_pools(pools: list[PoolView]) -> str:
     return "none is stalled"
 
 
-def _workers() -> str:
-    fleet = Client().fleet()
-    if not fleet.members and not os.environ.get("AGENTTRACE_URL"):
+def _judge_workers(fleet: FleetView, is_remote: bool) -> str:
+    if not fleet.members and not is_remote:
         return "none is running; they start when a run needs them"
     if fleet.broker_trouble:
         raise Unavailable(fleet.broker_trouble)

@@ -1,0 +1,29 @@
+"""Durations as callers give them: seconds, a timedelta, or a text such as `5m`."""
+
+import math
+import time
+from datetime import timedelta
+from typing import overload
+
+from agenttrace.graph.errors import Refused
+
+type Duration = float | str | timedelta
+
+
+@overload
+def seconds_in(duration: Duration) -> float: ...
+@overload
+def seconds_in(duration: None) -> None: ...
+def seconds_in(duration: Duration | None) -> float | None:
+    if duration is None or isinstance(duration, int | float):
+        return duration
+    from agenttrace.graph.plan.fields import parse_duration
+
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise Refused(f"Bad duration: {error}.") from None
+
+
+def deadline_in(duration: Duration | None) -> float:
+    return time.monotonic() + (math.inf if duration is None else seconds_in(duration))
