@@ -112,6 +112,10 @@ class TaskView(Model):
     attempts: list[AttemptView] = Field(default_factory=list)
 
 
+def last_artifacts(task: TaskView) -> list[ArtifactView]:
+    return next((attempt.artifacts for attempt in reversed(task.attempts) if attempt.artifacts), [])
+
+
 class Event(Model):
     seq: int
     kind: str

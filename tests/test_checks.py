@@ -183,3 +183,13 @@ def test_a_pattern_that_matches_nothing_is_named_in_the_evidence(fleet, tmp_path
         ("protected files", "no file matches tset/**"),
         ("inputs", "as declared"),
     ]
+
+
+def test_a_pattern_whose_files_are_all_excluded_matches_nothing(fleet, tmp_path):
+    for name in ("all/a.log", "some/a.log", "some/b.txt", "some/c.log", "gone/deep/a"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    patterns = ["all", "some", "gone/**", "!**/*.log", "!gone/"]
+    run = fleet.start(tmp_path, {"id": "a", "run": "true", "inputs": patterns})
+    assert finish(run).state == "succeeded"
+    assert run.task("a").attempts[0].checks[0].saw == "no file matches all, gone/**"

@@ -44,16 +44,23 @@ def matches(folder: Path, pattern: str, reach: Reach) -> Iterator[str]:
 
 
 def find(folder: Path, patterns: list[str], reach: Reach) -> list[str]:
-    excluded = [os.path.normpath(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
-    excluded += [f"{pattern}/**" for pattern in excluded]
-    found = {name for p in patterns if not p.startswith("!") for name in matches(folder, p, reach)}
+    wanted, excluded = _split(patterns)
+    found = {name for pattern in wanted for name in matches(folder, pattern, reach)}
     return sorted(found.difference(glob.globfilter(found, excluded, flags=GLOB_FLAGS)))
 
 
 def unmatched(folder: Path, patterns: list[str], reach: Reach) -> list[str]:
-    exclusions = [pattern for pattern in patterns if pattern.startswith("!")]
+    """The patterns that name no file. The search for each ends at its first."""
+    wanted, excluded = _split(patterns)
+    is_excluded = glob.compile(excluded, flags=GLOB_FLAGS).match
+    return [p for p in wanted if all(map(is_excluded, matches(folder, p, reach)))]
+
+
+def _split(patterns: list[str]) -> tuple[list[str], list[str]]:
+    """Those that name files, and those that take some away again."""
+    excluded = [os.path.normpath(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
-    return [pattern for pattern in wanted if not find(folder, [pattern, *exclusions], reach)]
+    return wanted, [*excluded, *(f"{pattern}/**" for pattern in excluded)]
 
 
 def sha256(path: Path, reach: Reach) -> str:

@@ -134,7 +134,7 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Hand your work to the verifier, and print what its checks saw."""
-    _end(connect().claim(claim).submit(_parsed(result), timeout=seconds(timeout)), as_json)
+    _end(connect().claim(claim).submit(_parsed(result), timeout=timeout), as_json)
 
 
 def fail(claim: ClaimId, text: Words, as_json: AsJson = False) -> None:

@@ -57,6 +57,8 @@ def artifacts(
     as_json: AsJson = False,
 ) -> None:
     """List a task's verified outputs, or print one as it was when it was verified."""
+    from agenttrace.graph.views import last_artifacts
+
     handle = connect().run(run)
     if (view := handle.task(task)).stale:
         tell(f"{task} is {view.state}, and what was verified of it earlier is stale.")
@@ -67,7 +69,7 @@ def artifacts(
         else:
             sys.stdout.buffer.write(content)
         return
-    found = [file for file in handle.artifacts(task) if path in (None, file.path)]
+    found = [file for file in last_artifacts(view) if path in (None, file.path)]
     if as_json:
         emit({"artifacts": found})
     else:

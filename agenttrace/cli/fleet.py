@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from agenttrace.cli.options import AsJson, Tools, connect, seconds
+from agenttrace.cli.options import AsJson, Tools, connect
 from agenttrace.cli.output import emit, say, table
 
 Size = Annotated[int | None, Option(metavar="N", help="Tasks at once.", show_default=False)]
@@ -39,7 +39,7 @@ def down(
     as_json: AsJson = False,
 ) -> None:
     """Stop the local fleet. Unfinished runs can be resumed."""
-    connect().down(seconds(timeout) or 0)
+    connect().down(timeout)
     ps(as_json)
 
 

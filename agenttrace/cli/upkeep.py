@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from agenttrace.cli.options import AsJson, connect, seconds
+from agenttrace.cli.options import AsJson, connect
 from agenttrace.cli.output import emit, say
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.states import SandboxRule
@@ -45,7 +45,7 @@ def prune(
     """Delete old runs and their blobs, but not the evidence that procedures rest on."""
     if older_than.strip().isdecimal() and int(older_than):
         raise Refused(f"--older-than needs a unit, such as {older_than.strip()}d.")
-    done = connect().prune(seconds(older_than) or 0, dry_run=dry_run, all_tenants=all_tenants)
+    done = connect().prune(older_than, dry_run=dry_run, all_tenants=all_tenants)
     if as_json:
         emit(done)
     elif dry_run:

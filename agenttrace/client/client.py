@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -281,7 +282,7 @@ class Client:
         """Check this machine and the fleet, as far as the first failure."""
         from agenttrace.client.doctor import examine
 
-        return examine(self.fleet, is_remote=self._local is None)
+        return examine(cache(self.fleet), is_remote=self._local is None)
 
     def ps(self) -> LocalFleetView:
         """The local fleet's processes. This starts nothing."""

@@ -21,6 +21,7 @@ from agenttrace.graph.views import (
     RunStatus,
     TaskPage,
     TaskView,
+    last_artifacts,
 )
 
 if TYPE_CHECKING:
@@ -94,8 +95,7 @@ class Run:
 
     def artifacts(self, task: str) -> list[ArtifactView]:
         """The outputs as they were last verified."""
-        attempts = reversed(self.task(task).attempts)
-        return next((attempt.artifacts for attempt in attempts if attempt.artifacts), [])
+        return last_artifacts(self.task(task))
 
     def artifact(self, task: str, path: str, *, attempt: int | None = None) -> bytes:
         """An output as it was verified, by default for the last time."""

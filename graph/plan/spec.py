@@ -29,12 +29,12 @@ def check_run_id(run_id: str) -> str:
 def advice(plan: Plan, catalog: Catalog) -> list[str]:
     """What the author of a valid plan should know."""
     unsaid = [task.id for task in plan.tasks if effect_of(task, plan, catalog) is None]
-    uncovered = [
-        task.id
-        for task in (merged(plan.defaults, own) for own in plan.tasks)
-        if task.sandbox and any(step.tool for step in steps_of(task))
-    ]
-    unfilled = [task.id for task in plan.tasks if _expects_pasted_params(task, plan)]
+    uncovered, unfilled = [], []
+    for task in (merged(plan.defaults, own) for own in plan.tasks):
+        if task.sandbox and any(step.tool for step in steps_of(task)):
+            uncovered.append(task.id)
+        if plan.params and _expects_pasted_params(task, plan):
+            unfilled.append(task.id)
     remarks = {
         "These tasks are `external` only by default: {}. If one is interrupted by a crash, "
         "it is not repeated: unless a `reconcile` probe can tell, it is `uncertain` until you say "
@@ -47,10 +47,7 @@ def advice(plan: Plan, catalog: Catalog) -> list[str]:
     return [remark.format(some(tasks, 10)) for remark, tasks in remarks.items() if tasks]
 
 
-def _expects_pasted_params(own: Task, plan: Plan) -> bool:
-    if not plan.params:
-        return False
-    task = merged(plan.defaults, own)
+def _expects_pasted_params(task: Task, plan: Plan) -> bool:
     texts: list[object] = [task.agent, task.env, *(check.contains for check in task.verify)]
     texts += [text for step in steps_of(task) for text in (step.run, step.args)]
     written = repr(texts)
