@@ -1,18 +1,14 @@
 """Starts a service as a fork of the supervisor, which has imported what it needs already."""
 
 import os
-import signal
-import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 from agenttrace.deploy import roles
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.services import Service
-from agenttrace.graph.errors import AgentTraceError
+from agenttrace.graph import forks
 from agenttrace.graph.settings import find_home
 from agenttrace.graph.states import Role
 
@@ -29,8 +25,7 @@ def fork(
         with suppress(ImportError):  # the child meets it again, and its last words are reported
             roles.preload()
     gate, opener = os.pipe()
-    if (pid := os.fork()) == 0:
-        _become(service, env, log, keep, gate)
+    pid = forks.fork(lambda: _become(service, env, log, keep, gate), [*keep, gate])
     try:
         record(pid)
         os.write(opener, b"!")
@@ -42,35 +37,15 @@ def fork(
 
 def _become(
     service: Service, env: Mapping[str, str], log: Path, keep: Sequence[int], gate: int
-) -> NoReturn:
-    code = 1
-    try:
-        os.setsid()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
-        _let_go_of_descriptors(log, [*keep, gate])
-        if os.read(gate, 1):
-            os.close(gate)
-            code = _run(service, env, keep)
-    except AgentTraceError as error:
-        print(error, file=sys.stderr)
-        code = error.exit_code
-    except SystemExit as leaving:
-        code = int(bool(leaving.code))
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(code)
-
-
-def _let_go_of_descriptors(log: Path, keep: Sequence[int]) -> None:
-    """Overwritten and not closed, since the supervisor's objects still know them by number."""
+) -> int:
     output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        if descriptor > 2 and descriptor not in keep:
-            os.dup2(0, descriptor, inheritable=False)
+    if not os.read(gate, 1):
+        return 1
+    os.close(output)
+    os.close(gate)
+    return _run(service, env, keep)
 
 
 def _run(service: Service, env: Mapping[str, str], keep: Sequence[int]) -> int:
@@ -78,6 +53,7 @@ def _run(service: Service, env: Mapping[str, str], keep: Sequence[int]) -> int:
         for descriptor in keep:
             os.set_inheritable(descriptor, True)
         os.execve(service.argv[0], service.argv, env)
+    forks.name_process(f"agenttrace {service.role}")
     os.environ.clear()
     os.environ.update(env)
     if service.role == "coordinator":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import AgentTraceError
 from agenttrace.graph.settings import Settings
-from agenttrace.workers.guard.salvage import guard_folders
+from agenttrace.workers.guard.folders import guard_folders
 
 if TYPE_CHECKING:
     from agenttrace.graph.memory import Store

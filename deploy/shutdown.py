@@ -11,7 +11,7 @@ import psutil
 from agenttrace.deploy.children import Child
 from agenttrace.deploy.home import Home
 from agenttrace.workers.guard import tree
-from agenttrace.workers.guard.salvage import end_leftovers, guard_folders
+from agenttrace.workers.guard.folders import end_leftovers, guard_folders
 
 STOP_SECONDS = 6.0  # a tool's grace, and its report
 DATABASE_STOP_SECONDS = 30.0

@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 import trustme
 
@@ -12,7 +13,17 @@ from agenttrace.coordinator.celery_app import make_app
 from agenttrace.deploy.services import binary
 from agenttrace.graph.memory import Store
 from agenttrace.graph.settings import Settings
-from tests.fleet import Fleet, finish, until, wait_for_file
+from tests.fleet import (
+    Fleet,
+    finish,
+    first_pid,
+    guard_and_slot,
+    hang_once,
+    kill,
+    outcomes,
+    until,
+    wait_for_file,
+)
 from tests.programs import program
 from tests.serving import free_ports
 
@@ -88,8 +99,9 @@ def remote(tmp_path_factory):
         stack.callback(fleet.close)
         fleet.expects_clean_audit = False  # of a local fleet
         fleet.store = Store(Settings.from_environment(fleet.env))
-        for role in (["coordinator"], ["worker", "executor"], ["worker", "verifier"]):
-            fleet.spawn(*role)
+        fleet.spawn("coordinator")
+        for role in ("executor", "verifier", "recovery"):
+            fleet.spawn("worker", role)
         fleet.spawn("api", "--port", api)
         fleet.client = lambda: Client(f"http://127.0.0.1:{api}", TOKEN)
 
@@ -97,7 +109,7 @@ def remote(tmp_path_factory):
             with suppress(Unavailable):
                 blobs = fleet.store.memory("default").blobs
                 blobs.delete(blobs.put(b"\0"))
-                return len(fleet.client().fleet().members) == 3
+                return len(fleet.client().fleet().members) == 4
 
         until(is_up, pause=0.3)
         yield fleet
@@ -127,6 +139,28 @@ def test_logs_results_and_artifacts_go_through_s3(remote, new_fleet, tmp_path):
     local.cli("restore", tmp_path / "backup")
     assert b"".join(local.client().run(run.id).logs("a")) == log
     until(lambda: remote.client().prune(0) and not list(blobs.references()), pause=0.5)
+
+
+def test_a_guard_stores_the_log_of_a_slot_that_had_used_s3_before_it_forked(remote, tmp_path):
+    service = {"id": "service", "run": "seq 2000; sleep 600 & echo $! > service"}
+    victim = {"id": "a", "needs": "service", "run": f"seq 2000; {hang_once()}", "lease": "1h"}
+    run = remote.start(tmp_path, service, victim)  # a guard that has a service is replaced
+    try:
+        pid = first_pid(tmp_path / "pid")
+        until(lambda: b"".join(run.logs("a")).endswith(b"2000\n"))
+        kill(guard_and_slot(pid)[1])
+        assert finish(run).state == "succeeded"
+    finally:
+        kill(psutil.Process(first_pid(tmp_path / "service")))
+    assert outcomes(run, "a") == ["interrupted", "succeeded"]
+    assert b"".join(run.logs("a", attempt=1)).split() == [b"%d" % n for n in range(1, 2001)]
+
+
+@pytest.mark.parametrize(("name", "value"), [("ENDPOINT", "no address"), ("ENDPIONT", "http://a")])
+def test_a_worker_refuses_a_wrong_s3_setting(remote, name, value):
+    said = remote.cli("worker", "executor", env={f"AGENTTRACE_S3_{name}": value}, expect=2).stderr
+    assert "AGENTTRACE_S3_" in said
+    assert "Traceback" not in said
 
 
 def test_doctor_names_a_wrong_password_certificate_or_key(remote):

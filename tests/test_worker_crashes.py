@@ -1,6 +1,9 @@
 """Workers, guards and tools are killed or frozen in the middle of a task."""
 
+import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -62,6 +65,28 @@ def test_a_tool_stops_before_takeover_when_only_one_of_its_keepers_freezes(fleet
     with frozen(guard_and_slot(first_pid(tmp_path / "pid"))[victim]):
         assert finish(run).state == "succeeded"
     assert outcomes(run, "a") == ["interrupted", "succeeded"]
+
+
+def test_a_guard_holds_nothing_of_its_slots_and_is_not_named_like_a_worker(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "run": f"echo $$ > pid; {wait_for_file('go')}"})
+    guard, slot = guard_and_slot(first_pid(tmp_path / "pid"))
+    assert [" ".join(process.cmdline()).strip() for process in (slot.parent(), slot, guard)] == [
+        "agenttrace worker executor --pool default",
+        "agenttrace slot of executor",
+        "guard for agenttrace",
+    ]
+
+    def channels(process):
+        found = set()
+        for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                found.add(os.readlink(descriptor))
+        return {name for name in found if name.startswith(("pipe:", "socket:"))}
+
+    assert channels(guard)
+    assert channels(guard) & channels(slot) == set()
+    (tmp_path / "go").touch()
+    assert finish(run).state == "succeeded"
 
 
 def test_a_killed_verifier_repeats_only_the_checks(fleet, tmp_path):

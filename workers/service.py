@@ -14,6 +14,7 @@ from celery import signals
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
 from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.forks import name_process
 from agenttrace.graph.memory import Store
 from agenttrace.graph.plan.tools import ToolSpec
 from agenttrace.graph.process import announce_ready, collect_garbage_rarely
@@ -23,8 +24,9 @@ from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
 from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited
+from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.handle import channel_pair
-from agenttrace.workers.guard.salvage import end_leftovers, salvage_abandoned, work_folder
+from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
 from agenttrace.workers.slot import Slot, WorkerSetup
 
@@ -80,6 +82,7 @@ class Worker:
         self.is_leaving = False
 
     def run(self) -> int:
+        self._take_name()
         end_leftovers(self.setup.settings.home)
         forget_ended_services(self.setup.settings.home)
         self.store.await_database()
@@ -109,7 +112,11 @@ class Worker:
         worker.start()
         return int(worker.exitcode or 0)
 
+    def _take_name(self) -> None:
+        name_process(f"agenttrace worker {self.setup.role} --pool {self.member.pool}")
+
     def _open_slot(self, **_: Any) -> None:
+        name_process(f"agenttrace slot of {self.setup.role}")
         self.slot = Slot(self.setup)
 
     def _close_slot(self, **_: Any) -> None:
@@ -117,6 +124,7 @@ class Worker:
             self.slot.close()
 
     def _join(self, sender: Any, **_: Any) -> None:
+        self._take_name()  # Celery has put its own
         sender.timer.call_repeatedly(HEARTBEAT_SECONDS, self._beat)
         with suppress(Unavailable):
             self.store.roster.join(self.member)

@@ -131,5 +131,5 @@ class Slot:
             self.runner = self._new_runner()
 
     def _new_runner(self) -> Runner:
-        guard = GuardHandle(self.setup.settings.home, self.setup.environment)
+        guard = GuardHandle(self.setup.settings.home, self.setup.settings)
         return Runner(guard, inherited(self.setup.environment), self.setup.tool_sources)

@@ -4,23 +4,24 @@ import fcntl
 import os
 import pickle
 import shutil
+import signal
 import socket
-import subprocess
-import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
+from agenttrace.graph.forks import fork
 from agenttrace.graph.keys import new_id
-from agenttrace.graph.memory.tenant import GRAPH_PREFIX
 from agenttrace.graph.records import Lease
+from agenttrace.graph.settings import Settings
 from agenttrace.workers.guard import protocol, tree
+from agenttrace.workers.guard.folders import work_folder
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
-from agenttrace.workers.guard.salvage import work_folder
+from agenttrace.workers.guard.watch import Guard
 
 ANSWER_SECONDS = 15.0
 LATE_ALARM_SECONDS = 0.25
@@ -48,7 +49,8 @@ def channel_pair() -> tuple[Connection, socket.socket]:
 
 
 class GuardHandle:
-    def __init__(self, home: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, home: Path, settings: Settings | None = None) -> None:
+        """Without `settings`, the guard watches tools and keeps no lease."""
         self.folder = GuardFolder(work_folder(home) / new_id())
         self.folder.path.mkdir(mode=0o700, parents=True)
         # Locked before it has its name, so that nobody takes it for abandoned.
@@ -57,16 +59,11 @@ class GuardHandle:
         os.rename(self.folder.path / "new", self.folder.lock)
         self.channel, theirs = channel_pair()
         with theirs:
-            descriptors = [theirs.fileno(), self.lock]
-            module = [sys.executable, "-P", "-m", "agenttrace.workers.guard"]
-            self.process = subprocess.Popen(
-                [*module, str(self.folder.path), *map(str, descriptors)],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                pass_fds=descriptors,
-                start_new_session=True,
+            end = theirs.fileno()
+            self.pid = fork(
+                lambda: Guard(self.folder, Connection(end), self.lock, settings).watch(),
+                keep=[end, self.lock],
             )
-        tree.record_identity(self.folder.guard, self.process.pid)
         self._lease_names = str(self.folder.spare_lease), str(self.folder.lease)
         self._lease_file = os.open(self.folder.spare_lease, os.O_WRONLY | os.O_CREAT, 0o600)
         self.has_lease = False
@@ -100,8 +97,8 @@ class GuardHandle:
 
     def keep(self, lease: Lease, seconds: float, asked_at: float) -> None:
         protocol.write_deadline(self.lock, asked_at, seconds)
-        self._calm_until = asked_at + protocol.first_renewal_in(seconds) / 2
-        self.send(protocol.Keep(GRAPH_PREFIX + lease.tenant, lease.model_dump_json(), seconds))
+        self._calm_until = asked_at + protocol.renewal_period(seconds) / 2
+        self.send(protocol.Keep(lease.model_dump_json(), seconds))
 
     def release(self) -> None:
         with suppress(Interrupted):
@@ -123,7 +120,7 @@ class GuardHandle:
         with theirs:
             self.send(protocol.SpawnHost(argv, env))
             with self._watching():
-                send_handle(self.channel, theirs.fileno(), self.process.pid)
+                send_handle(self.channel, theirs.fileno(), self.pid)
         return ours
 
     def send(self, message: object) -> None:
@@ -159,8 +156,12 @@ class GuardHandle:
 
     def take_over(self) -> None:
         """End the guard and its tools ourselves: it is dead, or has not kept its deadline."""
-        tree.end_all(tree.Leftovers(self.folder, sessions={self.process.pid}))
-        self.process.wait()
+        if self.is_gone:
+            return
+        tree.end_all(tree.Leftovers(self.folder, sessions={self.pid}))
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)  # it may not have come as far as to lead a session
+        self._await_exit()
         self.is_gone = True
 
     def close(self) -> None:
@@ -169,11 +170,15 @@ class GuardHandle:
                 if not self.has_service:
                     self._ask(protocol.Stop(grace=0))
                 self.send(None)
-                self.process.wait()
+                self._await_exit()
         shutil.rmtree(self.folder.path, ignore_errors=True)
         self.channel.close()
         os.close(self.lock)
         os.close(self._lease_file)
+
+    def _await_exit(self) -> None:
+        with suppress(ChildProcessError):  # whoever started us may have had SIGCHLD ignored
+            os.waitpid(self.pid, 0)
 
     def _ask(self, request: object) -> None:
         self.send(request)

@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 # Every process that a guard starts inherits this variable, with the name of the guard's folder.
 MARKER = "AGENTTRACE_GUARD"
-FIRST_RENEWAL_SECONDS = 2.0  # a guard's first one costs it 0.4 s of imports
-RENEWAL_SECONDS = 1.0  # these two are also how soon a cancel is noticed
+RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
 
 
 class GuardFolder(NamedTuple):
@@ -72,12 +71,11 @@ def read_deadline(lock: int) -> float:
     return float(struct.unpack("d", os.pread(lock, 8, 0))[0])
 
 
-def first_renewal_in(lease_seconds: float) -> float:
-    return min(FIRST_RENEWAL_SECONDS, lease_seconds / 4)
+def renewal_period(lease_seconds: float) -> float:
+    return min(RENEWAL_SECONDS, lease_seconds / 4)
 
 
 class Keep(NamedTuple):
-    graph: str
     lease_json: str
     seconds: float
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.workers.guard import tree
+from agenttrace.workers.guard.folders import work_folder
 from agenttrace.workers.guard.protocol import GuardFolder
-from agenttrace.workers.guard.salvage import work_folder
 
 
 def record_service(home: Path, task_key: str, guard: GuardFolder) -> None:

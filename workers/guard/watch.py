@@ -1,33 +1,39 @@
-"""The guard process. Arguments: its folder, and the descriptors of its channel and its lock."""
+"""What the guard's process does."""
 
 import ctypes
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from agenttrace.graph.crashpoints import crash_points
+from agenttrace.graph.forks import name_process
+from agenttrace.graph.memory import Store
+from agenttrace.graph.settings import Settings
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
-from agenttrace.workers.guard.renewal import Renewal, open_graph, open_store
+from agenttrace.workers.guard.renewal import Renewal
+from agenttrace.workers.guard.salvage import salvage
 
 PR_SET_CHILD_SUBREAPER = 36
 CANCEL_GRACE_SECONDS = 2.0
-SHORT_LEASE_SECONDS = 5.0
 
 
 class Guard:
-    def __init__(self, folder: GuardFolder, channel: Connection, lock: int) -> None:
+    def __init__(
+        self, folder: GuardFolder, channel: Connection, lock: int, settings: Settings | None
+    ) -> None:
+        name_process("guard for agenttrace")  # so that killing workers by name spares it
+        tree.record_identity(folder.guard, os.getpid())
+        self.store = settings and Store(settings)
         self.folder = folder
         self.channel = channel
         self.lock = lock
@@ -53,7 +59,7 @@ class Guard:
             signal.signal(number, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "shutting_down", True))
 
-    def watch(self) -> None:
+    def watch(self) -> int:
         """Serve the slot until it dies or dismisses us."""
         with suppress(EOFError, ConnectionError):
             while True:
@@ -66,11 +72,12 @@ class Guard:
                 while readable([self.channel], 0):
                     if (message := self.channel.recv()) is None:
                         self._retire()
-                        return
+                        return 0
                     self._obey(message)
                 self._mind_lease()
         self._end_tools()
         self._report_death()
+        return 0
 
     def _patience(self) -> float | None:
         if self.renewal is None:
@@ -83,10 +90,9 @@ class Guard:
     def _obey(self, message: Any) -> None:
         match message:
             case protocol.Keep():
-                self.renewal = Renewal(message, self.slot, lambda: self._nudge())
-                self.first_renewal = time.monotonic() + protocol.first_renewal_in(message.seconds)
-                if message.seconds < SHORT_LEASE_SECONDS and not open_graph.cache_info().currsize:
-                    threading.Thread(target=open_graph, args=[message.graph], daemon=True).start()
+                assert self.store
+                self.renewal = Renewal(message, self.store, self.slot, self._nudge)
+                self.first_renewal = time.monotonic() + protocol.renewal_period(message.seconds)
             case protocol.Release():
                 if self.renewal:
                     self.renewal.released.set()
@@ -212,14 +218,5 @@ class Guard:
     def _report_death(self) -> None:
         if self.renewal:
             self.renewal.released.set()
-        from agenttrace.workers.guard.salvage import salvage
-
-        salvage(self.folder, open_store, charged=not self.shutting_down)
-
-
-def main(folder: str, channel: str, lock: str) -> None:
-    Guard(GuardFolder(Path(folder)), Connection(int(channel)), int(lock)).watch()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        if self.store:
+            salvage(self.folder, self.store, charged=not self.shutting_down)
