@@ -30,7 +30,7 @@ class Assignment(Model):
     """The task that was asked for is verified, failed or cancelled."""
     instructions: str | None = None
     goal: str = ""
-    folder: str | None = None
+    cwd: str | None = None
     """Where to work, and where the checks will run."""
     params: dict[str, str] = Field(default_factory=dict)
     env: dict[str, str] = Field(default_factory=dict)

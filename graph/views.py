@@ -103,7 +103,7 @@ class TaskView(Model):
     stale: bool = False
     """Its evidence was put in doubt, and it has not been verified since."""
     optional: bool = False
-    agent: bool = False
+    by_agent: bool = False
     """An outside agent does it."""
     repair: bool = False
     """A repair inserted it."""

@@ -36,7 +36,7 @@ async def work(way, run, name, hang_at):
 
         assert "Goal: " in (await call("brief", run=run))["result"]
         while (got := await call("claim", run=run, agent=name, wait=45))["claim"]:
-            claim, folder = got["claim"], Path(got["folder"])
+            claim, folder = got["claim"], Path(got["cwd"])
             for step in range(got["checkpoint"] or 0, 2):
                 key = f"{got['task']}-{step}"
                 if (await call("once_begin", claim=claim, key=key))["run"]:

@@ -38,7 +38,9 @@ def test_the_run_goes_on_without_an_optional_task_and_takes_it_in_when_retried(f
     run.retry("dead")
     assert (finish(run).state, outcomes(run, "join")) == ("succeeded", ["succeeded"])
     (tmp_path / "back").touch()
-    run.retry("dead")
+    with pytest.raises(Conflict, match="now at attempt 2, not 1"):
+        run.retry("dead", attempt=1)
+    run.retry("dead", attempt=2)
     assert finish(run).excused == 0
     assert run.result("join") == {"results": {"good": 1, "dead": 2}, "failures": {}}
 

@@ -82,7 +82,8 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
         "goal": "x",
         "older_than": 0,
         "key": "k",
-        "effect": "done",
+        "done": True,
+        "tasks": [{"id": "x", "run": "true"}],
         "role": "viewer",
         "checkpoint": 1,
     }

@@ -59,7 +59,7 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
         task=claim.id,
         instructions=spec.agent,
         goal=run.goal,
-        folder=str(claim.folder),
+        cwd=str(claim.folder),
         params=run.params,
         env=spec.env,
         checks=list(map(_requirement, spec.verify)),

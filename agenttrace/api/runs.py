@@ -68,15 +68,15 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
 
 
 class ExtensionOrder(Body):
-    plan: dict[str, Any] | list[Any] | str
-    """Tasks to add. One with only `id` and `needs` gives prerequisites to a task of the run."""
+    tasks: dict[str, Any] | list[Any] | str
+    """A list, or a plan. One with only `id` and `needs` adds prerequisites to a task of the run."""
 
 
 @router.post("/runs/{run}/extend")
 def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
     """All or nothing. What the run has already is passed over, so it can be sent twice."""
     catalog = caller.backend.store.roster.catalog()
-    document = read_document(order.plan)
+    document = read_document(order.tasks)
     done = caller.memory.extensions.extend(run, document, catalog, caller.trust, caller.name)
     caller.ring()
     return done

@@ -1,7 +1,7 @@
 """Routes that read tasks, and carry an operator's rulings on them."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -10,6 +10,7 @@ from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.graph import commands
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.memory.control import require_attempt
 from agenttrace.graph.memory.journal import effect_key
 from agenttrace.graph.plan.fields import Text
 from agenttrace.graph.states import TaskState
@@ -46,7 +47,8 @@ class RetryFailed(Repeatable, RetryOptions):
 
 
 class Resolution(Order):
-    effect: Literal["done", "absent"]
+    done: bool
+    """Whether the effect happened."""
     key: Text | None = None
     """Which of the task's `once` effects this is about."""
 
@@ -120,6 +122,7 @@ def retry_task(caller: Operator, run: str, task: str, order: Retry | None = None
     memory = caller.memory
     standing = memory.graph.standing(memory.graph.run(run), task)
     if standing.spec.optional and standing.state is TaskState.FAILED:
+        require_attempt(run, standing, order.attempt, order.request)
         # Its dependents have gone on without it, so they must be looked at again too.
         moved = memory.staleness.invalidate(run, task, "retried", order.request, caller.name)
         caller.ring()
@@ -129,11 +132,10 @@ def retry_task(caller: Operator, run: str, task: str, order: Retry | None = None
 
 @router.post("/tasks/{task}/resolve")
 def resolve_task(caller: Operator, run: str, task: str, order: Resolution) -> Moved:
-    done = order.effect == "done"
     if order.key is None:
-        return _rule(caller, run, task, partial(commands.resolve, done=done), order)
+        return _rule(caller, run, task, partial(commands.resolve, done=order.done), order)
     key = effect_key(key_of(run), order.key)
-    command = partial(commands.resolve_effect, done=done, name=order.key, key=key)
+    command = partial(commands.resolve_effect, done=order.done, name=order.key, key=key)
     return _rule(caller, run, task, command, order)
 
 

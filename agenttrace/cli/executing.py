@@ -52,14 +52,12 @@ def execute(claim: Claim, task: Assignment, command: str) -> ClaimView:
 
 def _run(claim: Claim, task: Assignment, command: str, folder: Path) -> int:
     """The guard ends the command's whole process tree, also if this process is killed."""
-    guard = GuardHandle(folder, os.environ)
+    guard = GuardHandle(folder)
     log, saved = folder / "log", task.checkpoint
     log.touch()
     env = {**os.environ, **_variables(claim, task, folder)}
     try:
-        guard.send(
-            protocol.Spawn(["/bin/sh", "-c", command], str(task.folder), env, str(log), False)
-        )
+        guard.send(protocol.Spawn(["/bin/sh", "-c", command], str(task.cwd), env, str(log), False))
         with claim.kept(task.lease_seconds or 1) as is_held, log.open(errors="replace") as output:
             while is_held():
                 answer = guard.receive(TICK_SECONDS)

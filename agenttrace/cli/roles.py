@@ -45,9 +45,7 @@ def coordinator() -> None:
 def worker(
     role: Annotated[Role, Argument(show_default=False)],
     pool: Annotated[str, Option(help="Take the tasks that name this pool.")] = "default",
-    slots: Annotated[
-        int, Option("--slots", "--concurrency", metavar="N", min=1, help="Tasks at once.")
-    ] = 1,
+    slots: Annotated[int, Option(metavar="N", min=1, help="Tasks at once.")] = 1,
     tools: Tools = None,
 ) -> None:
     """Serve one pool as an executor, a verifier or a recovery worker. SIGTERM drains."""

@@ -224,7 +224,7 @@ class Run:
         self, task: str, *, done: bool, key: str | None = None, attempt: int | None = None
     ) -> Moved:
         """Say whether the effect of an `uncertain` task happened, or its `once` effect `key`."""
-        return self._rule(task, "resolve", attempt, effect="done" if done else "absent", key=key)
+        return self._rule(task, "resolve", attempt, done=done, key=key)
 
     def retry(
         self,
@@ -252,7 +252,7 @@ class Run:
         from agenttrace.client.plans import sending
 
         with sending(tasks, self._workers) as written:
-            done = Extended.model_validate_json(self._post("extend", body={"plan": written}))
+            done = Extended.model_validate_json(self._post("extend", body={"tasks": written}))
         self._wake()
         return done
 

@@ -13,6 +13,14 @@ from agenttrace.graph.views import Moved
 CHUNK_TASKS = 500
 
 
+def require_attempt(run_id: str, task: Standing, attempt: int | None, request: str) -> None:
+    if attempt not in (None, task.attempts) and task.decided_by != request:
+        raise Conflict(
+            f"Task {task.id} is now at attempt {task.attempts}, not {attempt}. "
+            f"Look again with `agenttrace status {run_id}`."
+        )
+
+
 class Control:
     def __init__(self, graph: TenantGraph) -> None:
         self.graph = graph
@@ -44,11 +52,7 @@ class Control:
         """Apply a command to one task, if `attempt` is still its latest."""
         run = self.graph.open_run(run_id)
         task = self.graph.standing(run, task_id)
-        if attempt not in (None, task.attempts) and task.decided_by != request:
-            raise Conflict(
-                f"Task {task_id} is now at attempt {task.attempts}, not {attempt}. "
-                f"Look again with `agenttrace status {run_id}`."
-            )
+        require_attempt(run_id, task, attempt, request)
         moved = self._apply(run, [task], command, request, actor)
         if moved.skipped:
             raise Conflict(moved.skipped[task_id])

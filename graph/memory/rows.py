@@ -42,7 +42,7 @@ def task_view(row: Row) -> TaskView:
         title=spec.get("title") or spec["id"],
         needs=spec.get("needs", []) + [name for _, name in sorted(row["inserted"])],
         optional=spec.get("optional", False),
-        agent=bool(spec.get("agent")),
+        by_agent=bool(spec.get("agent")),
         repair=bool(row["task"]["depth"]),
         effect=spec["effect"],
         attempts=[

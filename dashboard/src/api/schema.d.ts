@@ -1115,8 +1115,8 @@ export interface components {
              * @default
              */
             goal?: string;
-            /** Folder */
-            folder?: string | null;
+            /** Cwd */
+            cwd?: string | null;
             /** Params */
             params?: {
                 [key: string]: string;
@@ -1408,10 +1408,10 @@ export interface components {
         /** ExtensionOrder */
         ExtensionOrder: {
             /**
-             * Plan
-             * @description Tasks to add. One with only `id` and `needs` gives prerequisites to a task of the run.
+             * Tasks
+             * @description A list, or a plan. One with only `id` and `needs` adds prerequisites to a task of the run.
              */
-            plan: {
+            tasks: {
                 [key: string]: unknown;
             } | unknown[] | string;
         };
@@ -1875,10 +1875,10 @@ export interface components {
              */
             attempt?: number | null;
             /**
-             * Effect
-             * @enum {string}
+             * Done
+             * @description Whether the effect happened.
              */
-            effect: "done" | "absent";
+            done: boolean;
             /**
              * Key
              * @description Which of the task's `once` effects this is about.
@@ -2169,10 +2169,10 @@ export interface components {
              */
             optional?: boolean;
             /**
-             * Agent
+             * By Agent
              * @default false
              */
-            agent?: boolean;
+            by_agent?: boolean;
             /**
              * Repair
              * @default false

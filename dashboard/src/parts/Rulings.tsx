@@ -48,23 +48,23 @@ function Choices({ run, item }: Props) {
   if (item.state === "uncertain") {
     const key = item.open_effects?.[0];
     const effect = key === undefined ? `the effect of ${item.task}` : `the effect “${key}”`;
-    const resolve = (effect: "done" | "absent") => () =>
+    const resolve = (done: boolean) => () =>
       api.POST("/api/v1/runs/{run}/tasks/{task}/resolve", {
         params,
-        body: { ...body, effect, key },
+        body: { ...body, done, key },
       });
     return (
       <div className="row">
         <Action
           wakes
-          send={resolve("done")}
+          send={resolve(true)}
           question={`Record that ${effect} happened? It will not be run again.`}
         >
           It happened
         </Action>
         <Action
           wakes
-          send={resolve("absent")}
+          send={resolve(false)}
           question={`Record that ${effect} did not happen? It will be run again.`}
         >
           It did not happen
