@@ -29,6 +29,10 @@ def is_within(then, now):
     return then == now
 
 
+def without_attempts(task):
+    return task.model_dump(exclude={"attempts"})
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_path, version):
     then = json.loads((FORMATS / f"{version}.json").read_text())
@@ -66,3 +70,6 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     claim.submit()
     assert {finish(run).state for run in (running, paused, blocked, failed)} == {"succeeded"}
     assert lines(tmp_path / "ledger") == ["lost"]
+    for run in map(client.run, then["runs"]):
+        replayed = run.tasks(at=run.status().seq)
+        assert list(map(without_attempts, replayed)) == list(map(without_attempts, run.tasks()))

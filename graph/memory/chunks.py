@@ -130,15 +130,13 @@ def _first_state(task: Task) -> TaskState:
 
 
 def _detail(task: Task, position: int, kind: Kind) -> str:
-    """What the event that adds the task says of it."""
+    """What the event that adds the task says of it, in the names of `TaskView`."""
     detail = {"position": position, "needs": task.needs, "effect": task.effect}
     detail["checked"] = kind.checked
     if task.title:
         detail["title"] = task.title
-    for name, value in (("repair", kind.depth), ("optional", kind.optional), ("agent", kind.agent)):
-        if value:
-            detail[name] = True
-    return _compact(detail)
+    marks = {"repair": kind.depth, "optional": kind.optional, "by_agent": kind.agent}
+    return _compact(detail | {name: True for name, value in marks.items() if value})
 
 
 def _route(task: Task, shares: bool, has_files: bool) -> Route:
