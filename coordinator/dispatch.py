@@ -80,7 +80,10 @@ class Dispatcher:
             if (roles := {Role(queue.member.role) for queue in with_room}) != asked:
                 asked, skip = roles, 0
             size = max(page, skip)
-            read = [self._backlog(tenant, with_room, page, skip, size) for tenant in tenants]
+            read = []
+            for tenant in tenants:
+                with self.store.containing(tenant):
+                    read.append(self._backlog(tenant, with_room, page, skip, size))
             offers += choose([backlog for backlog, _ in read], with_room, offered)
             offered |= {offer_id(task) for offer in offers for task in offer.tasks}
             tenants = [backlog.tenant for backlog, has_more in read if has_more]
@@ -109,15 +112,17 @@ class Dispatcher:
                 if q.takes(lane)
             )
             if wanted and len(lane.tasks) == limit and (wanted > limit or lane.route.ranked):
-                schedule.look_deeper(lane, max(wanted, limit))
+                with schedule.graph.containing(lane.run):
+                    schedule.look_deeper(lane, max(wanted, limit))
         wanted_resources = {name for lane in lanes for name in resources_wanted(lane)}
         return Backlog(tenant, lanes, schedule.free_capacity(wanted_resources)), has_more
 
     def _has_small_run_beside(self, tenant: str, run_id: str) -> bool:
         for other in self.small_runs.keys() - {(tenant, run_id)}:
-            found = self.store.memory(other[0]).graph.find_run(other[1])
-            if found and found.state == RunState.RUNNING:
-                return True
+            with self.store.containing(other[0]):
+                found = self.store.memory(other[0]).graph.find_run(other[1])
+                if found and found.state == RunState.RUNNING:
+                    return True
             del self.small_runs[other]
         return False
 

@@ -62,7 +62,7 @@ class Reporter(threading.Thread):
         pause = POLL_SECONDS
         while True:
             try:
-                arrived = [self._report(tenant) for tenant in self.store.tenants()]
+                arrived = self.store.gather(lambda memory: [self._report(memory.graph.tenant)])
                 all_arrived = all(arrived)
             except AgentTraceError:
                 all_arrived = False  # the coordinator itself logs an outage

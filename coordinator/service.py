@@ -6,11 +6,13 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.dispatch import Dispatcher
+from agenttrace.coordinator.errands import Errands
 from agenttrace.coordinator.reporting import Reporter, outlets
-from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores
+from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores, sweep_expired
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.memory import Store
 from agenttrace.graph.process import announce_ready, collect_garbage_rarely
@@ -23,6 +25,7 @@ SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every 
 NEXT_BATCH_SECONDS = 0.005
 MAX_REST_SECONDS = 0.025
 EXPIRY_SECONDS = 0.25
+EXPIRY_REST = 3.0  # so a tenant's expiries go on for a quarter of the time at most
 OUTAGE_RETRY_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,10 @@ class Coordinator:
         self.dispatcher = Dispatcher(self.store, self.broker)
         self.member = this_process("coordinator")
         self.reporters = [Reporter(self.store, self.member.name, to) for to in outlets()]
+        self.chores = Errands(self.store, partial(sweep_chores, actor=self.member.name), rest=0)
+        self.expiries = Errands(
+            self.store, partial(sweep_expired, actor=self.member.name), EXPIRY_REST
+        )
         self.members: list[Member] = []
         self.tenants: set[str] = set()
         self.stopping = False
@@ -93,11 +100,14 @@ class Coordinator:
             raise
 
     def _look_around(self) -> None:
+        if (troubles := self.store.recent_troubles()) != self.member.troubles:
+            self.store.roster.join(self.member.model_copy(update={"troubles": troubles}))
+            self.member.troubles = troubles
         self.store.roster.beat(self.member)
         self.members = self.store.roster.alive()
         self.tenants = set(self.store.tenants())
         for tenant in self.tenants:
-            sweep_chores(self.store.memory(tenant), self.member.name)
+            self.chores.start(tenant)
         self.looked_around = time.monotonic()
         announce_ready()
 
@@ -108,16 +118,20 @@ class Coordinator:
             return SWEEP_SECONDS
         self.swept = now
         if now - self.checked_expiry >= EXPIRY_SECONDS:
-            for tenant in self.tenants:
-                self.store.memory(tenant).staleness.mark_expired(self.member.name)
+            for tenant in filter(self.expiries.is_due, self.tenants):
+                with self.store.containing(tenant):
+                    if self.store.memory(tenant).staleness.has_expired():
+                        self.expiries.start(tenant)
             self.checked_expiry = now
 
         def steady_ms() -> int:
             return int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
 
-        horizon_ms = int(POLL_SECONDS * 1000)
-        waits = [
-            sweep_alarms(self.store.memory(tenant), self.member.name, steady_ms, horizon_ms)
-            for tenant in self.tenants
-        ]
-        return min(waits, default=horizon_ms) / 1000
+        wait_ms = horizon_ms = int(POLL_SECONDS * 1000)
+        for tenant in self.tenants:
+            with self.store.containing(tenant):
+                memory = self.store.memory(tenant)
+                wait_ms = min(
+                    wait_ms, sweep_alarms(memory, self.member.name, steady_ms, horizon_ms)
+                )
+        return wait_ms / 1000

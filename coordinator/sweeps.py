@@ -11,6 +11,7 @@ from agenttrace.graph.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000
 DISCARDS_A_SWEEP = 3
+MARKING_REST = 1.0  # half of the time, a marking leaves the database to others
 
 
 def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_ms: int) -> int:
@@ -22,6 +23,7 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
     ringing = [alarm for alarm in alarms if alarm.in_ms <= 0]
     if backoffs := [alarm.task for alarm in ringing if alarm.lease is None]:
         memory.schedule.wake(backoffs)
+    has_moved = bool(backoffs)
     lapsed: dict[str, list[Alarm]] = defaultdict(list)
     steady_ms = steady() if ringing else 0
     for alarm in ringing:
@@ -32,24 +34,30 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
         first = held[0]
         tasks = [alarm.task for alarm in held]
         renewed_ms_ago = first.lease_ms - first.in_ms
-        memory.leases.interrupt(
-            Lease(id=lease_id, tenant=memory.graph.tenant, run=first.run, tasks=tasks, actor=actor),
-            LEASE_EXPIRED,
-            charged=renewed_ms_ago <= steady_ms,
-            lapsed_only=True,
+        lease = Lease(
+            id=lease_id, tenant=memory.graph.tenant, run=first.run, tasks=tasks, actor=actor
         )
-    if backoffs or lapsed:
+        with memory.graph.containing(first.run):
+            charged = renewed_ms_ago <= steady_ms
+            memory.leases.interrupt(lease, LEASE_EXPIRED, charged=charged, lapsed_only=True)
+            has_moved = True
+    if has_moved:
         return 0  # those are due now
     return min((alarm.in_ms for alarm in alarms if alarm.in_ms > 0), default=horizon_ms)
 
 
+def sweep_expired(memory: Memory, actor: str) -> None:
+    memory.staleness.mark_expired(actor, MARKING_REST)
+
+
 def sweep_chores(memory: Memory, actor: str) -> None:
     memory.schedule.keep_writes_quick()
-    memory.staleness.finish_abandoned()
+    memory.staleness.finish_open(rest=MARKING_REST)
     memory.agents.end_overdue(actor)
     for chore in (chores := memory.schedule.chores()):
         if chore.state == "running":
-            memory.control.cancel_tasks(chore.run, actor)
+            with memory.graph.containing(chore.run):
+                memory.control.cancel_tasks(chore.run, actor)
         elif chore.state == "loading" and chore.silent_ms > ABANDONED_AFTER_MS:
             memory.plans.abandon_silent()
     if any(chore.state == "abandoned" for chore in chores):

@@ -5,7 +5,6 @@ A blob is stored before the graph names it, so those that exist after the snapsh
 
 import os
 import shutil
-import tempfile
 import zipfile
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,9 +13,12 @@ from typing import IO, Any
 
 import redis
 
+from agenttrace.deploy.janitor import removing
 from agenttrace.graph.blobs import CHUNK_BYTES, STORED, Blobs
 from agenttrace.graph.database import BACKUP_CLIENT, FORMAT_VERSION, Database
+from agenttrace.graph.disk import sync
 from agenttrace.graph.errors import NotFound, Refused
+from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
 from agenttrace.graph.views import BackupView
 
@@ -32,15 +34,15 @@ class Manifest(BackupView):
 def back_up(store: Store, file: Path) -> BackupView:
     if os.path.lexists(file):
         raise Refused(f"{file} exists already. Choose another name.")
+    new = file.with_name(f".{file.name[:200]}.{new_id()}")
     try:
-        with tempfile.NamedTemporaryFile(
-            dir=file.parent, prefix=f".{file.name}.", delete_on_close=False
-        ) as new:
+        with removing(new):
+            new.touch(0o600, exist_ok=False)
             with zipfile.ZipFile(new, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 manifest = _write(store, archive)
-            new.flush()
-            os.fsync(new.fileno())
-            os.replace(new.name, file)
+            sync(new)
+            new.replace(file)
+            sync(file.parent)
     except OSError as error:
         raise Refused(f"{file} cannot be written: {error.strerror}.") from None
     return BackupView(**dict(manifest))

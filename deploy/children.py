@@ -14,8 +14,9 @@ from pathlib import Path
 import psutil
 
 from agenttrace.deploy.forking import fork
-from agenttrace.deploy.home import Home, write_privately
+from agenttrace.deploy.home import Home, read_json, write_privately
 from agenttrace.deploy.services import Service
+from agenttrace.deploy.whereabouts import is_unused_copy
 from agenttrace.workers.guard import tree
 
 MAX_LOG_BYTES = 10 << 20
@@ -104,13 +105,14 @@ def record(folder: Path, service: Service, pid: int) -> None:
 
 def recorded(home: Home) -> list[Child]:
     """The fleet's live processes, whoever started them."""
-    children = []
+    children: list[Child] = []
+    if is_unused_copy(home):
+        return children
     for folder in sorted(home.run.glob("process-*")):
-        with suppress(FileNotFoundError):
-            if process := tree.recorded_process(folder / "identity"):
-                service = Service(**json.loads((folder / "service").read_text()))
-                draining = 0.0 if (folder / "draining").exists() else None
-                children.append(Child(service, process, folder, draining_since=draining))
+        process, service = tree.recorded_process(folder / "identity"), read_json(folder / "service")
+        if process and service:
+            draining = 0.0 if (folder / "draining").exists() else None
+            children.append(Child(Service(**service), process, folder, draining_since=draining))
     return children
 
 

@@ -2,13 +2,16 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from agenttrace.deploy import checkout
+from agenttrace.graph.disk import sync
 from agenttrace.graph.errors import Refused
 
 FLOWER_USER = "agenttrace"
@@ -22,6 +25,8 @@ class Home:
         self.run = path / "run"
         self.token = path / "token"
         self.tools = path / "tools.json"
+        self.whereabouts = path / "whereabouts.json"
+        self.ballast = path / "ballast"
         self.api_url = self.run / "api-url"
         self.flower_secret = path / "flower-password"
         self.flower_url = self.run / "flower-url"
@@ -31,6 +36,15 @@ class Home:
         # A socket's path has room for about 100 bytes, which a deep home would use up.
         name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
         self.sockets = Path(f"/tmp/agenttrace-{os.getuid()}-{name}")
+
+    @property
+    def shape(self) -> Path:
+        """The workers' environment may hold secrets, so it stays out of the home."""
+        return self.sockets / "shape"
+
+    def workers_environment(self) -> dict[str, str]:
+        stored = read_json(self.shape) if self.has_own_sockets() else None
+        return dict(stored[1]) if stored else {}
 
     def socket(self, name: str) -> str:
         return str(self.sockets / name)
@@ -47,6 +61,8 @@ class Home:
 
     def prepare(self) -> None:
         try:
+            if os.path.islink(self.path) and not self.path.exists():
+                self.path.unlink(missing_ok=True)  # it led into a .git that is gone
             is_new = not self.path.exists()
             self.path.parent.mkdir(parents=True, exist_ok=True)
             for folder in (self.path, self.sockets):
@@ -56,6 +72,7 @@ class Home:
                 folder.mkdir(exist_ok=True)
             if is_new:
                 (self.path / ".gitignore").write_text("*\n")
+            checkout.shelter(self.path)
         except OSError as error:
             raise Refused(
                 f"The fleet's folder cannot be made: {error}. Set AGENTTRACE_HOME to another."
@@ -73,10 +90,10 @@ class Home:
         return None
 
     def _secret(self, path: Path) -> str:
-        if not path.exists():
+        if not (secret := read_secret(path)):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_privately(path, os.urandom(32).hex())
-        return path.read_text()
+            write_privately(path, secret := os.urandom(32).hex())
+        return secret
 
     def has_own_sockets(self) -> bool:
         """False if the folder is missing, or if another user could have put sockets in it."""
@@ -101,11 +118,37 @@ def try_lock(file: BinaryIO) -> bool:
 
 
 def write_privately(path: Path, text: str) -> None:
-    """Readers see the old text or the new, never a part."""
+    """Readers see the old text or the new, never a part, also after a power cut."""
+    if _read(path) == text and path.exists():
+        return  # which also works on a full disk
     new = path.with_name(f".{path.name}.{os.urandom(8).hex()}")  # threads may write at once
-    with open(new, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-    new.replace(path)
+    try:
+        with open(new, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+        sync(new)
+        new.replace(path)
+    finally:
+        new.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def read_secret(path: Path) -> str:
+    """Empty if it is missing, or is what a crash leaves of a file."""
+    secret = _read(path).strip()
+    return secret if secret.isascii() and secret.isprintable() else ""
+
+
+def read_json(path: Path) -> Any:
+    """None if it is missing or damaged."""
+    with suppress(ValueError):
+        return json.loads(_read(path))
+    return None
+
+
+def _read(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        return path.read_text(errors="replace")
+    return ""
 
 
 def _make_private(folder: Path) -> None:

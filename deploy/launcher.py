@@ -9,11 +9,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agenttrace.deploy import whereabouts
+from agenttrace.deploy.ballast import tend_ballast
 from agenttrace.deploy.control import Answer, Wish, ask
-from agenttrace.deploy.home import Home, try_lock, write_privately
-from agenttrace.graph.errors import Refused, Stopped, Unavailable
+from agenttrace.deploy.home import Home, read_json, read_secret, try_lock, write_privately
+from agenttrace.graph.errors import Conflict, Refused, Stopped, Unavailable
 from agenttrace.graph.settings import Settings, find_home
 from agenttrace.workers.tool_sources import resolve_sources, split_sources
 
@@ -41,14 +44,14 @@ class LocalFleet:
     def locate(self) -> tuple[str, str]:
         """The API's address and the operator's token. Starts only the database and the API."""
         answer = self._until_ready(Wish(), needed=("database", "api"))
-        return answer.api_url, self.home.token.read_text()
+        return answer.api_url, read_secret(self.home.token)
 
     def locate_working(self) -> tuple[str, str]:
         """For following a run: brings the workers back after a crash, but not after `down`."""
         if self.home.stopped.exists():
             raise Stopped("The fleet was stopped. `agenttrace resume` carries on with a run.")
         answer = self._until_ready(self._work_wish(()), needed=("database", "api"))
-        return answer.api_url, self.home.token.read_text()
+        return answer.api_url, read_secret(self.home.token)
 
     def wake(self) -> None:
         """Start the workers, without waiting for them."""
@@ -62,7 +65,7 @@ class LocalFleet:
     @contextmanager
     def working(self, tools: Sequence[str]) -> Iterator[None]:
         """Have workers with the caller's environment, and keep others from replacing them."""
-        self.home.prepare()
+        self._prepare()
         wish = self._work_wish(tools)
         with self.home.lock_file("submit") as lock:
             with self.home.lock_file("wish") as turn:
@@ -106,7 +109,7 @@ class LocalFleet:
         tools: Sequence[str],
         flower: bool | None = None,
     ) -> None:
-        self.home.prepare()
+        self._prepare()
         if ask(self.home, Wish()) is None:
             self.home.tools.unlink(missing_ok=True)
         wish = self._work_wish(tools)
@@ -124,6 +127,31 @@ class LocalFleet:
             while not try_lock(lock) and not os.path.exists(self.home.socket("supervisor")):
                 time.sleep(POLL_SECONDS)
 
+    def salvage(self) -> Path | None:
+        from agenttrace.deploy import append_log
+
+        if not (self.home.data.is_dir() and append_log.find_damage(self.home.data)):
+            return None
+        self.down(0)
+        with (self.home.data / "lock").open("ab") as lock:
+            if not (try_lock(lock) and (damage := append_log.find_damage(self.home.data))):
+                raise Conflict("Another command has started the database. Try again.")
+            with whereabouts.changing(self.home) as known:
+                known.lost_writes = True
+            kept = append_log.set_aside(self.home.data, damage)
+        self.locate()
+        return kept
+
+    def _prepare(self) -> None:
+        tend_ballast(self.home)
+        self.home.prepare()
+        try:
+            news = whereabouts.arrive(self.home)
+        except OSError as error:
+            raise Unavailable(f"{self.home.path} cannot be written: {error.strerror}.") from None
+        if news:
+            self.notify(news)
+
     def _remember(self, tools: Sequence[str]) -> None:
         """Once they have loaded, so that `resume` needs no flags."""
         if tools:
@@ -133,8 +161,7 @@ class LocalFleet:
         named = resolve_sources(tools)
         variable = self.environment.get("AGENTTRACE_TOOLS", "")
         from_environment = resolve_sources(split_sources(variable))
-        if not (named or from_environment) and self.home.tools.exists():
-            remembered = json.loads(self.home.tools.read_text())
+        if not (named or from_environment) and (remembered := read_json(self.home.tools)):
             named = [
                 source for source in remembered if os.sep not in source or os.path.exists(source)
             ]
@@ -171,7 +198,7 @@ class LocalFleet:
 
         # A supervisor would keep a bad setting after the caller has mended it.
         Settings.from_environment({**self.environment, **self.home.addresses})
-        self.home.prepare()
+        self._prepare()
         log_path = self.home.logs / "supervisor.log"
         with log_path.open("ab") as log:
             started = subprocess.run(

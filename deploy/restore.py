@@ -15,10 +15,12 @@ from typing import BinaryIO, cast
 import redis
 
 from agenttrace.deploy.backup import MANIFEST, SNAPSHOT, Manifest
+from agenttrace.deploy.janitor import removing
 from agenttrace.deploy.services import falkordb
 from agenttrace.graph.blobs import CHUNK_BYTES, STORED
 from agenttrace.graph.database import require_readable
 from agenttrace.graph.errors import Conflict, Refused, Unavailable
+from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
 from agenttrace.graph.memory.restoring import settle_restored
 from agenttrace.graph.model import Model
@@ -75,12 +77,15 @@ def _require_empty(store: Store) -> None:
 @contextmanager
 def _staged(store: Store, archive: zipfile.ZipFile) -> Iterator[Store]:
     # In /tmp, because a socket's path must be short.
-    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory(dir="/tmp") as private:
+    data, private = (Path(at, f"agenttrace-{new_id()}") for at in (tempfile.gettempdir(), "/tmp"))
+    with removing(data, private) as group:
+        for folder in (data, private):
+            folder.mkdir(mode=0o700)
         archive.extract(SNAPSHOT, data)
         socket, log = f"{private}/database", Path(private, "log")
-        argv = falkordb(socket, Path(data), "--dbfilename", SNAPSHOT, "--logfile", str(log))
+        argv = falkordb(socket, data, "--dbfilename", SNAPSHOT, "--logfile", str(log))
         stage = Store(replace(store.settings, graph_url=f"unix://{socket}"))
-        with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as server:
+        with subprocess.Popen(argv, stdin=subprocess.DEVNULL, process_group=group) as server:
             try:
                 while not _answers(stage):
                     if server.poll() is not None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -12,20 +13,23 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from agenttrace.deploy import children, control, shutdown
+from agenttrace.deploy import append_log, children, control, shutdown, whereabouts
+from agenttrace.deploy.ballast import tend_ballast
 from agenttrace.deploy.children import Child
 from agenttrace.deploy.control import Answer, Wish
-from agenttrace.deploy.home import Home, try_lock, write_privately
+from agenttrace.deploy.home import Home, read_json, read_secret, try_lock, write_privately
 from agenttrace.deploy.idleness import Idleness
 from agenttrace.deploy.launcher import DRAIN_SECONDS
 from agenttrace.deploy.services import Service, Shape, services
 from agenttrace.deploy.wishes import grant
+from agenttrace.graph.errors import Unavailable
 
 TICK_SECONDS = 0.1
 MAX_RESTART_SECONDS = 5.0
 FAILED_STARTS_TO_REPORT = 3
 DRAIN_NOTICED_SECONDS = 3.0
 EXIT_REFUSED = 2
+UNREADABLE = re.compile(r"redis-check|append.only|AOF|RDB", re.IGNORECASE)
 
 
 @dataclass
@@ -48,6 +52,7 @@ class Supervisor:
         self.is_wanted = False
         self.noted = Wish()
         self.idleness = Idleness(home)
+        self.is_settled = whereabouts.last_known(home).is_settled
         self.children = self._adopt()
         self.shape = Shape()
         self._inherit_shape()
@@ -67,6 +72,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self, "down_within", DRAIN_SECONDS))
         while self.down_within is None:
+            tend_ballast(self.home)
             with suppress(OSError):  # a full disk must not end the supervisor
                 self._tend()
             if select.select([self.listener], [], [], TICK_SECONDS)[0]:
@@ -88,6 +94,8 @@ class Supervisor:
 
     def _adopt(self) -> list[Child]:
         found = children.recorded(self.home)
+        if not self.is_settled:  # they know the folder by its old name
+            shutdown.stop_all(self.home, found, 0)
         for child in found:
             if child.service.role == "api":  # it keeps no state, and holds the port
                 child.signal(signal.SIGKILL)
@@ -100,17 +108,16 @@ class Supervisor:
     def _inherit_shape(self) -> None:
         """A fleet that is still working goes on as it was. One that died whole stays still."""
         if any(child.service.role not in ("database", "broker") for child in self.children):
-            with suppress(FileNotFoundError):
-                shape, self.environment = json.loads((self.home.sockets / "shape").read_text())
-                self.shape = Shape(**shape)
+            stored = read_json(self.home.shape) or [{}, self.environment]
+            self.shape, self.environment = Shape(**stored[0]), stored[1]
 
     def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
         self.shape, self.environment = shape, environment
         self.wanted = services(self.home, shape, self.api_socket.fileno())
         if not shape.flower:
             self.home.flower_url.unlink(missing_ok=True)
-        # The environment may hold secrets, so it stays out of the home, and goes with the fleet.
-        write_privately(self.home.sockets / "shape", json.dumps([asdict(shape), environment]))
+        with suppress(OSError):  # a full disk must not keep the fleet from its shape
+            write_privately(self.home.shape, json.dumps([asdict(shape), environment]))
 
     def _bind_api(self) -> socket.socket:
         """The supervisor holds the port, so that it stays ours while the API restarts."""
@@ -133,6 +140,7 @@ class Supervisor:
 
     def _grant(self, wish: Wish) -> Answer:
         self.is_wanted = True
+        self._mend_token()
         if wish.later:
             self.noted, wish = wish, Wish()
         elif wish.wake and not self.shape.work:
@@ -166,6 +174,13 @@ class Supervisor:
             self.last_sound = self.shape, self.environment
         return answer
 
+    def _mend_token(self) -> None:
+        if not read_secret(self.home.token):
+            self.home.operator_token()
+            for child in self._active():
+                if child.service.role == "api":
+                    child.drain()
+
     def _active(self) -> list[Child]:
         return [child for child in self.children if child.draining_since is None]
 
@@ -183,23 +198,39 @@ class Supervisor:
             elif child.is_ready(self.home):
                 self.troubles.pop(child.service.name, None)
         running = {child.service.name for child in self._active()}
+        self._settle()
         for service in self.wanted:
             trouble = self.troubles.get(service.name)
-            if service.name not in running and not (
-                trouble and time.monotonic() < trouble.retry_at
+            may_start = self.is_settled or service.role == "database"
+            if (
+                may_start
+                and service.name not in running
+                and not (trouble and time.monotonic() < trouble.retry_at)
             ):
                 self._start(service)
+
+    def _settle(self) -> None:
+        """After a move, no worker may see a run before that knows where it is."""
+        if not self.is_settled and any(child.is_ready(self.home) for child in self._active()):
+            with suppress(Unavailable):
+                whereabouts.settle(self.home)
+                self.is_settled = True
 
     def _note_end(self, child: Child) -> None:
         code = child.exit_code
         if child.draining_since is None:
-            print(f"{time.ctime()}: the {child.service.role} ended with status {code}", flush=True)
+            _say(f"the {child.service.role} ended with status {code}")
         if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:
             return
         earlier = self.troubles.get(child.service.name)
         is_refusal = code == EXIT_REFUSED
         starts = FAILED_STARTS_TO_REPORT if is_refusal else earlier.starts + 1 if earlier else 1
         words = child.last_words(self.home)
+        if child.service.role == "database" and UNREADABLE.search(words):
+            words = (
+                f"it cannot read its files in {self.home.data}. Move the fleet's folder away, "
+                "and `agenttrace restore` a backup."
+            )
         if not is_refusal:
             log = children.log_path(self.home, child.service)
             words = f"The {child.service.role} does not start (see {log}): {words}"
@@ -207,6 +238,22 @@ class Supervisor:
         self.troubles[child.service.name] = Trouble(
             min(starts, 10), time.monotonic() + delay, words, is_refusal
         )
+
+    def _mend_log(self) -> bool:
+        """False if the database must not start. Reading the whole log takes a reason."""
+        data = self.home.data
+        is_suspect = "database" in self.troubles or append_log.ends_in_zeros(data)
+        if not (is_suspect and (damage := append_log.find_damage(data))):
+            return True
+        if damage.is_torn_end:
+            kept = append_log.set_aside(data, damage)
+            _say(f"the torn end of the database's log was moved to {kept}")
+        else:
+            retry_at = time.monotonic() + MAX_RESTART_SECONDS
+            self.troubles["database"] = Trouble(
+                FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), True
+            )
+        return damage.is_torn_end
 
     def _start(self, service: Service) -> None:
         env = {**self.environment, **self.home.addresses}
@@ -219,10 +266,15 @@ class Supervisor:
             elif service.role == "database":
                 # The server inherits the lock, so no second one can ever open the same data.
                 lock = stack.enter_context((self.home.data / "lock").open("ab"))
-                if not try_lock(lock):
+                if not (try_lock(lock) and self._mend_log()):
                     return
                 keep.append(lock.fileno())
             self.children.append(children.start(self.home, service, env, keep))
+
+
+def _say(news: str) -> None:
+    with suppress(OSError):
+        os.write(1, f"{time.ctime()}: {news}\n".encode(errors="replace"))
 
 
 def main(path: str) -> None:
@@ -234,6 +286,7 @@ def main(path: str) -> None:
                 return
             time.sleep(0.02)
         home.prepare()
+        whereabouts.arrive(home)
         Path(home.socket("supervisor")).unlink(missing_ok=True)
         listener = socket.create_server(home.socket("supervisor"), family=socket.AF_UNIX)
         reading, writing = os.pipe()

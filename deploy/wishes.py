@@ -48,13 +48,13 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
         shape = allowed
     differences = [
         what
-        for what, stamp in (("environment", "environment_stamp"), ("tool files", "tools_stamp"))
+        for what, stamp in (("environment", "environment_stamp"), ("list of tools", "tools_stamp"))
         if getattr(shape, stamp) != getattr(wished, stamp)
     ]
     if not differences:
         return shape, ""
     return shape, (
-        f"The running workers keep their own {' and '.join(differences)}, and yours differ. "
+        f"The running workers keep their own {' and '.join(differences)}, and yours may differ. "
         "`agenttrace up` restarts them with yours."
     )
 

@@ -45,6 +45,9 @@ def lacks_worker(
     run_id: str, task: Standing, role: Role, route: Route, members: Sequence[Member]
 ) -> Attention:
     in_pool = [member for member in members if (member.role, member.pool) == (role, route.pool)]
+    for member in in_pool:
+        if member.serves(role, route):
+            return _attention(task, member.trouble, ["agenttrace doctor"])
     if in_pool:
         missing = min(
             ([t for t in route.tools[role] if t not in m.tools] for m in in_pool), key=len

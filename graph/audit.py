@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from agenttrace.graph.database import Row
 from agenttrace.graph.memory import Memory, restoring
@@ -35,6 +36,7 @@ PERMIT_DECISIONS = {
     Permit.PROBE: {"retry", "repair", "fail"},
     Permit.RETRIES: {"retry"},
     Permit.LATER: {"defer"},
+    Permit.UNSTARTED: {"retry", "repair", "fail"},
     Permit.AGAIN: {"retry"},
     Permit.RESOLVE: {"resolve"},
     Permit.APPROVAL: {"approve"},
@@ -186,7 +188,9 @@ class _RunAudit:
         if open_attempts != ([task["attempts"]] if task["state"] == TaskState.RUNNING else []):
             yield 2, f"it is {task['state']}, and its open attempts are {open_attempts}"
         events = self.by_task[task["id"]]
-        for attempt in attempts[1:] if task["effect"] == Effect.EXTERNAL else ():
+        for before, attempt in pairwise(attempts if task["effect"] == Effect.EXTERNAL else ()):
+            if attempt["permit"] == Permit.UNSTARTED and not before["unstarted"]:
+                yield 5, f"attempt {before['number']} counted as unstarted, and nothing shows that"
             decided = {event.kind for event in events if event.attempt == attempt["number"] - 1}
             permitting = PERMIT_DECISIONS.get(attempt["permit"], ())
             if decided.isdisjoint(permitting) and not attempt["presumed"]:

@@ -4,6 +4,7 @@ The graph holds references: `inline:TEXT` for a short text, `sha256:DIGEST` for 
 stored before its reference is returned.
 """
 
+import errno
 import hashlib
 import io
 import json
@@ -49,11 +50,17 @@ class Blobs:
             ) as new,
         ):
             while chunk := source.read(CHUNK_BYTES):
+                if len(chunk) > self.shelf.room():
+                    raise OSError(errno.ENOSPC, "its disk is nearly full")
                 digest.update(chunk)
                 new.write(chunk)
             new.flush()
             self.shelf.take(Path(new.name), self._name(reference := STORED + digest.hexdigest()))
         return reference
+
+    def room(self) -> int:
+        with reaching(self.shelf):
+            return self.shelf.room()
 
     def open(self, reference: str) -> BinaryIO:
         if reference.startswith(INLINE):
@@ -78,6 +85,13 @@ class Blobs:
     def put_manifest(self, manifest: dict[str, str]) -> str:
         """The same digests give the same reference, so that references can be compared."""
         return self.put(json.dumps(manifest, sort_keys=True).encode())
+
+    def put_shared(self, manifest: dict[str, str]) -> str:
+        """For one that many attempts name: never inline, and written only if it is new."""
+        content = json.dumps(manifest, sort_keys=True).encode()
+        reference = STORED + hashlib.sha256(content).hexdigest()
+        is_there = self.put_again(reference) or self.exists(reference)
+        return reference if is_there else self.put_stream(io.BytesIO(content))
 
     def get_manifest(self, reference: str) -> dict[str, str]:
         return dict(json.loads(self.get(reference)))

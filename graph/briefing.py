@@ -50,6 +50,7 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
         Section(
             "Failed, and passed over", [f"{t.id}: {t.reason}" for t in excused], status.excused
         ),
+        Section("Warnings", status.warnings, len(status.warnings)),
         Section("Ready for an agent", [f"{t.id}: {t.spec.agent}" for t in ready], backlog),
         Section("Claimed", [f"{t.id}, by {t.holder}" for t in claimed], len(claimed)),
         needing("Held for an operator", TaskState.HELD),

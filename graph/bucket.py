@@ -79,6 +79,9 @@ class Bucket:
     def scratch(self, prefix: str) -> None:
         return None
 
+    def room(self) -> int:
+        return 2**62
+
     def take(self, file: Path, name: str) -> None:
         self._ask("upload_file", name, Filename=str(file), Config=IN_THIS_THREAD)
 

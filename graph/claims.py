@@ -50,6 +50,8 @@ class Assignment(Model):
     notes: list[Note] = Field(default_factory=list)
     related: list[Recollection] = Field(default_factory=list)
     """Past failures, fixes and facts that look relevant."""
+    warnings: list[str] = Field(default_factory=list)
+    """Those of the run."""
     idempotency_key: str | None = None
     fence: int | None = None
     lease_seconds: float | None = None
@@ -79,6 +81,8 @@ class OnceAnswer(Model):
     run: bool
     """True: carry out the effect now, and then end it. False: it is done, with this `result`."""
     result: Any = None
+    awaited: bool = False
+    """Whoever began it said that its caller awaits it."""
 
 
 class Brief(Model):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Literal
 
 from agenttrace.graph.errors import Conflict
-from agenttrace.graph.records import ClosedEffect, Ruling, Standing
+from agenttrace.graph.records import ClosedEffect, Invalidation, Ruling, Standing
 from agenttrace.graph.states import Effect, Permit, TaskState
 
 type Changes = dict[str, int | str | None]
-type Command = Callable[[Standing], Ruling]
+type Command = Callable[[Standing], Ruling | Invalidation]
 
 BUDGETS = ("failures", "interruptions", "input_changes", "began")
 
@@ -51,9 +51,21 @@ def reject(task: Standing, reason: str = "") -> Ruling:
     )
 
 
-def retry(task: Standing, again: bool = False, accept_protected: bool = False) -> Ruling:
+def invalidate(task: Standing, reason: str = "") -> Invalidation:
+    if task.depth:
+        raise Conflict(f"Task {task.id} is part of a repair. Invalidate the task that it mended.")
+    if not (task.attempts or task.is_passed_over):
+        raise Conflict(f"Task {task.id} has not started, so it has nothing to invalidate.")
+    return Invalidation(reason="invalidated by an operator" + (f": {reason}" if reason else ""))
+
+
+def retry(
+    task: Standing, again: bool = False, accept_protected: bool = False
+) -> Ruling | Invalidation:
     _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
     _require_no_open_effect(task)
+    if task.is_passed_over:
+        return _retry_passed_over(task, again, accept_protected)
     if task.restored_as:
         raise Conflict(f"Say with `resolve` whether task {task.id} has run since the backup.")
     asks = None if again and task.asks == "repeat" else task.asks
@@ -76,6 +88,15 @@ def retry(task: Standing, again: bool = False, accept_protected: bool = False) -
     )
 
 
+def _retry_passed_over(task: Standing, again: bool, accept_protected: bool) -> Invalidation:
+    """Its dependents have gone on without it, so they must be looked at again too."""
+    changes: Changes = {"baseline": None, "meddled": None} if accept_protected else {}
+    if again and needs_permit(task):
+        changes |= {"permit": task.attempts, "permit_from": Permit.AGAIN}
+        changes |= {"asks": None} if task.asks == "repeat" else {}
+    return Invalidation(reason="retried by an operator", is_retry=True, changes=changes)
+
+
 def repair(task: Standing) -> Ruling:
     _require(task, "repaired", TaskState.FAILED)
     if task.spec.optional:
@@ -88,11 +109,13 @@ def repair(task: Standing) -> Ruling:
         reason="repaired by an operator",
         asks=task.asks or ("repeat" if needs_permit(task) else None),
         changes=dict.fromkeys(renewed),
-        seen=task.seq,
+        seen=task.version,
     )
 
 
-def resolve_effect(task: Standing, done: bool, name: str, key: str) -> Ruling:
+def resolve_effect(
+    task: Standing, done: bool, name: str, key: str, result: str | None = None
+) -> Ruling:
     """With its last `once` effect settled, the task goes back to recovery."""
     _require(task, "resolved", TaskState.UNCERTAIN)
     if name not in task.open_effects:
@@ -103,7 +126,7 @@ def resolve_effect(task: Standing, done: bool, name: str, key: str) -> Ruling:
         kind="resolve",
         to=TaskState.UNCERTAIN if len(task.open_effects) > 1 else TaskState.RECOVERING,
         reason=f"an operator found the effect {name!r} {state}",
-        closes=[ClosedEffect(key=key, state=state)],
+        closes=[ClosedEffect(key=key, state=state, result=result)],
     )
 
 
@@ -115,17 +138,18 @@ def _require_no_open_effect(task: Standing) -> None:
         )
 
 
-def resolve(task: Standing, done: bool) -> Ruling:
+def resolve(task: Standing, done: bool, result: str | None = None) -> Ruling:
     _require(task, "resolved", TaskState.UNCERTAIN)
     _require_no_open_effect(task)
     if task.restored_as:
-        return _resolve_restored(task, done)
+        return _resolve_restored(task, done).model_copy(update={"result": result})
     return Ruling(
         task=task.key,
         kind="resolve",
         to=TaskState.VERIFYING if done else TaskState.READY,
         reason=f"an operator found the effect {'done' if done else 'absent'}",
         permit=None if done else Permit.RESOLVE,
+        result=result,
         asks=task.asks,
     )
 

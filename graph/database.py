@@ -14,7 +14,7 @@ from falkordb import FalkorDB
 
 from agenttrace.graph import queries
 from agenttrace.graph.crashpoints import crash_points
-from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.errors import Refused, TooSlow, Unavailable
 
 FORMAT_VERSION = 1
 BACKUP_CLIENT = "agenttrace-backup"
@@ -43,7 +43,7 @@ def require_readable(what: str, version: int) -> None:
         )
 
 
-def persist[T](action: Callable[[], T]) -> T:
+def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], object] = id) -> T:
     """Repeat an action until the database takes it. Every write is safe to send twice."""
     delay = 0.02
     while True:
@@ -52,6 +52,7 @@ def persist[T](action: Callable[[], T]) -> T:
         except Unavailable as error:
             if delay == 0.02:
                 log.warning("%s Waiting for it.", error)
+            meanwhile(error)
         time.sleep(delay)
         delay = min(delay * 2, MAX_RETRY_SECONDS)
 
@@ -77,7 +78,7 @@ class Database:
             if isinstance(error, redis.ResponseError) and not _PASSING_TROUBLE.search(str(error)):
                 raise
             address = without_password(self.url)
-            raise Unavailable(
+            raise (TooSlow if "Query timed out" in str(error) else Unavailable)(
                 f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
             ) from error
 

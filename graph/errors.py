@@ -31,6 +31,10 @@ class Conflict(Refused):
     http_status = 409
 
 
+class Unreadable(Conflict):
+    """A stored record is damaged."""
+
+
 class TooLarge(Refused):
     http_status = 413
 
@@ -56,7 +60,7 @@ class PlanError(Refused):
         lines = [f"{source} has {count} {'fault' if count == 1 else 'faults'}:"]
         lines += [f"  {fault}" for fault in self.faults[:MAX_FAULTS_SHOWN]]
         if count > MAX_FAULTS_SHOWN:
-            lines.append(f"  and {count - MAX_FAULTS_SHOWN} more")
+            lines.append(f"  and {count - MAX_FAULTS_SHOWN} more, which --json lists too")
         super().__init__("\n".join(lines))
 
     def __reduce__(self) -> tuple[type["PlanError"], tuple[list[Fault]]]:
@@ -88,6 +92,14 @@ class Unavailable(AgentTraceError):
 
     exit_code = 4
     http_status = 503
+
+
+class NoRoom(Unavailable):
+    """The disk is too full for it, for now."""
+
+
+class TooSlow(Unavailable):
+    """The database is there, and has given up on a query."""
 
 
 class TooFast(Unavailable):

@@ -56,6 +56,8 @@ class Why(Model):
     related: list[PastFailure]
     """Earlier failures with the signature of its latest."""
     decisions: list[DecisionView]
+    code: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """For the `code` of each attempt: the SHA-256 of each module's source."""
 
 
 class Impact(Model):

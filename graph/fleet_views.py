@@ -1,5 +1,7 @@
 """What the API and the client say about the fleet."""
 
+from pydantic import Field
+
 from agenttrace.graph.model import Model
 from agenttrace.graph.states import TaskState
 
@@ -47,6 +49,8 @@ class FleetView(Model):
     """Settings of the database under which it could lose writes."""
     unshared: list[str]
     """The workers that do not see the API's workspaces or blobs."""
+    faults: list[str] = Field(default_factory=list)
+    """Stored records that cannot be read: the tenant's, or all for the fleet's own token."""
     broker_trouble: str | None = None
     pools: list[PoolView]
     holds: list[Hold]

@@ -12,3 +12,8 @@ def command_line(verb: str, names: Sequence[str], *flags: str) -> str:
 def some(names: Sequence[str], limit: int = 20) -> str:
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def printable(text: str) -> str:
+    """A file's name need not be UTF-8, and JSON must be. Its other bytes are spelled `\\udcXX`."""
+    return text.encode(errors="backslashreplace").decode()

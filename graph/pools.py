@@ -85,6 +85,8 @@ def _stall(backlog: Backlog, members: Sequence[Member], at_work: set[str]) -> st
     if not able:
         tools = backlog.route.tools[backlog.role]
         return "no worker is running" + (f" that has {', '.join(tools)}" if tools else "")
+    if all(troubles := [member.trouble for member in members if member.name in able]):
+        return troubles[0]
     if not any(member.role == "coordinator" for member in members):
         return "no coordinator is running"
     is_quiet = min(backlog.quiet_ms, backlog.waited_ms) > STALLED_AFTER_MS

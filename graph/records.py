@@ -23,6 +23,11 @@ type Review = Literal["suspect", "invalidated"]
 _folder = lru_cache(100)(Path)  # the tasks of a batch mostly have the same
 
 
+def stays_in_workspace(task: Task, is_trusted: bool, rule: SandboxRule | None) -> bool:
+    """For a task that has started, so that an operator has given any approval that it needs."""
+    return task.sandbox or rule is not None or not (is_trusted or task.approval)
+
+
 class Lease(Model):
     """One worker's hold on some tasks of a run. Its id is made before the claim is sent."""
 
@@ -33,6 +38,10 @@ class Lease(Model):
     actor: str
     secrets: list[str] = Field(default_factory=list)
     """The variables whose values must be masked in what its tasks leave."""
+    unstarted: bool = False
+    """Its holder knows that it has started no command and called no tool."""
+    code: str | None = None
+    """The reference of the digests of the modules that its tools run."""
 
 
 class RunContext(Model):
@@ -55,6 +64,8 @@ class AttemptRecord(Model):
     error: str = ""
     reconciled: bool = False
     """Somebody has already said that its effect is done, and it went on to verification."""
+    unstarted: bool = False
+    """It ended before its tool began."""
     ended_ms_ago: int = 0
     later_ms: int | None = None
     cwd: str | None = None
@@ -104,8 +115,8 @@ class Claim(Model):
     """1 for a task of a repair, 2 for one that repairs such a task."""
     meddled: bool = False
     """Its last attempt left the protected files changed."""
-    confined: bool = False
-    """Whoever added it to the run may not run commands."""
+    confined: bool | None = None
+    """Whoever added it may not run commands. None if they are as whoever submitted the run."""
     mended: bool = False
     ends_repair: bool = False
     prerequisites: int = 0
@@ -116,7 +127,12 @@ class Claim(Model):
 
     @property
     def is_trusted(self) -> bool:
-        return self.run.trusted and not self.confined
+        return self.run.trusted if self.confined is None else not self.confined
+
+    @property
+    def jail(self) -> Path | None:
+        stays = stays_in_workspace(self.spec, self.is_trusted, self.run.sandbox)
+        return self.workspace if stays else None
 
     @property
     def seconds_left(self) -> float:
@@ -200,6 +216,7 @@ class Verdict(Model):
 class ClosedEffect(Model):
     key: str
     state: Literal["done", "absent"]
+    result: str | None = None
 
 
 class Ruling(Model):
@@ -221,8 +238,10 @@ class Ruling(Model):
     turned_down: list[TurnedDown] = Field(default_factory=list)
     detail: str | None = None
     closes: list[ClosedEffect] = Field(default_factory=list)
-    seen: int | None = None
-    """For an operator's ruling: the task's last event when it was read."""
+    result: str | None = None
+    """What an operator says that the attempt would have returned."""
+    seen: str | None = None
+    """For an operator's ruling: the task's version when it was read."""
 
     def as_item(self) -> dict[str, Any]:
         options = [option.model_dump() for option in self.turned_down]
@@ -237,6 +256,8 @@ class Standing(Model):
     id: str
     state: TaskState
     seq: int
+    version: str = ""
+    """Changes with every move and every marking."""
     spec: Json[Task]
     attempts: int
     asks: Question | None = None
@@ -251,6 +272,19 @@ class Standing(Model):
     depth: int = 0
     excused: bool = False
     open_effects: list[str] = Field(default_factory=list)
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Its dependents have gone on without it."""
+        return self.spec.optional and self.state is TaskState.FAILED
+
+
+class Invalidation(Model):
+    """An operator's order to execute a task again, and to review all that is downstream."""
+
+    reason: str
+    is_retry: bool = False
+    changes: dict[str, int | str | None] = Field(default_factory=dict)
 
 
 def present(properties: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,10 @@
 
 import os
 import socket
+from contextlib import suppress
 from typing import Literal
+
+from pydantic import ValidationError
 
 from agenttrace.graph.database import Database, Graph
 from agenttrace.graph.keys import key_of, new_id
@@ -61,10 +64,9 @@ class Roster:
         return {name: tool for member in reversed(known) for name, tool in member.tools.items()}
 
     def _everyone(self) -> list[tuple[Member, bool]]:
-        return [
-            (
-                Member.model_validate_json(row["profile"]),
-                not row["left"] and row["silent_ms"] < SILENCE_MS,
-            )
-            for row in self.graph.read("members")
-        ]
+        found = []
+        for row in self.graph.read("members"):
+            with suppress(ValidationError):  # a damaged one counts as gone
+                is_alive = not row["left"] and row["silent_ms"] < SILENCE_MS
+                found.append((Member.model_validate_json(row["profile"]), is_alive))
+        return found

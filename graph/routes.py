@@ -91,6 +91,10 @@ class Member(Model):
     slots: int = 0
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
     shares: dict[str, str] = Field(default_factory=dict)
+    trouble: str = ""
+    """Why it takes no task for now."""
+    troubles: dict[str, str] = Field(default_factory=dict)
+    """For a coordinator: why it cannot serve some tenants."""
 
     @property
     def queue(self) -> str:

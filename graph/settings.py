@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from agenttrace.graph.errors import Refused
 
 HOME_NAME = ".agenttrace"
+IN_CHECKOUT = ".git/agenttrace"
 DEFAULT_TENANT = "default"
 S3_PREFIX = "AGENTTRACE_S3_"
 
@@ -23,14 +24,39 @@ DEFAULT_SANDBOX_PROCESSES = 512  # threads count too
 def find_home() -> Path:
     """`AGENTTRACE_HOME`, else the nearest fleet folder from here upwards, else a new one here."""
     if named := os.environ.get("AGENTTRACE_HOME"):
-        return Path(named).expanduser().resolve()
+        return _home_at(Path(named).expanduser().absolute())
     here = Path.cwd()
     for folder in (here, *here.parents):
-        home = folder / HOME_NAME
         # Somebody else's folder, say in /tmp, must not capture our commands.
-        if home.is_dir() and home.stat().st_uid == os.getuid():
-            return home.resolve()
-    return here / HOME_NAME
+        if _is_ours(home := _home_at(folder / HOME_NAME)):
+            return home
+    return _home_at(here / HOME_NAME)
+
+
+def project_of(home: Path) -> Path:
+    """The folder that a fleet's folder is copied and moved with."""
+    if home.match(IN_CHECKOUT):
+        return home.parent.parent
+    return home.parent if home.name == HOME_NAME else home
+
+
+def _home_at(place: Path) -> Path:
+    """At the top of a checkout a new one is kept where no clean-up looks, behind a link."""
+    if place.name != HOME_NAME:
+        return place.resolve()
+    place, kept = place.parent.resolve() / HOME_NAME, place.parent.resolve() / IN_CHECKOUT
+    is_link_to_kept = os.path.islink(place) and os.readlink(place) == IN_CHECKOUT
+    if is_link_to_kept or not os.path.lexists(place):
+        return kept.resolve() if _is_ours(kept.parent) else place
+    if _is_ours(kept) and place.resolve() != kept.resolve():
+        if os.path.isdir(place / "graph"):
+            raise Refused(f"There are two fleets here, {place} and {kept}. Move one of them away.")
+        return kept.resolve()
+    return place.resolve()
+
+
+def _is_ours(folder: Path) -> bool:
+    return os.path.isdir(folder) and folder.stat().st_uid == os.getuid()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.graph.disk import is_disk_full, reserve_bytes, spare_bytes, sync
+from agenttrace.graph.errors import NoRoom, Refused, Unavailable
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.settings import Settings
 
@@ -20,6 +21,9 @@ class Shelf(Protocol):
 
     def scratch(self, prefix: str) -> Path | None:
         """Where to make a file for `take`."""
+
+    def room(self) -> int:
+        """How many more bytes it should be given."""
 
     def take(self, file: Path, name: str) -> None: ...
     def open(self, name: str) -> BinaryIO: ...
@@ -47,7 +51,8 @@ def reaching(shelf: Shelf) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Unavailable(f"The blob store at {shelf.address} is unavailable: {error}.") from error
+        kind = NoRoom if is_disk_full(error) else Unavailable
+        raise kind(f"The blob store at {shelf.address} is unavailable: {error}.") from error
 
 
 def folder_identity(folder: Path) -> str:
@@ -70,13 +75,18 @@ class Folder:
         (folder := self.root / prefix).mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
+    def room(self) -> int:
+        """With half the reserve, so that work which is under way can end."""
+        folder = self.root if self.root.is_dir() else self.scratch("")
+        return spare_bytes(folder) + reserve_bytes(folder) // 2
+
     def take(self, file: Path, name: str) -> None:
-        _sync(file)
+        sync(file)
         if not (folder := (self.root / name).parent).exists():
             folder.mkdir(exist_ok=True)
-            _sync(folder.parent)
+            sync(folder.parent)
         file.replace(self.root / name)
-        _sync(folder)
+        sync(folder)
 
     def open(self, name: str) -> BinaryIO:
         return (self.root / name).open("rb")
@@ -111,11 +121,3 @@ class Folder:
         return io.BytesIO()
 
     delete_growing = delete
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -77,6 +77,7 @@ class Permit(StrEnum):
     APPROVAL = "approval"
     RETRIES = "retries"
     LATER = "later"
+    UNSTARTED = "unstarted"
 
 
 class Access(StrEnum):

@@ -55,6 +55,8 @@ class RunSummary(Model):
 class RunStatus(RunSummary):
     attention: list[Attention]
     """The first few tasks that need somebody. `counts` says how many there are."""
+    warnings: list[str] = Field(default_factory=list)
+    """What stops nothing, but is probably not what the plan's author meant."""
 
 
 class CheckView(Model):
@@ -88,6 +90,8 @@ class AttemptView(Model):
     excerpt: str | None = None
     checks: list[CheckView] = Field(default_factory=list)
     artifacts: list[ArtifactView] = Field(default_factory=list)
+    code: str | None = None
+    """For a Python tool: the same for all attempts that ran the same code."""
     late_outcome: Outcome | None = None
     """What its worker reported after the attempt had been given up."""
 
@@ -192,6 +196,10 @@ class Restored(BackupView):
 class TenantView(Model):
     tenant: str
     sandbox: SandboxRule
+    folders: list[str] = Field(default_factory=list)
+    secrets: list[str] = Field(default_factory=list)
+    pools: list[str] = Field(default_factory=list)
+    """In each of the three, `*` stands for any that is not another tenant's."""
 
 
 class Violation(Model):
@@ -227,6 +235,10 @@ class Identity(Model):
     name: str
     workspaces: str
     """The tenant's own folder in the fleet's home."""
+
+
+class Workspace(Model):
+    workspace: str
 
 
 class Draft(Model):

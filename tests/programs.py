@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,15 @@ def program(*names):
     places = os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]])
     found = [path for name in names if (path := shutil.which(name, path=places))]
     return found[0] if found else lacking(names[0])
+
+
+@contextmanager
+def small_disk(folder, megabytes):
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True, check=False).returncode:
+        lacking("root, to mount a small disk")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)

@@ -14,6 +14,8 @@ class Task:
     retries: int
     unapproved: bool
     uses: bool
+    optional: bool = False
+    agent: bool = False
     state: str = "waiting"
     lease: str | None = None
     outcomes: list = field(default_factory=list)
@@ -34,11 +36,14 @@ class Reference:
         if self.cancelled:
             return "running" if moving else "cancelled"
         if not moving and not asking:
-            return "failed" if "failed" in states else "succeeded"
+            failed = [t for t in self.tasks.values() if t.state == "failed" and not t.optional]
+            return "failed" if failed else "succeeded"
         return "paused" if self.paused else "running" if moving else "blocked"
 
-    def may_claim(self, name, state):
+    def may_claim(self, name, state, by_agent=False):
         task = self.tasks[name]
+        if state == "ready" and task.agent != by_agent:
+            return False
         if task.state != state or task.lease or self.cancelled:
             return False
         taken = any(other.uses and other.state in IN_FLIGHT for other in self.tasks.values())
@@ -104,6 +109,17 @@ class Reference:
         self.move(task, "held" if to == "ready" and task.unapproved else to)
         return True
 
+    def extend(self, name, task, dependent):
+        """False if the extension must be refused."""
+        target = self.tasks[dependent]
+        is_unstarted = target.state in ("ready", "held") and not target.outcomes
+        if self.cancelled or not (target.state == "waiting" or is_unstarted):
+            return False
+        self.tasks[name] = task
+        target.needs.append(name)
+        self.move(target, "waiting")
+        return True
+
     def pause(self, paused):
         if self.state in ("running", "paused", "blocked") and not self.cancelled:
             self.paused = paused
@@ -121,7 +137,8 @@ class Reference:
         for task in self.tasks.values():
             if self.cancelled and not task.lease and task.state not in ("verified", "failed"):
                 task.state = "cancelled"
-            unmet = [need for need in task.needs if self.tasks[need].state != "verified"]
+            needs = [self.tasks[need] for need in task.needs]
+            unmet = [n for n in needs if n.state not in ("verified", n.optional and "failed")]
             if task.state == "waiting" and not unmet:
                 task.state = "held" if task.unapproved else "ready"
         self.paused = self.state == "paused"

@@ -1,7 +1,9 @@
 """Drives the store by hand, as workers would."""
 
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.models import Plan
+from agenttrace.graph.plan.trust import OPERATOR
 from agenttrace.graph.records import Failure, Lease, Report, Verdict
 from agenttrace.graph.states import Role
 from agenttrace.workers.rulings import rule
@@ -12,7 +14,7 @@ class Driver:
         self.memory = memory
         self.leases = memory.leases
         self.id = run_id or new_id()
-        written = [{"run": "true", **task} for task in tasks]
+        written = [{"run": None if task.get("agent") else "true", **task} for task in tasks]
         self.plan = Plan(**{"defaults": {"effect": "idempotent"}, **plan}, tasks=written)
         memory.plans.submit(
             self.plan, run_id=self.id, params={}, workspace="/", catalog={}, actor="test"
@@ -24,9 +26,12 @@ class Driver:
         tenant = self.memory.graph.tenant
         return Lease(id=new_id(), tenant=tenant, run=self.run.key, tasks=keys, actor=actor)
 
-    def claim(self, *tasks, role=Role.EXECUTOR):
+    def claim(self, *tasks, role=Role.EXECUTOR, by_agent=False):
         lease = self.lease(*tasks)
-        return lease, self.leases.claim(role, lease)
+        return lease, self.leases.claim(role, lease, held_ms=3600_000 if by_agent else None)
+
+    def extend(self, *tasks):
+        return self.memory.extensions.extend(self.id, Document(list(tasks)), {}, OPERATOR, "test")
 
     def finish(self, lease, claims, outcome="succeeded", category="exit"):
         failure = None if outcome == "succeeded" else Failure(category=category, message="it broke")

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from agenttrace.coordinator import batching
+from agenttrace.graph import commands
 from agenttrace.graph.replay import Replay
 from agenttrace.graph.routes import Pace
 from agenttrace.graph.states import Role
@@ -141,7 +142,7 @@ def test_handing_back_leaves_no_attempt_and_heeds_a_cancel_and_a_marking(memory)
 
     assert hand_back("a") == hand_back("a") == ("ready", [])
     assert memory.explaining.why(run.id, "a").decisions == []
-    memory.staleness.invalidate(run.id, "b", "", "request", "test")
+    run.order("b", commands.invalidate)
     assert hand_back("b") == ("recovering", ["interrupted"])
     memory.control.cancel(run.id, "test")
     assert hand_back("c") == ("cancelled", [])

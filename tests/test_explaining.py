@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from agenttrace import NotFound
+from agenttrace.graph import commands
 from agenttrace.graph.records import Failure, Report
 from tests.fleet import finish, outcomes
 from tests.store import Driver
@@ -33,7 +34,7 @@ def test_why_names_the_root_blockers_and_the_evidence_of_the_time(memory):
         ("start", [("Verification", "r/fine@1")]),
         ("fail", [("Attempt", "r/broken#1"), ("Failure", "r/broken@1")]),
     ]
-    memory.staleness.invalidate("r", "fine", "", "request", "operator")
+    memory.control.rule("r", "fine", commands.invalidate, attempt=None, request="q", actor="a")
     run.verify("fine")
     assert memory.explaining.why("r", "broken").decisions[:2] == before
 

@@ -117,3 +117,16 @@ def test_a_prerequisite_that_is_verified_already_changes_no_state(memory):
     run.execute("done")
     extend(run, {"id": "ready", "needs": "done"}, {"id": "held", "needs": "done"})
     assert run.states() == {"done": "verified", "ready": "ready", "held": "held"}
+
+
+def test_an_extension_may_be_a_plan_with_the_runs_parameters(fleet, tmp_path):
+    run = fleet.start(tmp_path, {"id": "a", "run": "true"}, params={"who": "run"})
+    task = {"id": "b", "run": 'touch "$AGENTTRACE_PARAM_WHO"', "outputs": "${who}"}
+    with pytest.raises(PlanError) as refusal:
+        run.extend({"params": {"other": 1}, "resources": {"r": 1}, "tasks": [task]})
+    assert [fault.message for fault in refusal.value.faults] == [
+        "the run has no parameter 'other'",
+        "only the plan that starts a run can have `resources`; take it out",
+    ]
+    run.extend({"params": {"who": "file"}, "tasks": [task]})
+    assert (finish(run).state, (tmp_path / "run").exists()) == ("succeeded", True)

@@ -1,20 +1,13 @@
-"""What long work needs: optional tasks, rates, "not yet", `once`, secrets."""
+"""What long work needs: optional tasks, rates, "not yet", and `once`."""
 
-import json
 from itertools import pairwise
 
 import pytest
 
 from agenttrace import Conflict
-from agenttrace.graph.masking import Mask
 from tests.fleet import (
     LEDGER,
-    TOOLS,
     finish,
-    first_pid,
-    guard_and_slot,
-    hang_once,
-    kill,
     lines,
     outcomes,
     states,
@@ -126,39 +119,3 @@ def test_an_open_effect_makes_its_task_uncertain_until_its_key_is_resolved(
     finish(run)
     assert states(run)["a"] == "verified"
     assert lines(tmp_path / "ledger") == ["k 1"]
-
-
-def test_a_secret_is_stored_nowhere(new_fleet, tmp_path):
-    secret = 'hunter2"é\\' + "x" * 30
-    fleet = new_fleet(API_KEY=secret, AGENTTRACE_TOOLS=TOOLS).up()
-    workspace = tmp_path / "work"
-    workspace.mkdir()
-    say = 'printf "%s\\n" "$API_KEY"'
-    script = f'seq 400; {say}; {say} > out; {say} > "$AGENTTRACE_CHECKPOINT"; seq 99; {hang_once()}'
-    run = fleet.start(
-        workspace,
-        {"id": "tool", "tool": "blab", "retries": 1},
-        {"id": "killed", "run": script, "outputs": "out", "verify": say},
-        {"id": "rejected", "run": "true", "verify": f"{say}; false"},
-        {"id": "cut", "tool": "blab_at_length"},
-        {"id": "lacking", "run": "true", "secrets": "OTHER_KEY"},
-        defaults={"secrets": "API_KEY", "effect": "idempotent"},
-    )
-    until(lambda: b"***" in b"".join(run.logs("killed")))
-    kill(guard_and_slot(first_pid(workspace / "pid"))[1])
-    assert "no variable OTHER_KEY" in finish(run).attention[2].reason
-    sibling = {"id": "named", "run": "true", "secrets": "API_KEY"}
-    finish(fleet.start(workspace, sibling, {"id": "unnamed", "run": f"{say}; false"}))
-    assert run.result("tool") == {"***": "Bearer ***"}
-    assert b"400\n***\n1\n" in b"".join(run.logs("killed", attempt=1))
-    stored = [path for path in fleet.home.path.rglob("*") if path.is_file()]
-    assert any(b"Bearer ***" in path.read_bytes() for path in stored)
-    assert [path for path in stored if b"hunter2" in path.read_bytes()] == []
-
-
-def test_a_secret_is_masked_wherever_a_stream_is_cut_and_json_stays_valid():
-    mask, stream = Mask(["A", "B"], {"A": "sesame", "B": "1234"}), b"open sesame, 1234 sesame"
-    for cut in range(len(stream)):
-        first, covered = mask.piece(stream[:cut])
-        assert first + mask.content(stream[covered:]) == b"open ***, *** ***"
-    assert json.loads(mask.json(b"[1234, 12, null]")) == ["***", 12, None]

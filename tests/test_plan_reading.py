@@ -276,3 +276,55 @@ def test_the_schema_accepts_a_real_plan_and_refuses_an_unknown_field():
 )
 def test_what_a_paste_brings_along_is_named(text, hint):
     assert hint in faults(text)[0]
+
+
+def test_no_fault_hides_another():
+    found = faults(
+        'params: {"a b": 1, "c d": 2}\n'
+        "tasks:\n"
+        "  - {id: a, retries: x}\n"
+        "  - {id: b, run: x, agent: y, timeout: z}\n"
+        "  - {id: c, run: x, verify: {run: x, contains: y, min_tests: 1}}\n"
+        "  - {id: d, run: x, inputs: [*py], needs: absent}\n"
+    )
+    for wanted in ("'a b'", "'c d'", "integer", "no duration", "`contains`", "`min_tests`", "*py"):
+        assert sum(wanted in fault for fault in found) == 1, wanted
+    assert sum("exactly one of" in fault for fault in found) == 2
+    assert len(found) == 10
+
+
+def test_a_list_of_faults_that_is_cut_says_so():
+    with pytest.raises(PlanError, match="and 100 more, which --json lists"):
+        read("tasks:\n" + "".join(f"- {{id: t{n}, run: x, bad: 1}}\n" for n in range(300)))
+    loops = "".join(f"- {{id: t{n}, run: x, needs: t{n}}}\n" for n in range(12))
+    assert "there may be more cycles" in "".join(faults(f"tasks:\n{loops}"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Sure. Here it is\n```yaml\ntasks:\n  - {id: a, run: x}\n```\n", "Markdown fence"),
+        ("~~~yaml\ntasks:\n  - {id: a, run: x}\n~~~\n", "Markdown fence"),
+        ("  ```\n  tasks: []\n  ```\n", "Markdown fence"),
+        ("It is this\n```\n[1]\n```\n", "Markdown fence"),
+        ("tasks:\n  - id: a\n    verify: [x]\n \t run: x\n", "not tabs"),
+        ("tasks:\n  - id: a\n  \t  run: x\n", "not tabs"),
+    ],
+)
+def test_a_fence_or_a_tab_is_named_wherever_the_parser_stumbles(text, cause):
+    assert cause in faults(text)[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name: x\ntasks:\n" + "  - id: a\n    run: x\n" * 200_001,
+        "tasks:  # all\r\n\r\n" + "- {id: a, run: x}\r\n" * 200_001 + "name: x",
+        "tasks: [\n" + "  {id: a, run: x},\n" * 200_001 + "]",
+        json.dumps({"tasks": [{"id": "a", "run": "x"}] * 200_001}),
+    ],
+    ids=["block", "lines", "brackets", "json"],
+)
+def test_too_many_tasks_are_refused_without_being_parsed_as_yaml(text, monkeypatch):
+    monkeypatch.delattr(yaml, "parse")
+    assert "it has 200,001 tasks" in faults(text)[0]

@@ -4,11 +4,13 @@ import json
 import random
 import signal
 import subprocess
+from itertools import batched
 
 import pytest
 
 from agenttrace import Conflict, WaitTimeout
-from agenttrace.graph.memory.staleness import Marking
+from agenttrace.graph import commands
+from agenttrace.graph.memory.staleness import TASKS_A_WRITE, Marking
 from agenttrace.graph.states import Role
 from tests.fleet import LEDGER, PATIENCE_SECONDS, finish, kinds, lines, states, until, wait_for_file
 from tests.store import Driver
@@ -288,12 +290,12 @@ def test_a_large_marking_that_breaks_off_blocks_the_run_until_it_is_finished(mem
     with pytest.raises(ZeroDivisionError):
         memory.staleness.mark(marking)
     monkeypatch.undo()
-    assert run.status().counts["verified"] == 201
+    assert run.status().counts["verified"] == 701 - TASKS_A_WRITE
     assert run.claim("other")[1] == run.claim("root", role=Role.VERIFIER)[1] == []
     run.finish(late, claims)
     assert run.task("late").state == "verifying"
 
-    until(lambda: memory.staleness.finish_abandoned() or not memory.graph.run(run.id).marking)
+    until(lambda: memory.staleness.finish_open() or not memory.graph.run(run.id).marking)
     assert {k: n for k, n in run.status().counts.items() if n} == {
         "waiting": 701,
         "verifying": 1,
@@ -307,7 +309,7 @@ def test_a_large_marking_that_breaks_off_blocks_the_run_until_it_is_finished(mem
 def test_only_a_task_with_evidence_can_be_invalidated(memory):
     run = Driver(memory, {"id": "a"})
     with pytest.raises(Conflict, match="has not started"):
-        memory.staleness.invalidate(run.id, "a", "", "request", "operator")
+        run.order("a", commands.invalidate, request="request")
 
 
 def test_an_input_that_is_edited_during_the_checks_is_noticed(fleet, tmp_path):
@@ -362,3 +364,15 @@ def test_a_held_effect_stands_again_when_the_edit_is_undone(fleet, tmp_path):
     run.approve("publish")
     assert finish(run).state == "succeeded"
     assert len(set(lines(tmp_path / "keys"))) == 2
+
+
+def test_a_join_of_20000_is_reviewed_after_one_of_them_was_invalidated(new_fleet):
+    fleet = new_fleet().up(executors=0)
+    memory, names = fleet.store.memory("default"), [f"t{n}" for n in range(20_000)]
+    tasks = ({"id": name, "optional": True} for name in names)
+    run = Driver(memory, *tasks, {"id": "join", "needs": names})
+    for some in (*batched(names, 500), ["join"]):
+        run.execute(*some)
+    fleet.up(executors=1).expects_clean_audit = False  # of this size it takes half a minute
+    (handle := fleet.client().run(run.id)).invalidate("t19999")
+    assert (finish(handle).state, outcomes(handle, "join")) == ("succeeded", ["succeeded"] * 2)

@@ -54,28 +54,47 @@ class Histories(RuleBasedStateMachine):
                 retries=data.draw(st.integers(0, 1)),
                 unapproved=data.draw(rarely),
                 uses=data.draw(rarely),
+                optional=index % 2 == data.draw(rarely),
+                agent=data.draw(rarely),
             )
             for index, name in enumerate(NAMES)
         }
+        for task in tasks.values():
+            task.checked |= task.agent  # an agent's word always goes by the verifier
         self.model = reference.Reference(tasks)
         lock = new_id()
         written = [
             {"id": name, "needs": task.needs, "retries": task.retries, "backoff": 0}
             | {"effect": "external" if task.external else "idempotent", "reconcile": "probe"}
             | {"verify": ["check"] * task.checked, "uses": [lock] * task.uses}
-            | {"approval": task.unapproved}
+            | {"approval": task.unapproved, "optional": task.optional, "agent": task.agent or None}
             for name, task in tasks.items()
         ]
         self.run = Driver(self.memory, *written, resources={lock: 1})
 
-    @rule(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=5))
+    @precondition(lambda self: "e" not in self.model.tasks)
+    @rule(dependent=st.sampled_from(NAMES))
+    def extend(self, dependent):
+        added = reference.Task([], False, False, retries=0, unapproved=False, uses=False)
+        written = {"id": "e", "run": "true"}, {"id": dependent, "needs": "e"}
+        if self.model.extend("e", added, dependent):
+            self.run.extend(*written)
+            self.reached["extended"] += 1
+        else:
+            with pytest.raises(Conflict):
+                self.run.extend(*written)
+
+    @rule(names=st.lists(st.sampled_from(NAMES + "e"), min_size=1, max_size=5))
     def claim(self, names):
-        for role, state in CLAIMED_FROM.items():
-            lease, claims = self.run.claim(*names, role=role)
+        names = [name for name in names if name in self.model.tasks]
+        claimants = [(role, state, False) for role, state in CLAIMED_FROM.items()]
+        for role, state, by_agent in [(Role.EXECUTOR, "ready", True), *claimants]:
+            lease, claims = self.run.claim(*names, role=role, by_agent=by_agent)
             for claim in claims:
-                assert self.model.may_claim(claim.id, state)
+                assert self.model.may_claim(claim.id, state, by_agent)
                 self.model.claim(claim.id, lease.id)
-            assert not any(self.model.may_claim(name, state) for name in names)
+                self.reached["agent"] += by_agent
+            assert not any(self.model.may_claim(name, state, by_agent) for name in names)
             if claims:
                 self.leases.append((role, lease, claims))
 
@@ -138,7 +157,9 @@ class Histories(RuleBasedStateMachine):
     @rule(order=st.sampled_from(sorted(ORDERS)))
     def give_order(self, order):
         for name, task in self.model.tasks.items():
-            if self.model.order(task, order):
+            if order == "again" and task.optional and task.state == "failed":
+                self.reached["passed over"] += 1  # that makes tasks stale: see test_interleavings
+            elif self.model.order(task, order):
                 self.run.order(name, ORDERS[order])
             else:
                 with pytest.raises(Conflict):
@@ -155,7 +176,7 @@ class Histories(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        stored = self.memory.history.tasks(self.run.id, None, -1, len(NAMES)).tasks
+        stored = self.memory.history.tasks(self.run.id, None, -1, len(NAMES) + 1).tasks
         assert {t.id: (t.state, [a.outcome for a in t.attempts]) for t in stored} == {
             name: (task.state, task.outcomes) for name, task in self.model.tasks.items()
         }
@@ -181,4 +202,5 @@ def test_the_store_agrees_with_the_reference_model(memory):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert set(+reached) == {*commands.TaskState, "late write", "handed back"}
+    rare = {"late write", "handed back", "agent", "extended", "passed over"}
+    assert set(+reached) == {*commands.TaskState, *rare}

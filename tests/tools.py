@@ -168,7 +168,7 @@ def blab(ctx: Context):
     print(f"using {secret!r}")
     ctx.note(f"the key is {secret}")
     ctx.save([secret])
-    ctx.once("key", lambda: secret)
+    ctx.once(f"key {ctx.attempt}", lambda: secret)
     if ctx.attempt == 1:
         raise RuntimeError(secret)
     return {secret: f"Bearer {secret}"}
@@ -195,3 +195,55 @@ def step(ctx: Context, trouble: str = ""):
         os.kill(psutil.Process().parent().ppid(), signal.SIGKILL)
         time.sleep(600)
     return ctx.task
+
+
+@tool(effect="none")
+def complain_of(folder: str):
+    raise ValueError(f"cannot read {os.listdir(folder)[0]}")
+
+
+@tool(effect="none")
+def chatter(ctx: Context):
+    while True:
+        assert ctx.results.get("absent") is None
+        ctx.note("still here")
+
+
+@tool(effect="none")
+def flood(megabytes: int):
+    for _ in range(megabytes):
+        print("x" * (1 << 20))
+
+
+@tool(effect="idempotent")
+def resume_from(ctx: Context, state):
+    if ctx.attempt == 1:
+        ctx.save(state)
+        ctx.once(ctx.task, lambda: state)
+        raise RuntimeError("once more")
+    return [ctx.checkpoint, ctx.once(ctx.task, lambda: None)]
+
+
+@tool(effect="none")
+def start_a_program(ctx: Context):
+    subprocess.run(["true"], check=True)
+    return len(ctx.params["text"])
+
+
+@tool(effect="idempotent")
+async def pay_by_lambda(ctx: Context, die: str = ""):
+    async def pay(amount):
+        append(ctx.workspace / "ledger", amount)
+        if die == "inside":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return {"paid": amount}
+
+    [receipt] = await asyncio.gather(ctx.once("pay", lambda: pay(5)))
+    if die == "after" and ctx.attempt == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return receipt
+
+
+@tool(effect="none")
+def text_of(megabytes: int):
+    return "x" * (megabytes << 20)

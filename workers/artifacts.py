@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from agenttrace.graph.blobs import INLINE, STORED, Blobs
+from agenttrace.graph.phrases import printable
 from agenttrace.graph.records import Artifact
 from agenttrace.workers.files import Manifest
 from agenttrace.workers.job import Job
@@ -18,13 +19,13 @@ def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
     blobs, folder, mask = job.memory.blobs, job.cwd, job.mask
     artifacts = []
     # Whoever may not run commands must not read files by naming them as outputs either.
-    room = MAX_COPIED_BYTES if job.claim.is_trusted else -1
+    room = min(MAX_COPIED_BYTES, blobs.room() // 2) if job.claim.is_trusted else -1
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
         size, blob = (folder / name).stat().st_size, None
         if size <= room and not mask.is_in(folder / name):
             room -= size
             blob = _copy(blobs, folder / name, digest)
-        artifacts.append(Artifact(path=name, digest=digest, size=size, blob=blob))
+        artifacts.append(Artifact(path=printable(name), digest=digest, size=size, blob=blob))
     return artifacts
 
 

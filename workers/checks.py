@@ -1,25 +1,26 @@
 """Each kind of check. A check says what it saw, whether it passed or not."""
 
 import json
-import mmap
 import os
+import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
+from agenttrace.graph.phrases import printable
 from agenttrace.graph.plan.models import Check
+from agenttrace.graph.plan.test_lists import listers_of
 from agenttrace.graph.views import CheckView
-from agenttrace.workers import files
+from agenttrace.workers import files, junit, reports
 from agenttrace.workers.job import Job
+from agenttrace.workers.searching import Search
 from agenttrace.workers.steps import run_step
-from agenttrace.workers.trail import size_of, store_file
+from agenttrace.workers.time_limit import TimedOut, limited
+from agenttrace.workers.trail import store_log
 
 MAX_SEEN_CHARACTERS = 500
+CHUNK_BYTES = 1 << 20
 
 type Observation = tuple[bool, str]
 
@@ -28,85 +29,62 @@ def run_check(job: Job, check: Check) -> CheckView:
     job.clear_log()
     began = time.monotonic()
     try:
-        if check.file is not None:
-            passed, saw = _file(job, check, check.file)
+        if refusal := job.refusal():
+            passed, saw = False, refusal
+        elif check.file is not None:
+            with limited(job.runner.guard, check.timeout):
+                passed, saw = _file(job, check, check.file)
         elif check.result is not None:
-            passed, saw = _result(job, check.result)
+            passed, saw = _result(job, check.result, check.timeout)
+        elif check.junit:
+            passed, saw = _tests(job, check, check.junit)
         else:
             passed, saw = _step(job, check)
-    except OSError as error:
+    except (OSError, TimedOut) as error:
         passed, saw = False, str(error)
     name = describe(check)
-    log = persist(lambda: store_file(job.memory.blobs, job.log))
+    log = persist(lambda: store_log(job.memory.blobs, job.log))
     return CheckView(
         check=name[:MAX_SEEN_CHARACTERS],
         passed=passed,
-        saw=job.mask.text(saw)[:MAX_SEEN_CHARACTERS],
+        saw=printable(job.mask.text(saw)[:MAX_SEEN_CHARACTERS]),
         ms=round((time.monotonic() - began) * 1000),
         log=log,
     )
 
 
 def _step(job: Job, check: Check) -> Observation:
-    report = job.cwd / check.junit if check.junit else None
-    with _set_aside(job, report):
-        ending = run_step(job, check, check.timeout)
-        if ending.failure:
-            return False, ending.failure.message
-        if report and not report.is_file():
-            return False, f"wrote no fresh report at {report.name}"
-        if report:
-            with job.reach.pinned(report) as pinned:
-                return _junit(pinned, report.name, check.min_tests)
+    ending = run_step(job, check, check.timeout)
+    if ending.failure:
+        return False, ending.failure.message
     if check.tool:
         return ending.value != "false", f"returned {ending.value}"
     return True, "exited with status 0"
 
 
-@contextmanager
-def _set_aside(job: Job, report: Path | None) -> Iterator[None]:
-    """Hide an earlier report, so that whatever is there afterwards is fresh."""
-    if report is None or not report.is_file():
-        yield
-        return
-    with job.reach.pinned(report.parent) as folder:
-        report = folder / report.name
-        hidden = report.rename(folder / f".{report.name}.earlier")
+def _tests(job: Job, check: Check, pattern: str) -> Observation:
+    earlier = []
+    if check.keep_tests:
+        listers = listers_of(job.claim.id, job.claim.spec.verify)
+        lister = next((name for name, own in listers if own is check), "")
+        if lister not in job.handed.results:
+            return False, "the tests that there were at first are not known"
+        earlier = json.loads(job.load(job.handed.results[lister]))
+    with reports.earlier_set_aside(job, pattern, check.timeout):
+        if not (seen := _step(job, check))[0]:
+            return seen
         try:
-            yield
-        finally:
-            with suppress(FileNotFoundError):
-                hidden.unlink() if report.exists() else hidden.rename(report)
-
-
-def _junit(report: Path, name: str, min_tests: int) -> Observation:
-    ran = skipped = failed = declared_failed = 0
-    try:
-        for _, element in ElementTree.iterparse(report):
-            tag = element.tag.rpartition("}")[2]
-            if tag == "testcase":
-                parts = {child.tag.rpartition("}")[2] for child in element}
-                was_skipped = "skipped" in parts or element.get("status") in ("notrun", "disabled")
-                failed += bool(parts & {"failure", "error"})
-                skipped += was_skipped
-                ran += not was_skipped
-                element.clear()
-            elif tag == "testsuite":
-                counts = (int(element.get(kind) or 0) for kind in ("failures", "errors"))
-                declared_failed = max(declared_failed, sum(counts))
-    except (ElementTree.ParseError, ValueError) as error:
-        return False, f"{name} is no JUnit report: {error}"
-    failed = max(failed, declared_failed)
-    saw = f"{ran} tests ran, {failed} failed, {skipped} skipped"
-    if ran < min_tests:
-        return False, f"{saw}; at least {min_tests} must run"
-    return not failed, saw
+            tests = reports.tests_in(job, pattern, check.timeout)
+        except ValueError as error:
+            return False, str(error)
+    return junit.judge(tests, max(check.min_tests, len(earlier)), [*check.must_pass, *earlier])
 
 
 def _file(job: Job, check: Check, pattern: str) -> Observation:
-    job.reach.require(job.cwd / pattern, job.cwd)
-    if check.contains is None and check.sha256 is None and os.path.isdir(job.cwd / pattern):
-        return True, "the folder exists"
+    if check.contains is None and check.sha256 is None:
+        matches = Search(job.cwd, job.reach).matches(pattern)
+        if any(os.path.isdir(match.real) for match in matches):
+            return True, "the folder exists"
     found = files.find(job.cwd, [pattern], job.reach)
     if not found:
         return False, "it does not exist"
@@ -119,14 +97,16 @@ def _file(job: Job, check: Check, pattern: str) -> Observation:
 
 
 def _contains(job: Job, name: str, wanted: bytes) -> bool:
-    with job.reach.pinned(job.cwd / name) as path:
-        if not size_of(path):
-            return False
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as found:
-            return found.find(wanted) >= 0
+    """In pieces, between which the time limit can act."""
+    with job.reach.pinned(job.cwd / name) as path, path.open("rb") as file:
+        seen = b""
+        while chunk := file.read(CHUNK_BYTES):
+            if wanted in (seen := seen[-len(wanted) :] + chunk):
+                return True
+    return False
 
 
-def _result(job: Job, schema: dict[str, Any]) -> Observation:
+def _result(job: Job, schema: dict[str, Any], seconds: float) -> Observation:
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
@@ -134,8 +114,9 @@ def _result(job: Job, schema: dict[str, Any]) -> Observation:
 
     result = json.loads(job.load(job.claim.attempt.result))
     try:
-        error = best_match(validator(schema).iter_errors(result))
-    except (Unresolvable, RecursionError) as unusable:
+        with limited(job.runner.guard, seconds):
+            error = best_match(validator(schema).iter_errors(result))
+    except (Unresolvable, RecursionError, re.error) as unusable:
         return False, f"the schema cannot be used: {unusable}"
     if error is None:
         return True, "the result fits the schema"

@@ -9,7 +9,7 @@ from agenttrace.graph.memory.repairs import LastFailure, Similar
 from agenttrace.graph.plan.fields import compile_pattern
 from agenttrace.graph.plan.models import Procedure
 from agenttrace.graph.records import Claim, Evidence, Ruling
-from agenttrace.graph.states import Effect, ProcedureState, TaskState
+from agenttrace.graph.states import Effect, Permit, ProcedureState, TaskState
 
 MAX_DEPTH = 3
 MAX_REPAIRS_A_TASK = 5  # a fault whose signature keeps changing must not be repaired for ever
@@ -92,8 +92,8 @@ def repair_ruling(claim: Claim, otherwise: Ruling, option: Option) -> Ruling:
 
 
 def _again(claim: Claim, otherwise: Ruling, kind: str, reason: str) -> Ruling:
-    """A repair spends no retry. Of the permits, only a probe's outlasts it."""
-    permit = otherwise.permit if otherwise.permit == "probe" else None
+    """A repair spends no retry. A permit outlasts it only if the effect is known to be absent."""
+    permit = otherwise.permit if otherwise.permit in (Permit.PROBE, Permit.UNSTARTED) else None
     meddled = otherwise.changes.get("meddled")
     return Ruling(
         task=claim.key,

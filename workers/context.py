@@ -1,66 +1,21 @@
 """What a Python tool knows of its task."""
 
-import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from agenttrace.graph.keys import new_id
+from agenttrace.workers.host_protocol import Call, Request
+from agenttrace.workers.once import run_once
+
 MAX_NOTE_CHARACTERS = 10_000
-
-
-class Call(NamedTuple):
-    """A slot's request to its tool host."""
-
-    tool: str
-    args: dict[str, Any]
-    run: str
-    task: str
-    attempt: int
-    fence: int
-    idempotency_key: str
-    params: dict[str, str]
-    workspace: str
-    cwd: str
-    env: dict[str, str]
-    log: str
-
-
-class Request(NamedTuple):
-    """A running tool's request to its slot. The answer is JSON text, or an exception to raise."""
-
-    what: Literal[
-        "prerequisites",
-        "result_of",
-        "failures",
-        "result",
-        "checkpoint",
-        "save",
-        "remember",
-        "once_begin",
-        "once_end",
-        "extend",
-    ]
-    argument: str = ""
-
-
-class Returned(NamedTuple):
-    json: str
-
-
-class Raised(NamedTuple):
-    error: str
-    is_about_result: bool
-    left_threads: bool
-
-
-class Deferred(NamedTuple):
-    seconds: float | None
 
 
 class Later(Exception):
@@ -124,26 +79,21 @@ class Context:
     def once(self, key: str, fn: Callable[[], Any]) -> Any:
         """Call `fn` unless the run has done so under this key, and return its JSON result.
 
-        Raises OutcomeUnknown if an earlier call never returned. If `fn` is async, await this.
+        Raises OutcomeUnknown if an earlier call never returned. If `fn` gives an awaitable, so
+        does this.
         """
-        recorded = self._ask(Request("once_begin", key))
+        call = new_id()
+
+        def begin(awaited: bool) -> Any:
+            answer = self._ask(Request("once_begin", json.dumps([key, call, awaited])))
+            return SimpleNamespace(**answer)
 
         def end(result: Any) -> Any:
             written = to_json(result)
             self._ask(Request("once_end", json.dumps([key, written])))
             return json.loads(written)
 
-        async def ending(running: Awaitable[Any] | None) -> Any:
-            return end(await running) if running else recorded[0]
-
-        if recorded:
-            return ending(None) if inspect.iscoroutinefunction(fn) else recorded[0]
-        if inspect.iscoroutinefunction(fn):
-            return ending(fn())
-        if inspect.iscoroutine(result := fn()):
-            result.close()  # a later call could not know that it is to be awaited
-            raise TypeError("Pass `once` the async function itself, or a functools.partial of it.")
-        return end(result)
+        return run_once(fn, begin, end)
 
     def extend(self, tasks: Iterable[Any]) -> list[str]:
         """Add tasks to the run. This task's dependents wait for them too, and get their results."""

@@ -11,6 +11,7 @@ from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.staleness import Files, Marking, Writer
 from agenttrace.graph.plan.repairs import FAILED_TASK_VARIABLE
+from agenttrace.graph.records import stays_in_workspace
 from agenttrace.graph.states import TaskState
 from agenttrace.workers import files
 from agenttrace.workers.reach import Reach
@@ -107,8 +108,9 @@ class Drift:
             self._written.setdefault(file, set()).add((name_used, writer.is_repair))
 
     def _reach(self, task: Files) -> Reach:
-        is_sandboxed = task.spec.sandbox or self.run.sandbox
-        return Reach(self.home, Path(task.cwd or self.run.workspace) if is_sandboxed else None)
+        is_trusted = self.run.trusted if task.confined is None else not task.confined
+        stays = stays_in_workspace(task.spec, is_trusted, self.run.sandbox)
+        return Reach(self.home, Path(task.cwd or self.run.workspace) if stays else None)
 
     def _folder(self, task: Files | Writer) -> Path:
         return Path(task.cwd or self.run.workspace, task.spec.cwd or "")

@@ -41,5 +41,5 @@ def of_task(claim: Claim) -> dict[str, str]:
 
 
 def host_command(sources: Sequence[str]) -> list[str]:
-    # Unbuffered, so that `logs -f` shows a print at once.
+    # Unbuffered, for what extensions in C print.
     return [sys.executable, "-P", "-u", "-m", "agenttrace.workers.tool_host", *sources]

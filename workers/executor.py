@@ -1,23 +1,28 @@
 """The executor pool: runs a task's tool, and reports what it saw."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from agenttrace.graph.database import persist
+from agenttrace.graph.masking import held_a_secret
 from agenttrace.graph.records import Failure, Report, Snapshot
 from agenttrace.graph.states import Category, Outcome
+from agenttrace.workers import junit, reports
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.runner import Ending
 from agenttrace.workers.steps import run_step
+from agenttrace.workers.time_limit import TimedOut
 from agenttrace.workers.trail import (
     MAX_VALUE_BYTES,
     Trail,
     size_of,
-    store_checkpoints,
-    store_file,
+    store_last_checkpoint,
+    store_log,
 )
 
 
@@ -44,11 +49,6 @@ def _attempt(job: Job, trail: Trail) -> Report:
         end_service(job.settings.home, claim.key)
     try:
         ending = _snapshot(job) or _run(job, trail)
-    except Interrupted as interruption:
-        if not interruption.cancelled:
-            raise
-        report.outcome = Outcome.CANCELLED
-    else:
         report.exit_code, report.failure = ending.exit_code, ending.failure
         if ending.later:
             seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
@@ -56,15 +56,21 @@ def _attempt(job: Job, trail: Trail) -> Report:
             report.later_ms = round(seconds * 1000)
         elif report.failure is None:
             _take_result(job, ending, report)
+    except Interrupted as interruption:
+        if not interruption.cancelled:
+            raise
+        report.outcome = Outcome.CANCELLED
     if job.runner.guard.has_service:
         record_service(job.settings.home, claim.key, job.folder)
     if report.failure:
         report.failure = job.failure(report.failure.category, report.failure.message, claim.spec)
         timed_out = report.failure.category is Category.TIMEOUT
         report.outcome = Outcome.TIMED_OUT if timed_out else Outcome.FAILED
-    report.log = persist(lambda: store_file(blobs, job.log))
+    report.log = persist(lambda: store_log(blobs, job.log))
     if job.has_files:
-        persist(lambda: store_checkpoints(job.memory, job.lease, job.folder, [claim.key]))
+        persist(
+            lambda: store_last_checkpoint(job.memory, job.lease, job.folder, claim.key, job.mask)
+        )
     return report
 
 
@@ -73,7 +79,22 @@ def _run(job: Job, trail: Trail) -> Ending:
     if left <= 0:
         message = "no time was left to start it"
         return Ending(Failure(category=Category.NOT_STARTED, message=message))
-    return run_step(job, spec, min(spec.timeout or left, left), trail.tick)
+    seconds = min(spec.timeout or left, left)
+    run = partial(run_step, job, spec, seconds, trail.tick)
+    return _list_tests(job, spec.lists_tests, seconds, run) if spec.lists_tests else run()
+
+
+def _list_tests(job: Job, pattern: str, seconds: float, run: Callable[[], Ending]) -> Ending:
+    try:
+        with reports.earlier_set_aside(job, pattern, seconds):
+            ending = run()
+            if ending.failure and ending.failure.category is not Category.EXIT:
+                return ending
+            tests = reports.tests_in(job, pattern, seconds)
+    except (OSError, ValueError, TimedOut) as error:
+        message = f"its tests cannot be listed: {error}"
+        return Ending(Failure(category=Category.BAD_RESULT, message=message))
+    return Ending(exit_code=ending.exit_code, value=json.dumps(junit.names_that_ran(tests)))
 
 
 def _snapshot(job: Job) -> Ending | None:
@@ -103,12 +124,22 @@ def _take_result(job: Job, ending: Ending, report: Report) -> None:
         result = ending.value.encode() if ending.value else _written_result(job)
         if len(result) > MAX_VALUE_BYTES:
             raise ValueError(f"it is larger than {MAX_VALUE_BYTES >> 20} MB; use an output file")
+        result, secrets = job.mask.json(result)
     except (ValueError, OSError, RecursionError) as error:
         message = f"its result cannot be stored as JSON: {error}"
         report.failure = Failure(category=Category.BAD_RESULT, message=message)
         return
+    for name in secrets:
+        if name not in job.claim.spec.secrets:
+            message = (
+                f"its result has the value of the secret {name}, which it does not name, and it "
+                "cannot be stored as it is"
+            )
+            report.failure = Failure(category=Category.BAD_RESULT, message=message)
+            return
+        persist(partial(job.warn, *held_a_secret(name)))
     if result not in (b"", b"null"):
-        report.result = persist(lambda: job.memory.blobs.put(result))
+        report.result = job.persist(lambda: job.memory.blobs.put(result))
 
 
 def _written_result(job: Job) -> bytes:
@@ -121,6 +152,4 @@ def _written_result(job: Job) -> bytes:
         return written
     if not written.strip():
         return b""
-    return job.mask.json(
-        json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()
-    )
+    return json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()

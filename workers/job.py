@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -11,7 +11,8 @@ from pathlib import Path
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
-from agenttrace.graph.masking import Mask
+from agenttrace.graph.errors import NoRoom, TooSlow, Unavailable
+from agenttrace.graph.masking import Mask, whole
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.outputs import Handed
 from agenttrace.graph.memory.staleness import Writer
@@ -21,16 +22,18 @@ from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
 from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
-from agenttrace.workers import files
+from agenttrace.workers import files, tool_code
 from agenttrace.workers.drift import Drift
 from agenttrace.workers.reach import Reach
 from agenttrace.workers.runner import Runner
+from agenttrace.workers.time_limit import limited
 from agenttrace.workers.trail import excerpt_of, remove, size_of
 
 SIGNED_BYTES = 64 << 10
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
 
 log = logging.getLogger(__name__)
+_warned: deque[tuple[str, str]] = deque(maxlen=100)  # or each task of a large run would write
 
 
 class Job:
@@ -51,7 +54,43 @@ class Job:
 
     @property
     def reach(self) -> Reach:
-        return Reach(self.settings.home, self.claim.workspace if self.claim.is_sandboxed else None)
+        return Reach(self.settings.home, self.claim.jail)
+
+    def refusal(self) -> str:
+        """Why its tenant may not have this task, if it may not any more."""
+        refusal = persist(lambda: self.memory.limits(may_be_late=True)).refusal(self.claim.spec)
+        return refusal and f"it {refusal}"
+
+    def note_start(self) -> None:
+        """Leaves word for the guard, which reports it if the slot dies."""
+        if self.lease.unstarted:
+            self.runner.guard.amend(self.lease.model_copy(update={"unstarted": False}))
+            self.lease.unstarted = False
+
+    def note_code(self) -> None:
+        """The modules that the tool host has loaded by now."""
+        if self.is_executing and (code := self.runner.code) is not self.runner.recorded_code:
+            manifest = tool_code.manifest_of(code)
+            self.lease.code = self.persist(lambda: self.memory.blobs.put_shared(manifest))
+            self.runner.recorded_code = code
+
+    def persist[T](self, action: Callable[[], T]) -> T:
+        """Waits out an outage. Any other wait is shown, and ends with the lease."""
+
+        def meanwhile(error: Unavailable) -> None:
+            if isinstance(error, NoRoom | TooSlow):
+                what = "room" if isinstance(error, NoRoom) else "a query that took too long"
+                with suppress(Unavailable):
+                    self.warn(f"A task had to wait for {what}. ", str(error))
+                self.runner.guard.receive(0)
+                self.runner.guard.raise_if_alarmed()
+
+        return persist(action, meanwhile)
+
+    def warn(self, subject: str, rest: str) -> None:
+        if (key := (self.claim.run.uid, subject)) not in _warned:
+            self.memory.graph.warn(self.lease.run, subject, rest)
+            _warned.append(key)
 
     def in_workspace(self, variables: Mapping[str, str]) -> "Job":
         """The same job, for a step that belongs to the run rather than to this task."""
@@ -116,16 +155,24 @@ class Job:
         return not files.differences(self.load_manifest(self.claim.baseline), now)
 
     def digests(self, patterns: list[str]) -> files.Manifest:
-        return files.digests(self.cwd, patterns, self.reach)
+        with limited(self.runner.guard):
+            return files.digests(self.cwd, patterns, self.reach)
+
+    def unmatched(self, patterns: list[str]) -> list[str]:
+        with limited(self.runner.guard):
+            return files.unmatched(self.cwd, patterns, self.reach)
 
     def store_manifest(self, manifest: files.Manifest) -> str:
-        return persist(lambda: self.memory.blobs.put_manifest(manifest))
+        return self.persist(lambda: self.memory.blobs.put_manifest(manifest))
 
     def load_manifest(self, reference: str) -> files.Manifest:
         return persist(lambda: self.memory.blobs.get_manifest(reference))
 
     def load(self, reference: str | None) -> bytes:
         return persist(lambda: self.memory.blobs.get_json(reference))
+
+    def result_of(self, prerequisite: str) -> bytes:
+        return whole(self.load(self.handed.results[prerequisite]), f"The result of {prerequisite}")
 
     def clear_log(self) -> None:
         if size_of(self.log):
@@ -140,7 +187,7 @@ class Job:
     def handed(self) -> Handed:
         if not self.claim.prerequisites:
             return Handed({}, {})
-        return persist(lambda: self.memory.outputs.handed_to(self.claim.key))
+        return self.persist(lambda: self.memory.outputs.handed_to(self.claim.key))
 
 
 def log_endings(endings: Iterable[tuple[Job, str]]) -> None:

@@ -1,4 +1,4 @@
-"""Which files a worker may read on a task's behalf."""
+"""Which files a worker may read on a task's behalf. It judges where a path leads, not its text."""
 
 import os
 from collections.abc import Iterator
@@ -6,19 +6,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from agenttrace.graph.phrases import printable
+
 
 class Reach(NamedTuple):
     home: Path
     """It holds the fleet's token, and other tenants' workspaces."""
     jail: Path | None = None
-    """For a sandboxed task, its workspace. A link must not get it what the sandbox hides."""
+    """The workspace of a task that is sandboxed, or whose author may not run commands."""
 
     def require(self, path: Path, start: Path) -> None:
-        real = path.resolve()
-        if real.is_relative_to(self.home) and not start.resolve().is_relative_to(self.home):
-            raise PermissionError(f"{path} is inside the fleet's own folder")
-        if self.jail and not real.is_relative_to(self.jail.resolve()):
-            raise PermissionError(f"{path} leads out of the sandbox's workspace")
+        if refusal := self.seen_from(start).refusal(os.path.realpath(path)):
+            raise PermissionError(printable(f"{path} {refusal}"))
+
+    def seen_from(self, start: Path) -> "Bounds":
+        jail = os.path.realpath(self.jail) if self.jail else None
+        # A workspace may be in the home. A task's own `cwd` does not get it there.
+        works_in_home = _is_within(jail or os.path.realpath(start), str(self.home))
+        return Bounds(None if works_in_home else str(self.home), jail)
 
     @contextmanager
     def pinned(self, path: Path) -> Iterator[Path]:
@@ -28,10 +33,27 @@ class Reach(NamedTuple):
             return
         descriptor = os.open(path, os.O_PATH)
         try:
-            self.require(pin := Path(f"/proc/self/fd/{descriptor}"), self.jail)
-        except PermissionError:
-            raise PermissionError(f"{path} leads out of the sandbox's workspace") from None
-        else:
+            pin = Path(f"/proc/self/fd/{descriptor}")
+            if refusal := self.seen_from(self.jail).refusal(os.path.realpath(pin)):
+                raise PermissionError(printable(f"{path} {refusal}"))
             yield pin
         finally:
             os.close(descriptor)
+
+
+class Bounds(NamedTuple):
+    """Paths without links."""
+
+    hidden: str | None
+    jail: str | None
+
+    def refusal(self, real: str) -> str:
+        if self.hidden and _is_within(real, self.hidden):
+            return "is inside the fleet's own folder"
+        if self.jail and not _is_within(real, self.jail):
+            return "leads out of the workspace"
+        return ""
+
+
+def _is_within(real: str, folder: str) -> bool:
+    return real == folder or real.startswith(folder.rstrip(os.sep) + os.sep)

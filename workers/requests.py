@@ -3,13 +3,14 @@
 import json
 from typing import Any
 
-from agenttrace.graph.database import persist
 from agenttrace.graph.errors import AgentTraceError, ClaimLost, Refused
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.masking import whole
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.roster import Roster
-from agenttrace.workers.context import LeaseLost, Request
+from agenttrace.workers.context import LeaseLost
+from agenttrace.workers.host_protocol import Request
 from agenttrace.workers.job import Job
 from agenttrace.workers.trail import storable
 
@@ -18,7 +19,7 @@ def serve(job: Job, request: Request) -> bytes | BaseException:
     """JSON, or an exception for the tool to raise."""
     name = new_id()  # the same for each try, so that a lost reply does no harm
     try:
-        return persist(lambda: _read(job, request) or _write(job, request, name) or b"null")
+        return job.persist(lambda: _read(job, request) or _write(job, request, name) or b"null")
     except ClaimLost:
         return LeaseLost()
     except AgentTraceError as error:
@@ -32,11 +33,11 @@ def _read(job: Job, request: Request) -> bytes | None:
         case "failures":
             return json.dumps(job.handed.failures).encode()
         case "result_of":
-            return job.load(job.handed.results[request.argument])
+            return job.result_of(request.argument)
         case "result":
             return job.load(job.claim.attempt.result)
         case "checkpoint":
-            return job.load(job.claim.checkpoint)
+            return whole(job.load(job.claim.checkpoint), "The checkpoint")
     return None
 
 
@@ -50,16 +51,20 @@ def _write(job: Job, request: Request, name: str) -> bytes | None:
         raise Refused("A check or a probe can only look.")
     match request.what:
         case "save":
-            saved = {task: memory.blobs.put(storable(request.argument.encode(), job.mask))}
+            saved = {
+                task: memory.blobs.put(storable(request.argument.encode(), job.mask, job.warn))
+            }
             # Nothing is written if the checkpoint is unchanged, so ask whether the lease holds.
             if not (memory.leases.save_checkpoints(lease, saved) or memory.leases.renew(lease)[0]):
                 raise ClaimLost
         case "once_begin":
-            recorded = memory.journal.begin(lease, task, job.mask.text(request.argument), name)
-            return b"[%b]" % (recorded or b"")
+            key, call, awaited = json.loads(request.argument)
+            entry = memory.journal.begin(lease, task, job.mask.text(key), call, awaited)
+            return json.dumps(dict(entry)).encode()
         case "once_end":
             key, result = json.loads(request.argument)
-            memory.journal.end(lease, task, job.mask.text(key), storable(result.encode(), job.mask))
+            stored = storable(result.encode(), job.mask, job.warn)
+            memory.journal.end(lease, task, job.mask.text(key), stored)
         case "extend":
             return _extend(job, json.loads(request.argument))
     return None
@@ -67,10 +72,10 @@ def _write(job: Job, request: Request, name: str) -> bytes | None:
 
 def _extend(job: Job, tasks: Any) -> bytes:
     """With the rights of whoever submitted the task."""
-    graph, written = job.memory.graph, json.dumps(tasks)
-    if job.mask.text(written) != written:
+    graph = job.memory.graph
+    if job.mask.data(tasks)[1]:
         raise Refused("The tasks hold the value of a secret. Name it in their `secrets` instead.")
-    trust = Trust(shell=job.claim.is_trusted, operator=False)
+    trust = Trust(shell=job.claim.is_trusted, operator=False, refusal=job.memory.limits().refusal)
     catalog = Roster(graph.database).catalog()
     holder = job.lease, job.claim
     done = job.memory.extensions.extend(

@@ -11,8 +11,8 @@ from agenttrace.graph.states import Category, Effect, Outcome, Permit, TaskState
 MAX_BACKOFF_SECONDS = 300
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
 
-# The tool itself said that it failed, or never began. Anything else may have been cut short.
-_KNOWN_ENDINGS = (Category.EXIT, Category.EXCEPTION, Category.NOT_STARTED)
+# The tool itself said that it failed. Anything else may have been cut short.
+_KNOWN_ENDINGS = (Category.EXIT, Category.EXCEPTION)
 
 
 class Answer(StrEnum):
@@ -31,7 +31,7 @@ def wants_probe(claim: Claim) -> bool:
         and attempt.outcome not in (Outcome.REJECTED, Outcome.DEFERRED, Outcome.SUCCEEDED)
         and not claim.open_effects
         and attempt.category not in (Category.NOT_STARTED, Category.BAD_RESULT)
-        and not attempt.reconciled
+        and not (attempt.reconciled or attempt.unstarted)
     )
 
 
@@ -52,9 +52,12 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     attempt = claim.attempt
     external = claim.spec.effect is Effect.EXTERNAL
     permit = Permit.PROBE if answer is Answer.ABSENT else None
+    if external and attempt.unstarted and not attempt.reconciled:
+        permit = Permit.UNSTARTED
     what = attempt.error
     if attempt.outcome is Outcome.INTERRUPTED:
-        what = f"attempt {attempt.number} was interrupted: {what}"
+        early = " before its tool began" if attempt.unstarted else ""
+        what = f"attempt {attempt.number} was interrupted{early}: {what}"
     elif attempt.outcome is Outcome.UNCLAIMED:
         what = f"its agent gave attempt {attempt.number} back"
 
@@ -74,7 +77,7 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         return ruling("reconcile", TaskState.VERIFYING, f"{what}; its probe found the effect done")
     if answer is Answer.ABSENT:
         what += "; its probe found the effect absent"
-    elif external and _was_cut_short(claim):
+    elif external and not permit and _was_cut_short(claim):
         probe = "its probe could not tell" if answer else "it has no probe to tell"
         return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {probe} whether the effect happened")
 

@@ -152,6 +152,9 @@ class Sandbox:
             mounts += ["--symlink", str(real), str(workspace)]
         visible = [real, *map(Path, (*SYSTEM, *shown))]
         inside = [p for p in secrets if p not in around and any(map(p.is_relative_to, visible))]
+        # A mount point cannot be renamed, so what is hidden stays where it is.
+        above = {up for path in inside for up in path.parents if real in up.parents}
+        mounts += [word for folder in sorted(above) for word in ("--bind", *[str(folder)] * 2)]
         mounts += _hide(inside)
         for folder in ("/", "/dev", *(str(path) for path in around + inside if path.is_dir())):
             mounts += ["--remount-ro", folder]

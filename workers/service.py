@@ -13,6 +13,7 @@ from celery import signals
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
+from agenttrace.graph.disk import lack_of_room
 from agenttrace.graph.errors import Refused, Unavailable
 from agenttrace.graph.forks import name_process
 from agenttrace.graph.memory import Store
@@ -22,12 +23,12 @@ from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
 from agenttrace.graph.routes import Pace
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import Role
-from agenttrace.workers.context import Raised
 from agenttrace.workers.environment import host_command, inherited
 from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
+from agenttrace.workers.host_protocol import Raised
 from agenttrace.workers.slot import Slot, WorkerSetup
 
 FLOWER_HEARTBEAT_SECONDS = 5.0  # without Celery's own heartbeat, a worker sends Flower no event
@@ -52,7 +53,7 @@ def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> di
             raise Refused(f"Loading the tools in {', '.join(sources)} ended the process.") from None
     if isinstance(answer, Raised):
         raise Refused(answer.error)
-    return {tool["name"]: ToolSpec.model_validate(tool) for tool in answer}
+    return {tool["name"]: ToolSpec.model_validate(tool) for tool in answer.tools}
 
 
 def _keep_our_logging(**_: Any) -> None:
@@ -134,9 +135,17 @@ class Worker:
     def _beat(self) -> None:
         with suppress(Unavailable):
             if not self.is_leaving:
+                self._say_if_disk_is_full()
                 self.store.roster.beat(self.member)
                 announce_ready()
             salvage_abandoned(self.store)
+
+    def _say_if_disk_is_full(self) -> None:
+        with suppress(OSError):
+            lack = lack_of_room(self.setup.settings.home)
+            if (trouble := lack and f"its worker's disk {lack}") != self.member.trouble:
+                self.store.roster.join(self.member.model_copy(update={"trouble": trouble}))
+                self.member.trouble = trouble
 
     def _leave(self, **_: Any) -> None:
         self.is_leaving = True

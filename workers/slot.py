@@ -4,10 +4,12 @@ import fcntl
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.database import persist
+from agenttrace.graph.disk import is_disk_full, spare_bytes
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.keys import new_lease_id
 from agenttrace.graph.memory import Memory, Store
@@ -77,10 +79,14 @@ class Slot:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_UN)
 
     def _work(self, tenant: str, run: str, tasks: list[str], pace: Pace | None) -> None:
+        if spare_bytes(self.setup.settings.home) < 0:
+            return  # it is offered again
         self._ensure_guard()
+        self.runner.doubt_code()
         guard, memory = self.runner.guard, self.store.memory(tenant)
         name = self.setup.name
         lease = Lease(id=new_lease_id(name), tenant=tenant, run=run, tasks=tasks, actor=name)
+        lease.unstarted = True
         guard.expect(lease)
         jobs: list[Job] = []
         try:
@@ -88,7 +94,7 @@ class Slot:
             jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
             if claims and (secrets := claims[0].run.secrets):
                 lease.secrets = [name for name in secrets if name in self.runner.env]
-                guard.expect(lease)
+                guard.amend(lease)
             if jobs:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
                 WORK[self.setup.role](Batch(self.setup.role, jobs, pace, self.broker))
@@ -99,7 +105,7 @@ class Slot:
             log.exception("The work broke off.")
             log_endings((job, "interrupted by that error") for job in jobs)
             guard.stop()
-            self._give_up(memory, lease, f"its worker hit {error!r}", charged=True)
+            self._give_up(memory, lease, f"its worker hit {error!r}", not is_disk_full(error))
         finally:
             self.broker.ring(tenant)
             guard.release()  # whatever went wrong, the lease must be free to run out
@@ -107,7 +113,8 @@ class Slot:
                 job.clean_up()
             if jobs:
                 jobs[0].clear_log()
-            self._ensure_guard()
+            with suppress(OSError):  # it is made when it is needed, then
+                self._ensure_guard()
 
     def _claim(self, memory: Memory, lease: Lease) -> tuple[list[Claim], float]:
         """The claims won, and when they were asked for."""
@@ -127,8 +134,8 @@ class Slot:
 
     def _ensure_guard(self) -> None:
         if not self.runner.guard.is_usable:
-            self.runner.close()
-            self.runner = self._new_runner()
+            old, self.runner = self.runner, self._new_runner()
+            old.close()
 
     def _new_runner(self) -> Runner:
         guard = GuardHandle(self.setup.settings.home, self.setup.settings)

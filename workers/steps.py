@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -9,16 +10,21 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from agenttrace.graph.disk import is_disk_full
+from agenttrace.graph.errors import Refused
 from agenttrace.graph.plan.models import Step
+from agenttrace.graph.plan.scripts import fits, stops_on_error
 from agenttrace.graph.states import Category
 from agenttrace.workers import environment, sandbox
-from agenttrace.workers.context import Call
+from agenttrace.workers.guard.handle import Interrupted
+from agenttrace.workers.host_protocol import Call
 from agenttrace.workers.job import Job
 from agenttrace.workers.requests import serve
 from agenttrace.workers.runner import Ending, Watch
 from agenttrace.workers.trail import remove
 
 MAX_MESSAGE_CHARACTERS = 1000
+FULL_DISK_SECONDS = 1.0
 
 
 def run_step(
@@ -26,19 +32,19 @@ def run_step(
 ) -> Ending:
     """The caller clears the log first."""
     try:
-        ending = _run(job, step, Watch(job.log, timeout, tick))
+        ending = _run(job, step, Watch(job.log, timeout, job.note_start, tick=tick))
     finally:
         if job.mask:
             job.mask.file(Path(job.log))
-            job.mask.file(job.folder.file(job.claim.key, "checkpoint"))
     if ending.failure:
         ending.failure.message = job.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
-    ending.value = ending.value and job.mask.json(ending.value.encode()).decode()
     return ending
 
 
 def _run(job: Job, step: Step, watch: Watch) -> Ending:
     spec = job.claim.spec
+    if refusal := job.refusal():
+        return watch.failed(Category.NOT_STARTED, refusal)
     # An agent's secrets are on its own machine.
     if not spec.agent and (missing := [n for n in spec.secrets if n in job.mask.missing]):
         message = f"its worker has no variable {', '.join(missing)}"
@@ -47,12 +53,24 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
         return watch.failed(Category.NOT_STARTED, f"its folder {job.cwd} does not exist")
     env = environment.of_task(job.claim)
     if step.run is None:
-        return job.runner.tool(_call(job, step, env), watch, partial(serve, job))
-    argv = ["/bin/sh", "-c", step.run] if isinstance(step.run, str) else step.run
+        watch.preparing = job.note_code
+        ending = job.runner.tool(_call(job, step, env), watch, partial(serve, job))
+        if job.lease.code:
+            job.note_code()  # it may have imported more
+        return ending
     try:
         env |= _write_files(job)
+    except Refused as refused:
+        return watch.failed(Category.NOT_STARTED, str(refused))
     except OSError as error:
+        if is_disk_full(error):
+            time.sleep(FULL_DISK_SECONDS)
+            raise Interrupted(
+                "its worker's disk had no room for its input", charged=False
+            ) from None
         return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
+    shell = ["/bin/sh", "-ec" if stops_on_error(spec, step) else "-c"]
+    argv = [*shell, step.run] if isinstance(step.run, str) else step.run
     if job.claim.is_sandboxed:
         return _run_in_sandbox(job, argv, env, watch)
     return job.runner.command(argv, job.cwd, env, watch, may_leave_running=job.is_executing)
@@ -102,9 +120,9 @@ def _write_files(job: Job) -> dict[str, str]:
 def _write_input(job: Job, file: BinaryIO) -> None:
     """One result at a time, so that a wide join needs no more memory than a narrow one."""
     file.write(b"{")
-    for index, (task, reference) in enumerate(job.handed.results.items()):
+    for index, task in enumerate(job.handed.results):
         name = json.dumps(task, ensure_ascii=False).encode()
-        file.writelines([b", " if index else b"", name, b": ", job.load(reference)])
+        file.writelines([b", " if index else b"", name, b": ", job.result_of(task)])
     file.write(b"}\n")
 
 
@@ -121,6 +139,6 @@ def _call(job: Job, step: Step, env: dict[str, str]) -> Call:
         params=claim.run.params,
         workspace=claim.run.workspace,
         cwd=str(job.cwd),
-        env=env,
-        log=job.log,
+        # One that is too long would keep the tool from starting any program.
+        env={name: value for name, value in env.items() if fits(f"{name}={value}")},
     )

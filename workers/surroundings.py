@@ -1,11 +1,14 @@
 """What a tool host lends to one call: the task's variables, and its log as standard output."""
 
+import gc
+import io
 import os
 import resource
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 
 
 @contextmanager
@@ -24,34 +27,58 @@ def variables(added: Mapping[str, str]) -> Iterator[None]:
 
 
 class Output:
-    """A log that stayed empty serves the next call, since making a file is slow on ext4."""
+    """A pipe to the slot and not the log's file, which `> /dev/stderr` would truncate."""
 
     def __init__(self) -> None:
-        self._log: int | None = None
+        """Before the tools are loaded, since a module may keep a stream, or wrap it."""
+        self.pipe: int | None = None
+        for name, descriptor in (("stdout", 1), ("stderr", 2)):
+            stream = _LastingText(
+                _LastingFile(descriptor, "wb", closefd=False),
+                encoding=getattr(sys, name).encoding,
+                errors="backslashreplace",
+                write_through=True,  # so that `logs -f` shows a print at once
+            )
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
 
     @contextmanager
-    def into(self, path: str) -> Iterator[None]:
-        if self._log is None or not os.fstat(self._log).st_nlink:
-            self._close()
-            self._log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        _print_to(log := self._log)
-        reaped = _work_of_ended_children()
+    def lent(self) -> Iterator[None]:
+        """Afterwards `pipe` is None if the next call needs another."""
+        assert self.pipe is not None
+        _print_to(self.pipe)
+        streams, reaped = (sys.stdout, sys.stderr), _work_of_ended_children()
         try:
             yield
         finally:
             _flush()
+            if streams != (sys.stdout, sys.stderr):
+                sys.stdout, sys.stderr = streams
+                gc.collect()  # a stream that closes its descriptor must not do so in a later call
+                _print_to(self.pipe)
+                _flush()
             # A process that this call started must not be able to write to another task's log.
             if _has_company() or _work_of_ended_children() > reaped:
-                if os.fstat(log).st_nlink and not os.fstat(log).st_size:
-                    os.unlink(path)
-                self._close()
+                _print_to(nowhere := os.open(os.devnull, os.O_WRONLY))
+                for descriptor in {nowhere, self.pipe} - {1, 2}:
+                    os.close(descriptor)
+                self.pipe = None
 
-    def _close(self) -> None:
-        if self._log is not None:
-            os.close(self._log)
-            _print_to(nowhere := os.open(os.devnull, os.O_WRONLY))
-            os.close(nowhere)
-        self._log = None
+
+class _LastingFile(io.FileIO):
+    def close(self) -> None:
+        """A tool's own wrapper closes it when that is collected."""
+
+    def seekable(self) -> bool:
+        return False  # whatever its descriptor was at first
+
+
+class _LastingText(io.TextIOWrapper):
+    def close(self) -> None:
+        pass
+
+    def detach(self) -> Any:
+        return self.buffer
 
 
 def _has_company() -> bool:
@@ -73,5 +100,5 @@ def _print_to(descriptor: int) -> None:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, AttributeError):
             stream.flush()

@@ -4,66 +4,105 @@ Keeping them out of the worker means that they hold none of its credentials, may
 multiprocessing, and can be ended like any command. Arguments: the sources, then its channel.
 """
 
+import faulthandler
 import json
 import os
 import pickle
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from agenttrace.graph.crashpoints import crash_point
-from agenttrace.workers.context import (
+from agenttrace.graph.phrases import printable
+from agenttrace.graph.states import Category
+from agenttrace.workers.context import Context, Later
+from agenttrace.workers.host_protocol import (
     Call,
-    Context,
     Deferred,
-    Later,
+    Ended,
+    Loaded,
     Raised,
     Request,
     Returned,
-    to_json,
 )
 from agenttrace.workers.surroundings import Output, variables
+from agenttrace.workers.tool_code import Code, record_imports
 from agenttrace.workers.tool_sources import load_sources
 from agenttrace.workers.tools import REGISTRY
 
 MAX_ERROR_CHARACTERS = 20_000  # the slot cuts it shorter, once it has masked the secrets
 
 
+class _ResultEncoder(json.JSONEncoder):
+    """A generator in a result runs only now, and what it raises is the tool's own error."""
+
+    in_tool = False
+
+    def default(self, o: Any) -> Any:
+        if not isinstance(o, Iterator):
+            return to_jsonable_python(o)
+        self.in_tool = True
+        items = list(o)
+        self.in_tool = False
+        return items
+
+
 class Host:
-    def __init__(self, channel: Connection) -> None:
+    def __init__(self, channel: Connection, output: Output, code: Code) -> None:
         self.channel = channel
-        self.output = Output()
+        self.output = output
+        self.code = code
         self.turn = threading.Lock()
         self.current: Call | None = None
 
     def serve(self) -> None:
+        told, pid = self.code.copy(), os.getpid()
         with suppress(EOFError, ConnectionError):
             while True:
                 self.current = call = Call(*self.channel.recv())
-                with variables(call.env), self.output.into(call.log):
+                if self.output.pipe is None:
+                    self.output.pipe = recv_handle(self.channel)
+                    os.set_inheritable(self.output.pipe, False)
+                with variables(call.env), self.output.lent():
                     answer = self._call(call)
+                if os.getpid() != pid:
+                    return  # the tool forked, and its child has come back here too
+                news = None if self.code == told else (told := self.code.copy())
                 with self.turn:
                     self.current = None
-                    self.channel.send_bytes(pickle.dumps(answer))
+                    ended = Ended(answer, self.output.pipe is not None, news)
+                    self.channel.send_bytes(pickle.dumps(ended))
 
     def _call(self, call: Call) -> Returned | Raised | Deferred:
+        if call.tool not in REGISTRY:
+            return Raised(f"its files no longer define the tool {call.tool}", Category.NOT_STARTED)
         threads = threading.active_count()
-        returned = False
+        encoder = _ResultEncoder(allow_nan=False)
+        encoder.in_tool = True
         try:
             os.chdir(call.cwd)
             context = Context(call, lambda request: self._ask(call, request))
             value = REGISTRY[call.tool].call(context, call.args)
             crash_point("after-tool")
-            returned = True
-            return Returned(to_json(value))
+            encoder.in_tool = False
+            return Returned(encoder.encode(value))
         except Later as later:
             return Deferred(later.seconds)
         except BaseException as error:
-            traceback.print_exc()
-            return Raised(_summary(error), returned, threading.active_count() > threads)
+            with suppress(OSError, ValueError, AttributeError):  # the tool may have closed it
+                traceback.print_exc()
+            left_threads = threading.active_count() > threads
+            if encoder.in_tool:
+                return Raised(f"raised {_summary(error)}", Category.EXCEPTION, left_threads)
+            message = f"its result is not JSON: {_summary(error)}"
+            return Raised(message, Category.BAD_RESULT, left_threads)
 
     def _ask(self, call: Call, request: Request) -> Any:
         with self.turn:
@@ -79,7 +118,8 @@ class Host:
 
 
 def _summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_ERROR_CHARACTERS]
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return printable(summary[:MAX_ERROR_CHARACTERS])
 
 
 def main(*arguments: str) -> None:
@@ -88,17 +128,20 @@ def main(*arguments: str) -> None:
     os.set_inheritable(int(descriptor), False)
     channel = Connection(int(descriptor))
     sys.argv = sys.argv[:1]
+    output, code = Output(), record_imports(sources)
+    faulthandler.enable(2)
     try:
         load_sources(sources)
-        channel.send([tool.spec().model_dump(mode="json") for tool in REGISTRY.values()])
+        specs = [tool.spec().model_dump(mode="json") for tool in REGISTRY.values()]
+        channel.send(Loaded(specs, code))
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename in sources]
         place = f" (line {theirs[-1].lineno} of {theirs[-1].filename})" if theirs else ""
         message = f"The tools in {', '.join(sources)} cannot be loaded: {_summary(error)}{place}"
-        channel.send(Raised(message, False, False))
+        channel.send(Raised(message, Category.NOT_STARTED))
     else:
-        Host(channel).serve()
+        Host(channel, output, code).serve()
     os._exit(0)  # a tool's thread must not keep us
 
 

@@ -1,7 +1,7 @@
 """Registers Python functions as tools."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,10 +41,12 @@ class Tool:
         values |= {p.name: context for p in self._parameters if _takes_context(p)}
         leading = [values.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         value = self.function(*leading, **values, **(checked.model_extra or {}))
-        if inspect.iscoroutine(value):
-            import asyncio
+        if inspect.isasyncgen(value):
+            value = _gathered(value)
+        if inspect.isawaitable(value):
+            from agenttrace.workers.event_loop import run_to_end  # asyncio is slow to import
 
-            return asyncio.run(value)
+            return run_to_end(value)
         return value
 
     @cached_property
@@ -69,6 +71,10 @@ class Tool:
         takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         config = ConfigDict(extra="allow" if takes_any else "forbid")
         return create_model(self.name, __config__=config, **fields)
+
+
+async def _gathered(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _takes_context(parameter: inspect.Parameter) -> bool:

@@ -3,18 +3,21 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
-from agenttrace.graph.errors import TooLarge, Unavailable
-from agenttrace.graph.masking import Mask
+from agenttrace.graph.errors import NoRoom, Refused, TooLarge, Unavailable
+from agenttrace.graph.masking import Mask, held_a_secret
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.records import Claim, Lease
 from agenttrace.workers.guard.protocol import GuardFolder
 
 EXCERPT_BYTES = 2000
 LIVE_BYTES_A_TICK = 1 << 20
+CUT_LOG_BYTES = 1 << 20
+CUT_NOTE = "[The disk had room only for the end of this log.]\n"
 MAX_VALUE_BYTES = 64 << 20  # of a result or a checkpoint
 
 
@@ -43,11 +46,14 @@ def excerpt_of(log: Path | str, limit: int = EXCERPT_BYTES) -> str:
         return file.read(limit).decode(errors="replace")
 
 
-def storable(value: bytes, mask: Mask) -> bytes:
+def storable(value: bytes, mask: Mask, warn: Callable[[str, str], None]) -> bytes:
     """A JSON value that a tool or an agent sent, as it is to be stored."""
     if len(value) > MAX_VALUE_BYTES:
         raise TooLarge(f"A stored value may have {MAX_VALUE_BYTES >> 20} MB at most.")
-    return mask.json(value)
+    stored, secrets = mask.json(value)
+    for name in secrets:
+        warn(*held_a_secret(name))
+    return stored
 
 
 def store_file(blobs: Blobs, name: Path | str) -> str | None:
@@ -57,29 +63,47 @@ def store_file(blobs: Blobs, name: Path | str) -> str | None:
     return blobs.put(path.read_bytes()) if size <= MAX_INLINE_BYTES else blobs.put_file(path)
 
 
-def store_checkpoints(memory: Memory, lease: Lease, folder: GuardFolder, tasks: list[str]) -> None:
-    paths = {task: folder.file(task, "checkpoint") for task in tasks}
-    saved = {
-        task: reference
-        for task, path in paths.items()
-        if size_of(path) <= MAX_VALUE_BYTES and (reference := store_file(memory.blobs, path))
-    }
-    if saved:
-        memory.leases.save_checkpoints(lease, saved)
+def store_log(blobs: Blobs, log: Path | str) -> str | None:
+    """Never waits for room. Where that is short, only the end is kept."""
+    if (size := size_of(log)) <= MAX_INLINE_BYTES // 2 and excerpt_of(log).isascii():
+        return store_file(blobs, log)
+    with suppress(NoRoom):
+        if size <= (room := blobs.room() // 2):
+            return store_file(blobs, log)
+        if room > 0:
+            return blobs.put((CUT_NOTE + excerpt_of(log, min(room, CUT_LOG_BYTES))).encode())
+    end = excerpt_of(log, MAX_INLINE_BYTES // 2).replace("\0", "")
+    return blobs.put((CUT_NOTE + end).encode("ascii", "replace"))
+
+
+def store_checkpoint(memory: Memory, lease: Lease, task: str, content: bytes, mask: Mask) -> None:
+    """A command's. One that cannot be stored as it is leaves the earlier one in place."""
+    try:
+        if secrets := mask.names_in(content):
+            raise Refused(f"It holds the secret {secrets[0]}.")
+        memory.leases.save_checkpoints(lease, {task: memory.blobs.put(content)})
+    except (Refused, NoRoom) as refusal:
+        memory.graph.warn(lease.run, "A checkpoint was not stored. ", str(refusal))
+
+
+def store_last_checkpoint(
+    memory: Memory, lease: Lease, folder: GuardFolder, task: str, mask: Mask
+) -> None:
+    if 0 < size_of(path := folder.file(task, "checkpoint")) <= MAX_VALUE_BYTES:
+        store_checkpoint(memory, lease, task, path.read_bytes(), mask)
 
 
 def give_up(
     memory: Memory, lease: Lease, folder: GuardFolder, reason: str, *, charged: bool
 ) -> None:
     """End a lease whose tool has stopped, keeping what it left."""
-    mask = Mask(lease.secrets, os.environ)
+    mask, log = Mask(lease.secrets, os.environ), None
     # Another pool's worker may clean up after this one, and not know the values.
-    make_safe = remove if mask.missing else mask.file
-    make_safe(Path(folder.log))
-    for task in lease.tasks:
-        make_safe(folder.file(task, "checkpoint"))
-    store_checkpoints(memory, lease, folder, lease.tasks)
-    log = store_file(memory.blobs, folder.log)
+    if not mask.missing:
+        mask.file(Path(folder.log))
+        log = store_log(memory.blobs, folder.log)
+        for task in lease.tasks:
+            store_last_checkpoint(memory, lease, folder, task, mask)
     memory.leases.interrupt(lease, reason, charged=charged, log=log)
 
 
@@ -113,7 +137,7 @@ class Trail:
         with open(self.folder.log, "rb") as log:
             log.seek(self.shipped)
             content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
-        if content:
+        if content and len(content) < self.memory.blobs.room() // 8:
             attempt = self.claim.attempt.number
             self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
             self.live_bytes += len(content)
@@ -129,8 +153,7 @@ class Trail:
             content = file.read(MAX_VALUE_BYTES)
             if version_of(file.fileno()) != version:
                 return  # it is being written
-        checkpoint = self.memory.blobs.put(self.mask.content(content))
-        self.memory.leases.save_checkpoints(self.lease, {self.claim.key: checkpoint})
+        store_checkpoint(self.memory, self.lease, self.claim.key, content, self.mask)
         self.stored_version = version
 
 

@@ -1,8 +1,10 @@
 """The verifier pool: believes only what it observes itself."""
 
+from functools import partial
 from typing import NamedTuple
 
 from agenttrace.graph.database import persist
+from agenttrace.graph.plan.remarks import matches_nothing
 from agenttrace.graph.records import Failure, Ruling, Verdict
 from agenttrace.graph.states import Category, TaskState
 from agenttrace.graph.views import CheckView
@@ -72,7 +74,9 @@ def _review(job: Job) -> Ruling | None:
             return ""  # its first verification compares them
         return job.drift().changes(staleness.files(claim.key), _was_verified(job))
 
-    return persist(lambda: reviews.review(claim, staleness.reverified(claim.key), own_changes()))
+    return job.persist(
+        lambda: reviews.review(claim, staleness.reverified(claim.key), own_changes())
+    )
 
 
 def _judge(job: Job) -> Verdict:
@@ -104,14 +108,14 @@ def _observe(job: Job, verdict: Verdict) -> None:
     baseline = job.load_manifest(claim.baseline) if claim.baseline else None
     if baseline is not None:
         changes = files.differences(baseline, job.digests(spec.protect))
-        require("protected files", Category.PROTECTED, changes, _coverage(job, spec.protect))
+        require("protected files", Category.PROTECTED, changes, _coverage(job, "protect"))
     if spec.inputs:
         inputs = job.digests(spec.inputs)
         verdict.inputs = job.store_manifest(inputs)
         changes = _input_changes(job, inputs)
-        require("inputs", Category.INPUTS_CHANGED, changes, _coverage(job, spec.inputs))
+        require("inputs", Category.INPUTS_CHANGED, changes, _coverage(job, "inputs"))
     if spec.outputs:
-        missing = files.unmatched(job.cwd, spec.outputs, job.reach)
+        missing = job.unmatched(spec.outputs)
         require("outputs", Category.MISSING_OUTPUT, ", ".join(f"{p} is missing" for p in missing))
     _run_checks(job, verdict)
     if baseline and spec.verify:
@@ -131,9 +135,10 @@ def _observe(job: Job, verdict: Verdict) -> None:
         verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
 
 
-def _coverage(job: Job, patterns: list[str]) -> str:
+def _coverage(job: Job, field: str) -> str:
     """A file may be absent on purpose, but a mistyped pattern must not look like evidence."""
-    empty = files.unmatched(job.cwd, patterns, job.reach)
+    for pattern in (empty := job.unmatched(getattr(job.claim.spec, field))):
+        persist(partial(job.warn, *matches_nothing(field, pattern, job.claim.id)))
     return f"no file matches {', '.join(empty)}" if empty else "as declared"
 
 

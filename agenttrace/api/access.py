@@ -17,17 +17,20 @@ from fastapi.security import HTTPBearer
 from agenttrace.api.metrics import Metrics
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
+from agenttrace.graph.allowances import ANY, is_among
 from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.routes import Member
-from agenttrace.graph.settings import DEFAULT_TENANT, Settings
+from agenttrace.graph.settings import DEFAULT_TENANT, Settings, project_of
 from agenttrace.graph.states import Access, SandboxRule
 from agenttrace.graph.views import RunStatus
+from agenttrace.workers.environment import inherited
 from agenttrace.workers.sandbox import is_own_workspace
 
 PRESENCE_SECONDS = 0.2
 BURST_SECONDS = 5
+SYSTEM_FOLDERS = ("/boot", "/dev", "/etc", "/proc", "/run", "/sys")
 
 
 class Backend:
@@ -53,6 +56,10 @@ class Backend:
     def note_browser(self) -> None:
         with suppress(OSError):
             self.home.browsed.touch()
+
+    def known_variables(self) -> dict[str, str]:
+        """For masking what agents send. A local API is older than its workers' environment."""
+        return inherited({**os.environ, **self.home.workers_environment()})
 
     def flower_url(self) -> str | None:
         return os.environ.get("AGENTTRACE_FLOWER_URL") or self.home.flower_address()
@@ -90,7 +97,7 @@ class Caller:
 
     @property
     def trust(self) -> Trust:
-        return Trust(shell=self.shell, operator=self.role is Access.OPERATOR)
+        return Trust(self.shell, self.role is Access.OPERATOR, self.memory.limits().refusal)
 
     @property
     def workspaces(self) -> Path:
@@ -109,9 +116,16 @@ class Caller:
                 f"This tenant's commands run in the sandbox, and only in a folder right in "
                 f"{self.workspaces}. Name one with --workspace."
             )
-        in_home = real.is_relative_to(settings.home)
-        if self.token and in_home and not real.is_relative_to(self.workspaces):
+        if self.token is None or real.is_relative_to(self.workspaces):
+            return folder
+        if real.is_relative_to(settings.home) or real.is_relative_to(self.backend.home.sockets):
             raise Forbidden("That folder belongs to the fleet, or to another tenant.")
+        if not is_among(folder, allowed := self.memory.limits().own.folders):
+            places = ", ".join([*allowed, str(self.workspaces)])
+            raise Forbidden(f"This tenant may work only in {places}, and {folder} is not there.")
+        is_the_project = real == project_of(settings.home)
+        if ANY in allowed and not (self.shell or is_the_project) and _is_of_the_system(real):
+            raise Forbidden(f"{folder} is no place for a workspace.")
         return folder
 
     def members(self) -> Sequence[Member]:
@@ -122,6 +136,14 @@ class Caller:
 
     def ring(self) -> None:
         self.backend.broker.ring(self.tenant)
+
+
+def _is_of_the_system(real: Path) -> bool:
+    """Or of the user who runs the fleet: their home, and the hidden folders right in it."""
+    users = Path(os.path.realpath(os.path.expanduser("~")))
+    is_hidden = real.is_relative_to(users) and str(real.relative_to(users)).startswith(".")
+    holds_those = users.is_relative_to(real) or real == Path("/tmp")
+    return is_hidden or holds_those or any(map(real.is_relative_to, SYSTEM_FOLDERS))
 
 
 def _at_least(role: Access) -> Callable[..., Awaitable[Caller]]:

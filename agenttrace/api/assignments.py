@@ -1,6 +1,7 @@
 """Prepares a claimed task for an agent: the digests of its files, and what it should know."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.graph.attention import describe
@@ -9,6 +10,7 @@ from agenttrace.graph.errors import Refused
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.agents import claim_id
 from agenttrace.graph.plan.models import Check
+from agenttrace.graph.plan.remarks import matches_nothing
 from agenttrace.graph.records import Claim, Lease, Snapshot
 from agenttrace.graph.states import RunState
 from agenttrace.workers import files
@@ -22,7 +24,7 @@ MIN_SHARE_OF_WORDS = 0.3
 
 def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
     def reach(workspace: Path) -> Reach:
-        return Reach(home, workspace if claim.is_sandboxed else None)
+        return Reach(home, claim.jail and workspace)
 
     def stored(patterns: list[str], *workspaces: Path) -> str | None:
         found = (files.digests(w / (claim.spec.cwd or ""), patterns, reach(w)) for w in workspaces)
@@ -40,6 +42,11 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> Non
     except OSError as error:
         memory.leases.interrupt(lease, "its files cannot be read", charged=False)
         raise Refused(f"The files of task {claim.id} cannot be read: {error}.") from None
+    for field in ("protect", "inputs"):
+        with suppress(OSError):
+            patterns = getattr(claim.spec, field)
+            for pattern in files.unmatched(claim.folder, patterns, reach(claim.workspace)):
+                memory.graph.warn(lease.run, *matches_nothing(field, pattern, claim.id))
     if snapshot.inputs or snapshot.baseline:
         memory.leases.begin(lease, [snapshot])
 
@@ -78,6 +85,7 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
             for found in related.results
             if found.score >= MIN_SHARE_OF_WORDS and (found.run, found.task) != (run.id, claim.id)
         ][:RELATED],
+        warnings=run.warnings,
         idempotency_key=claim.idempotency_key,
         fence=claim.fence,
         lease_seconds=(claim.held_ms or claim.lease_ms) / 1000,
@@ -85,7 +93,7 @@ def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
 
 
 def _requirement(check: Check) -> str:
-    terms = check.model_dump(include={"args", "contains", "sha256", "result", "junit", "min_tests"})
+    terms = check.model_dump(exclude={"run", "tool", "file", "timeout", "stop_on_error"})
     said = {name: value for name, value in terms.items() if name in check.model_fields_set}
     return describe(check) + (f" {json.dumps(said, ensure_ascii=False)}" if said else "")
 

@@ -1,7 +1,6 @@
 """Routes for outside agents. Each that names a claim renews it, and answers 410 once it is lost."""
 
 import json
-import os
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -10,6 +9,7 @@ from pydantic import Field
 from agenttrace.api.access import Agent, Caller, Viewer
 from agenttrace.api.assignments import assignment, take_snapshot
 from agenttrace.api.requests import Body, Repeatable
+from agenttrace.api.values import mask_of, stored_value
 from agenttrace.graph import briefing
 from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
 from agenttrace.graph.errors import Conflict, Refused
@@ -21,7 +21,7 @@ from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
 from agenttrace.graph.records import Failure, Lease, Report
 from agenttrace.graph.states import Category, Outcome, RunState, TaskState
 from agenttrace.workers.context import MAX_NOTE_CHARACTERS
-from agenttrace.workers.trail import EXCERPT_BYTES, storable
+from agenttrace.workers.trail import EXCERPT_BYTES
 
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20
@@ -50,15 +50,22 @@ class Remark(Repeatable):
     until: Duration | None = None
 
 
-class Progress(Body):
+class Value(Body):
+    masked: list[Id] = Field(default_factory=list, max_length=100)
+    """The secrets in whose place the sender has put `***`."""
+
+
+class Progress(Value):
     checkpoint: Any
 
 
 class EffectStart(Repeatable):
     key: Text
+    awaited: bool = False
+    """Kept for whoever finds the effect done. The same request may say it later."""
 
 
-class EffectEnd(Body):
+class EffectEnd(Value):
     key: Text
     result: Any = None
 
@@ -67,7 +74,7 @@ class Ending(Body):
     log: str = Field(default="", max_length=MAX_LOG_CHARACTERS)
 
 
-class Work(Ending):
+class Work(Ending, Value):
     result: Any = None
 
 
@@ -117,6 +124,9 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
             task=won.taken_over,
             ended=bool(named and named.state in _ENDED),
         )
+    for name in mask_of(caller, won[1].run.secrets).missing:
+        rest = "so it is masked only by an agent that has it too."
+        memory.graph.warn(record.key, f"The API has no variable {name}, ", rest)
     take_snapshot(memory, *won, caller.backend.store.settings.home)
     memory.agents.note_handoff(won[0])
     return assignment(memory, *won)
@@ -148,7 +158,9 @@ def add_note(caller: Agent, claim: str, remark: Remark) -> ClaimView:
 @router.post("/claims/{claim}/save")
 def save_checkpoint(caller: Agent, claim: str, progress: Progress) -> ClaimView:
     lease, mask = _held(caller, claim)
-    saved = caller.memory.blobs.put(_storable(progress.checkpoint, mask))
+    saved = caller.memory.blobs.put(
+        stored_value(caller, lease.run, progress.checkpoint, mask, progress.masked)
+    )
     caller.memory.leases.save_checkpoints(lease, {lease.tasks[0]: saved})
     return renew_claim(caller, claim)
 
@@ -157,14 +169,14 @@ def save_checkpoint(caller: Agent, claim: str, progress: Progress) -> ClaimView:
 def begin_effect(caller: Agent, claim: str, effect: EffectStart) -> OnceAnswer:
     """Answers 423 if the effect was begun and never ended."""
     lease, mask = _held(caller, claim)
-    done = caller.memory.journal.begin(lease, lease.tasks[0], mask.text(effect.key), effect.request)
-    return OnceAnswer(run=done is None, result=json.loads(done or b"null"))
+    key = mask.text(effect.key)
+    return caller.memory.journal.begin(lease, lease.tasks[0], key, effect.request, effect.awaited)
 
 
 @router.post("/claims/{claim}/once/end")
 def end_effect(caller: Agent, claim: str, effect: EffectEnd) -> OnceAnswer:
     lease, mask = _held(caller, claim)
-    result = _storable(effect.result, mask)
+    result = stored_value(caller, lease.run, effect.result, mask, effect.masked)
     caller.memory.journal.end(lease, lease.tasks[0], mask.text(effect.key), result)
     return OnceAnswer(run=False, result=json.loads(result))
 
@@ -173,7 +185,7 @@ def end_effect(caller: Agent, claim: str, effect: EffectEnd) -> OnceAnswer:
 def submit_work(caller: Agent, claim: str, work: Work | None = None) -> ClaimView:
     """Starts verification. `verified` stays null until the verifier has had its say."""
     work = work or Work()
-    return _end(caller, claim, Outcome.SUCCEEDED, work.log, result=work.result)
+    return _end(caller, claim, Outcome.SUCCEEDED, work.log, work=work)
 
 
 @router.post("/claims/{claim}/fail")
@@ -191,7 +203,7 @@ def unclaim_task(caller: Agent, claim: str, given: Return | None = None) -> Clai
 
 def _masked(caller: Caller, claim: str) -> tuple[Lease, Mask]:
     lease, view = caller.memory.agents.find(claim)
-    return lease, Mask(view.secrets, os.environ)
+    return lease, mask_of(caller, view.secrets)
 
 
 def _held(caller: Caller, claim: str) -> tuple[Lease, Mask]:
@@ -200,29 +212,23 @@ def _held(caller: Caller, claim: str) -> tuple[Lease, Mask]:
     return lease, mask
 
 
-def _storable(value: Any, mask: Mask) -> bytes:
-    try:
-        content = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"The value cannot be stored as JSON: {error}.") from None
-    return storable(content, mask)
-
-
 def _end(
     caller: Caller,
     claim: str,
     outcome: Outcome,
     log: str,
-    result: Any = None,
+    work: Work | None = None,
     reason: str = "",
     later: float | None = None,
 ) -> ClaimView:
     (lease, mask), blobs = _masked(caller, claim), caller.memory.blobs
-    log = mask.text(log)
+    log, result = mask.text(log), None
+    if work and work.result is not None:
+        result = blobs.put(stored_value(caller, lease.run, work.result, mask, work.masked))
     report = Report(
         task=lease.tasks[0],
         outcome=outcome,
-        result=None if result is None else blobs.put(_storable(result, mask)),
+        result=result,
         log=blobs.put(log.encode(errors="replace")) if log else None,
         later_ms=None if later is None else round(later * 1000),
     )

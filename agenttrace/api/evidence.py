@@ -1,6 +1,7 @@
 """Routes that explain a run, and that put its evidence in doubt."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -9,7 +10,8 @@ from pydantic import Field
 
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Repeatable, Seq
-from agenttrace.api.tasks import LOG_BYTES_A_PIECE
+from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Order, rule
+from agenttrace.graph import commands
 from agenttrace.graph.explanations import Impact, MemoPage, Recalled, Staleness, Why
 from agenttrace.graph.memory.staleness import Marking
 from agenttrace.graph.plan.fields import Id, Text
@@ -27,7 +29,7 @@ class Refresh(Repeatable):
     """Give the rounds of one refresh the same id, so that a task that never settles fails."""
 
 
-class Invalidation(Repeatable):
+class Invalidation(Order):
     reason: Text = Field(default="", max_length=400)
 
 
@@ -59,9 +61,7 @@ def invalidate_task(
     caller: Operator, run: str, task: str, order: Invalidation | None = None
 ) -> Moved:
     order = order or Invalidation()
-    moved = caller.memory.staleness.invalidate(run, task, order.reason, order.request, caller.name)
-    caller.ring()
-    return moved
+    return rule(caller, run, task, partial(commands.invalidate, reason=order.reason), order)
 
 
 @router.get("/runs/{run}/tasks/{task}/why")

@@ -20,13 +20,14 @@ def get_fleet(caller: Viewer) -> FleetView:
     members, loads = caller.members(), caller.memory.loads
     holds, store = loads.holds(), caller.backend.store
     # Another tenant's leases show that a pool is at work, and only that is taken from them.
-    all_holds = [held for name in store.tenants() for held in store.memory(name).loads.holds()]
+    all_holds = store.gather(lambda memory: memory.loads.holds())
     fleet = FleetView(
         members=[MemberView(**dict(m) | {"tools": sorted(m.tools)}) for m in members],
         pools=pool_views(members, loads.backlogs(), all_holds),
         holds=[held.view(members) for held in holds],
         warnings=store.database.check_settings(),
         unshared=unshared(members, store.shares()),
+        faults=store.faults(caller.tenant if caller.token else None),
         flower_url=caller.backend.flower_url(),
     )
     try:

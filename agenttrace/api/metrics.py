@@ -67,9 +67,7 @@ class Metrics:
         with self._turn:
             if time.monotonic() - self._taken >= FRESH_SECONDS:
                 began_ms = self._began_ms or round(time.time() * 1000)
-                runs = [
-                    run for name in self.store.tenants() for run in self._follow(name, began_ms)
-                ]
+                runs = self.store.gather(lambda memory: self._follow(memory.graph.tenant, began_ms))
                 self._began_ms = began_ms
                 self._unfinished = [run for run in runs if run.state not in ENDED]
                 self._text = generate_latest(self) + generate_latest(self.registry)

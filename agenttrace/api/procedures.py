@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, read_document
 from agenttrace.graph.explanations import ProcedurePage, ProcedureView
+from agenttrace.graph.plan.spec import merged
 from agenttrace.graph.plan.validation import validate_library, validate_plan
 from agenttrace.graph.views import Moved
 
@@ -36,6 +37,9 @@ def repair_task(caller: Operator, run: str, task: str, order: Repair) -> Moved:
         document = document.showing(document.data | {"params": caller.memory.graph.run(run).params})
     catalog = caller.backend.store.roster.catalog()
     plan = validate_plan(document, catalog)
+    trust = caller.trust
+    for own in plan.tasks:
+        trust.require_allowed(merged(plan.defaults, own))
     moved = caller.memory.repairs.by_hand(run, task, plan, catalog, order.request, caller.name)
     caller.ring()
     return moved

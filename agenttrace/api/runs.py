@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from agenttrace.api.access import Agent, Operator, Viewer
+from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.graph.audit import audit
-from agenttrace.graph.errors import Refused
+from agenttrace.graph.disk import reserve_bytes, spare_bytes
+from agenttrace.graph.errors import NoRoom, Refused
 from agenttrace.graph.keys import new_id, new_run_id
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.plan.outline import tools_named
@@ -22,10 +23,12 @@ from agenttrace.graph.views import (
     Extended,
     RunPage,
     RunStatus,
+    Workspace,
 )
 
 router = APIRouter(tags=["runs"])
 
+LOG_BYTES_A_TASK = 1000
 RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
 
 
@@ -49,11 +52,8 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
         # Not named after the id, which a pruned run may have had.
         earlier = caller.memory.graph.find_run(run_id)
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
-    if Path(caller.check_folder(workspace)).parent == caller.workspaces:
-        try:
-            Path(workspace).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refused(f"The workspace cannot be made: {error}.") from None
+    _require_room(caller, len(plan.tasks))
+    _provide(caller, workspace)
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
@@ -67,6 +67,27 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
     return caller.status(run_id)
 
 
+def _require_room(caller: Caller, tasks: int) -> None:
+    """Only where the database is on this disk, as the local fleet's is."""
+    data = caller.backend.home.data
+    if data.is_dir() and tasks * LOG_BYTES_A_TASK > spare_bytes(data) + reserve_bytes(data) // 2:
+        raise NoRoom("The database's disk has no room for this plan. Make room, or prune.")
+
+
+def _provide(caller: Caller, workspace: str) -> None:
+    if Path(caller.check_folder(workspace)).parent == caller.workspaces:
+        try:
+            Path(workspace).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(f"The workspace cannot be made: {error}.") from None
+
+
+@router.get("/workspace")
+def check_workspace(caller: Agent, path: Annotated[Text, Query(max_length=4096)]) -> Workspace:
+    """Refuses a folder that the caller may not name as a workspace."""
+    return Workspace(workspace=caller.check_folder(path))
+
+
 class ExtensionOrder(Body):
     tasks: dict[str, Any] | list[Any] | str
     """A list, or a plan. One with only `id` and `needs` adds prerequisites to a task of the run."""
@@ -77,6 +98,8 @@ def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
     """All or nothing. What the run has already is passed over, so it can be sent twice."""
     catalog = caller.backend.store.roster.catalog()
     document = read_document(order.tasks)
+    if not caller.shell:  # or it could have files read where it may not work
+        caller.check_folder(caller.memory.graph.run(run).workspace)
     done = caller.memory.extensions.extend(run, document, catalog, caller.trust, caller.name)
     caller.ring()
     return done
@@ -115,8 +138,16 @@ def pause_run(caller: Operator, run: str) -> RunStatus:
     return caller.status(run)
 
 
+class Resumption(Body):
+    workspace: Text | None = None
+    """An absolute path where the run's files are from now on. No task may be under way."""
+
+
 @router.post("/runs/{run}/resume")
-def resume_run(caller: Operator, run: str) -> RunStatus:
+def resume_run(caller: Operator, run: str, order: Resumption | None = None) -> RunStatus:
+    if order and order.workspace:
+        _provide(caller, order.workspace)
+        caller.memory.control.set_workspace(run, order.workspace, caller.name)
     caller.memory.control.set_paused(run, False, caller.name)
     caller.ring()
     return caller.status(run)

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
+from agenttrace.api.values import mask_of, stored_value
 from agenttrace.graph import commands
-from agenttrace.graph.keys import key_of
-from agenttrace.graph.memory.control import require_attempt
+from agenttrace.graph.errors import Refused
 from agenttrace.graph.memory.journal import effect_key
 from agenttrace.graph.plan.fields import Text
 from agenttrace.graph.states import TaskState
@@ -51,6 +51,8 @@ class Resolution(Order):
     """Whether the effect happened."""
     key: Text | None = None
     """Which of the task's `once` effects this is about."""
+    result: Any = None
+    """What the effect, or without a key the task, would have returned."""
 
 
 @router.get("/tasks")
@@ -107,36 +109,34 @@ def get_log(
 
 @router.post("/tasks/{task}/approve")
 def approve_task(caller: Operator, run: str, task: str, order: Order | None = None) -> Moved:
-    return _rule(caller, run, task, commands.approve, order or Order())
+    return rule(caller, run, task, commands.approve, order or Order())
 
 
 @router.post("/tasks/{task}/reject")
 def reject_task(caller: Operator, run: str, task: str, order: Rejection | None = None) -> Moved:
     order = order or Rejection()
-    return _rule(caller, run, task, partial(commands.reject, reason=order.reason), order)
+    return rule(caller, run, task, partial(commands.reject, reason=order.reason), order)
 
 
 @router.post("/tasks/{task}/retry")
 def retry_task(caller: Operator, run: str, task: str, order: Retry | None = None) -> Moved:
     order = order or Retry()
-    memory = caller.memory
-    standing = memory.graph.standing(memory.graph.run(run), task)
-    if standing.spec.optional and standing.state is TaskState.FAILED:
-        require_attempt(run, standing, order.attempt, order.request)
-        # Its dependents have gone on without it, so they must be looked at again too.
-        moved = memory.staleness.invalidate(run, task, "retried", order.request, caller.name)
-        caller.ring()
-        return moved
-    return _rule(caller, run, task, _retry(order), order)
+    return rule(caller, run, task, _retry(order), order)
 
 
 @router.post("/tasks/{task}/resolve")
 def resolve_task(caller: Operator, run: str, task: str, order: Resolution) -> Moved:
-    if order.key is None:
-        return _rule(caller, run, task, partial(commands.resolve, done=order.done), order)
-    key = effect_key(key_of(run), order.key)
-    command = partial(commands.resolve_effect, done=order.done, name=order.key, key=key)
-    return _rule(caller, run, task, command, order)
+    record, result = caller.memory.graph.run(run), None
+    if order.result is not None:
+        if not order.done:
+            raise Refused("Only an effect that happened has a result.")
+        mask = mask_of(caller, record.secrets)
+        result = caller.memory.blobs.put(stored_value(caller, record.key, order.result, mask))
+    command = partial(commands.resolve, done=order.done, result=result)
+    if order.key is not None:
+        key = effect_key(record.key, order.key)
+        command = partial(commands.resolve_effect, name=order.key, key=key, **command.keywords)
+    return rule(caller, run, task, command, order)
 
 
 @router.post("/retry")
@@ -153,7 +153,7 @@ def _retry(options: RetryOptions) -> commands.Command:
     return partial(commands.retry, again=options.again, accept_protected=options.accept_protected)
 
 
-def _rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:
+def rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:
     moved = caller.memory.control.rule(
         run, task, command, attempt=order.attempt, request=order.request, actor=caller.name
     )

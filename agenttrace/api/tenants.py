@@ -1,14 +1,15 @@
 """Routes that administer a tenant as a whole."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path
+from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator
 from agenttrace.api.requests import Body
 from agenttrace.api.tokens import TENANT_NAME
 from agenttrace.graph.errors import Forbidden
-from agenttrace.graph.plan.fields import Duration
+from agenttrace.graph.plan.fields import Duration, Id, Pool, Text
 from agenttrace.graph.states import SandboxRule
 from agenttrace.graph.views import Pruned, TenantView
 
@@ -16,8 +17,13 @@ router = APIRouter(tags=["tenants"])
 
 
 class Rules(Body):
+    """What is not given is left as it is. In a list, `*` stands for any that is nobody's."""
+
     sandbox: SandboxRule | None = None
-    """Left as it is, if it is not given."""
+    folders: list[Annotated[Text, Field(pattern=r"^(/|\*$)")]] | None = None
+    """Where its tokens may have workspaces, besides its own folder in the fleet's home."""
+    secrets: list[Literal["*"] | Id] | None = None
+    pools: list[Literal["*"] | Pool] | None = None
 
 
 class PruneOrder(Body):
@@ -36,7 +42,12 @@ def set_tenant(
     graph = caller.backend.store.memory(tenant).graph
     if rules.sandbox:
         graph.set_sandbox_rule(rules.sandbox)
-    return TenantView(tenant=tenant, sandbox=graph.sandbox_rule())
+    allowances = caller.backend.store.allowances
+    if lists := rules.model_dump(exclude={"sandbox"}, exclude_none=True):
+        allowances.change(tenant, lists)
+    return TenantView(
+        tenant=tenant, sandbox=graph.sandbox_rule(), **dict(allowances.limits(tenant).own)
+    )
 
 
 @router.post("/prune")

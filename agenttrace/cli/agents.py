@@ -5,11 +5,11 @@ import math
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from agenttrace.cli.options import AsJson, RunId, Timeout, connect, seconds
+from agenttrace.cli.options import AsJson, RunId, Timeout, connect, parsed, seconds
 from agenttrace.cli.output import emit, inert, one_line, say, tell
 from agenttrace.cli.summary import EXCERPT_LINES
 from agenttrace.graph.errors import Refused
@@ -92,7 +92,7 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     """Store a checkpoint, which the next attempt gets."""
-    view = connect().claim(claim).save(_parsed(checkpoint))
+    view = connect().claim(claim).save(parsed(checkpoint))
     emit(view) if as_json else say("Saved.")
 
 
@@ -134,7 +134,7 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Hand your work to the verifier, and print what its checks saw."""
-    _end(connect().claim(claim).submit(_parsed(result), timeout=timeout), as_json)
+    _end(connect().claim(claim).submit(parsed(result), timeout=timeout), as_json)
 
 
 def fail(claim: ClaimId, text: Words, as_json: AsJson = False) -> None:
@@ -147,13 +147,6 @@ def unclaim(claim: ClaimId, as_json: AsJson = False) -> None:
     """Give the task back. That spends no retry."""
     view = connect().claim(claim).unclaim()
     emit(view) if as_json else say(f"{view.task} is given back.")
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"That is not JSON: {error}. Text needs double quotes.") from None
 
 
 def _end(view: "ClaimView", as_json: bool) -> None:

@@ -67,7 +67,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
     ],
     "Explain": [explaining.why, explaining.impact, explaining.recall],
     "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
-    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.prune, upkeep.tenant],
+    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.salvage, upkeep.prune, upkeep.tenant],
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker, roles.flower],
 }
 

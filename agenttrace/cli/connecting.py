@@ -84,8 +84,12 @@ def connect_agents() -> dict[str, Any]:
 
 
 def _way_to_fleet() -> dict[str, str]:
-    from agenttrace.graph.settings import find_home
+    from agenttrace.graph.settings import find_home, project_of
 
     url = os.environ.get("AGENTTRACE_URL")
     remote = {"AGENTTRACE_URL": url or "", "AGENTTRACE_TOKEN": "${AGENTTRACE_TOKEN}"}
-    return remote if url else {"AGENTTRACE_HOME": str(find_home())}
+    # A fleet of the project is found from its folder. By its path, a copy would use the original.
+    is_found = Path.cwd().is_relative_to(project_of(home := find_home())) and home != project_of(
+        home
+    )
+    return remote if url else {} if is_found else {"AGENTTRACE_HOME": str(home)}

@@ -83,10 +83,16 @@ def print_why(found: "Why") -> None:
         say(f"It is held up by: {some(found.blockers)}")
     if found.attempts:
         say("\nAttempts")
+    earlier: dict[str, str] = {}
     for attempt in found.attempts:
         error = f": {one_line(attempt.error)}" if attempt.error else ""
         signature = f" (signature {attempt.signature})" if attempt.signature else ""
         say(f"  {attempt.number}. {attempt.outcome or 'running'}{error}{signature}")
+        if attempt.code and (modules := found.code.get(attempt.code, {})) != earlier:
+            changed = [name for name in modules if earlier and earlier.get(name) != modules[name]]
+            news = f", with changes in {some(changed)}" if changed else ""
+            say(f"     ran the code {attempt.code.partition(':')[2][:12]}{news}")
+            earlier = modules
     if found.related:
         say("\nThe same fault, earlier")
     for past in found.related:

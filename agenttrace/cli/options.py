@@ -1,9 +1,12 @@
 """Arguments and options that several commands share."""
 
+import json
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from agenttrace.graph.errors import Refused
 
 if TYPE_CHECKING:
     from agenttrace.client import Client
@@ -39,3 +42,10 @@ def seconds(duration: str | None) -> float | None:
     from agenttrace.client.durations import seconds_in
 
     return seconds_in(duration)
+
+
+def parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"That is not JSON: {error}. Text needs double quotes.") from None

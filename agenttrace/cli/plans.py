@@ -17,7 +17,9 @@ STARTER = """\
 name: hello
 goal: Write a greeting, and count its words
 params: {who: world}
-defaults: {effect: idempotent}  # these tasks are safe to repeat after a crash
+defaults:
+  effect: idempotent    # these tasks are safe to repeat after a crash
+  stop_on_error: true   # a command of several lines ends at the first that fails
 tasks:
   - id: greet
     run: echo "Hello, $AGENTTRACE_PARAM_WHO" > greeting.txt

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from agenttrace.cli.output import one_line, tell
-from agenttrace.cli.summary import tally
+from agenttrace.cli.summary import tally, warning_line
 from agenttrace.client import Run
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.states import NEEDS_OPERATOR, TaskState
@@ -30,7 +30,7 @@ class Progress:
         self.after = after
         self.write = write
         self.active: dict[str, tuple[str, float]] = {}
-        self.warned: set[tuple[str, str]] = set()
+        self.warned: set[str] = set()
         self.last_tally = time.monotonic()
         self.is_live = False
 
@@ -44,10 +44,15 @@ class Progress:
                 for event in self.run.history(self.after):
                     self.after = event.seq
                     self._show(event)
-        for item in status.attention:
-            if item.state not in NEEDS_OPERATOR and (item.task, item.reason) not in self.warned:
-                self.warned.add((item.task, item.reason))
-                self.write(f"{item.task} waits: {item.reason}. Try: {item.next[0]}")
+        waits = [
+            f"{item.task} waits: {item.reason}. Try: {item.next[0]}"
+            for item in status.attention
+            if item.state not in NEEDS_OPERATOR
+        ]
+        for line in (*map(warning_line, status.warnings), *waits):
+            if line not in self.warned:
+                self.warned.add(line)
+                self.write(line)
 
     def _show(self, event: Event) -> None:
         if event.task is None or event.to is None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from agenttrace.cli.options import AsJson, RunId, TaskId, Tools, connect
+from agenttrace.cli.options import AsJson, RunId, TaskId, Tools, connect, parsed
 from agenttrace.cli.output import emit, say, tell
 from agenttrace.graph.errors import Refused
 
@@ -60,13 +60,15 @@ def resolve(
     done: Annotated[bool, Option("--done", help="It happened: verify the task.")] = False,
     absent: Annotated[bool, Option("--absent", help="It did not: run the task again.")] = False,
     key: Annotated[str | None, Option(help="Which of its `once` effects.")] = None,
+    result: Annotated[str, Option(metavar="JSON", help="With --done: what it returned.")] = "null",
     attempt: Attempt = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether an uncertain task's effect happened."""
     if done == absent:
         raise Refused("Pass either --done or --absent.")
-    _report(connect().run(run).resolve(task, done=done, key=key, attempt=attempt), as_json)
+    handle, value = connect().run(run), parsed(result)
+    _report(handle.resolve(task, done=done, key=key, attempt=attempt, result=value), as_json)
 
 
 def repair(
@@ -84,10 +86,11 @@ def invalidate(
     run: RunId,
     task: TaskId,
     reason: Annotated[str, Option(help="Kept with the decision.")] = "",
+    attempt: Attempt = None,
     as_json: AsJson = False,
 ) -> None:
     """Execute a task again, and verify again all that is downstream."""
-    _report(connect().run(run).invalidate(task, reason), as_json)
+    _report(connect().run(run).invalidate(task, reason, attempt=attempt), as_json)
 
 
 def _report(moved: "Moved", as_json: bool) -> None:

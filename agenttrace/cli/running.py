@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally
+from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally, warning_line
 from agenttrace.graph.errors import Refused, WaitTimeout
 from agenttrace.graph.phrases import command_line, some
 
@@ -41,8 +41,10 @@ def run(
         tell(f"Run {id} exists already, and keeps its workspace {its_own}.")
     if not detach:
         follow(started, limit, as_json, after=0)
-    elif as_json:
-        emit(started.status())
+    for warning in (status := started.status()).warnings:
+        tell(warning_line(warning))
+    if as_json:
+        emit(status)
     else:
         say(started.id)
         tell(f"To follow it: {command_line('wait', [started.id])}")
@@ -55,12 +57,18 @@ def wait(run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJs
 
 
 def resume(
-    run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJson = False
+    run: RunId,
+    workspace: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="Where its files are from now on.")
+    ] = None,
+    timeout: Timeout = None,
+    tools: Tools = None,
+    as_json: AsJson = False,
 ) -> None:
     """Carry on with a run after a pause or a crash, and follow it."""
     limit, handle = seconds(timeout), connect(tools).run(run)
     after = handle.status().seq
-    handle.resume()
+    handle.resume(workspace=workspace)
     follow(handle, limit, as_json, after)
 
 
@@ -142,7 +150,7 @@ def _params(pairs: list[str]) -> dict[str, str]:
 
 def follow(
     run: "Run", limit: float | None, as_json: bool, after: int, pause_on_interrupt: bool = True
-) -> None:
+) -> NoReturn:
     from agenttrace.cli.progress import showing
 
     gc.freeze()

@@ -35,6 +35,8 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     state = "being cancelled" if status.cancelling else status.state
     verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
     say(f"Run {status.id} {verb}{state}: {tally(status.counts)}.")
+    for warning in status.warnings:
+        say(warning_line(warning))
     for item in status.attention:
         print_attention(item)
     shown = sum(item.state in NEEDS_OPERATOR for item in status.attention)
@@ -45,6 +47,10 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         say(f"\n{more} more need you. To list them:\n  {command_line('tasks', [status.id])}")
     if status.state is RunState.PAUSED:
         say(f"\nTo go on:\n  {command_line('resume', [status.id])}")
+
+
+def warning_line(warning: str) -> str:
+    return f"Warning: {one_line(warning, 1000)}"
 
 
 def print_staleness(found: "Staleness") -> None:

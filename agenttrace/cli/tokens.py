@@ -26,6 +26,8 @@ def create(
     else:
         say(made.token)
         tell(f"To revoke it: agenttrace token revoke {made.id}")
+        if tenant:
+            tell(f"To limit its folders, secrets and pools: agenttrace tenant {tenant} --help")
 
 
 @app.command("list")

@@ -34,6 +34,18 @@ def restore(file: File, as_json: AsJson = False) -> None:
         say("  agenttrace runs --state paused")
 
 
+def salvage(as_json: AsJson = False) -> None:
+    """Start from a damaged log, without what follows the damage. It is treated as a restore."""
+    kept = connect().salvage()
+    if as_json:
+        emit({"file": kept and str(kept)})
+    elif kept:
+        say(f"The rest of the log is in {kept}. Unfinished runs are paused:")
+        say("  agenttrace runs --state paused")
+    else:
+        say("The log is whole.")
+
+
 def prune(
     older_than: Annotated[
         str, Option(metavar="DURATION", help="How long ago a run ended.", show_default=False)
@@ -59,11 +71,21 @@ def tenant(
     sandbox: Annotated[
         SandboxRule | None, Option(help="`offline` is `required`, and never with the network.")
     ] = None,
+    folder: Annotated[
+        list[str] | None, Option(metavar="DIR", help="May hold its workspaces.")
+    ] = None,
+    secret: Annotated[list[str] | None, Option(metavar="NAME", help="It may name this.")] = None,
+    pool: Annotated[list[str] | None, Option(metavar="NAME", help="It may use this.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show or set whether a tenant's commands must run in the sandbox."""
-    rules = connect().tenant(name, sandbox=sandbox)
+    """Show or set a tenant's rules. A list replaces the one before; '*' is any, and '' none."""
+    folders, secrets, pools = (
+        list(filter(None, given)) if given else None for given in (folder, secret, pool)
+    )
+    rules = connect().tenant(name, sandbox=sandbox, folders=folders, secrets=secrets, pools=pools)
     if as_json:
         emit(rules)
     else:
         say(f"For {rules.tenant}, the sandbox is {rules.sandbox}.")
+        for kind in ("folders", "secrets", "pools"):
+            say(f"Its {kind}: {', '.join(getattr(rules, kind)) or 'none'}")

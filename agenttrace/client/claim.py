@@ -1,13 +1,12 @@
 """An outside agent's hold on a task. Each call renews it, and raises ClaimLost once it is gone."""
 
-import inspect
 import json
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
@@ -17,11 +16,20 @@ from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable, WaitT
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.masking import Mask
 from agenttrace.workers.context import to_json
+from agenttrace.workers.once import run_once
 
 POLL_SECONDS = 0.1
 OUTAGE_SECONDS = 30.0
 MAX_RENEWAL_SECONDS = 2.0  # also how soon a lost claim is noticed
-_STORED = {"text", "checkpoint", "result", "log", "key"}
+_TEXTS = {"text", "log", "key"}
+_VALUES = {"checkpoint", "result"}
+
+
+def as_json_data(name: str, value: Any) -> Any:
+    try:
+        return json.loads(to_json(value))
+    except ValueError as error:
+        raise Refused(f"The {name} cannot be stored as JSON: {error}.") from None
 
 
 class Claim:
@@ -48,18 +56,18 @@ class Claim:
 
     def once_begin(self, key: str) -> OnceAnswer:
         """Raises OutcomeUnknown if the effect was begun and never ended."""
-        content = self._send("once", "begin", key=key, request=new_id())
-        return OnceAnswer.model_validate_json(content)
+        return self._begin(key, new_id(), awaited=False)
 
     def once_end(self, key: str, result: Any = None) -> OnceAnswer:
         return OnceAnswer.model_validate_json(self._send("once", "end", key=key, result=result))
 
     def once(self, key: str, fn: Callable[[], Any]) -> Any:
-        """Call `fn` unless the run has done so under this key, and return its result."""
-        if inspect.iscoroutinefunction(fn):
-            raise Refused("`once` cannot await. Call `once_begin` and `once_end` around it.")
-        begun = self.once_begin(key)
-        return self.once_end(key, fn()).result if begun.run else begun.result
+        """Call `fn` unless the run has done so under this key, and return its result.
+
+        If `fn` gives an awaitable, so does this.
+        """
+        begin = partial(self._begin, key, new_id())
+        return run_once(fn, begin, lambda result: self.once_end(key, result).result)
 
     def submit(
         self, result: Any = None, *, log: str = "", timeout: Duration | None = None
@@ -108,6 +116,11 @@ class Claim:
         finally:
             done.set()
 
+    def _begin(self, key: str, request: str, awaited: bool) -> OnceAnswer:
+        more: dict[str, Any] = {"awaited": True} if awaited else {}
+        content = self._send("once", "begin", key=key, request=request, **more)
+        return OnceAnswer.model_validate_json(content)
+
     def _end(self, verb: str, **body: Any) -> ClaimView:
         view = self._post(verb, **body)
         self._wake()
@@ -117,11 +130,11 @@ class Claim:
         return ClaimView.model_validate_json(self._send(verb, **body))
 
     def _send(self, *parts: str, patience: float = OUTAGE_SECONDS, **body: Any) -> bytes:
-        for name in body.keys() & _STORED:
-            try:
-                body[name] = self._mask.data(json.loads(to_json(body[name])))
-            except ValueError as error:
-                raise Refused(f"The {name} cannot be stored as JSON: {error}.") from None
+        for name in body.keys() & _TEXTS:
+            body[name] = self._mask.text(str(body[name]))
+        for name in body.keys() & _VALUES:
+            body[name], secrets = self._mask.data(as_json_data(name, body[name]))
+            body |= {"masked": secrets} if secrets else {}
         path = path_of("claims", self.id, *parts)
         return self._transport.request("POST", path, body=body, patience=patience).content
 

@@ -67,6 +67,7 @@ class Client:
         stop_here_if_loading()
         self._tools = [os.fspath(source) for source in tools]
         self._local: LocalFleet | None = None
+        self._has_token = bool(token or os.environ.get("AGENTTRACE_TOKEN"))
         if url := url or os.environ.get("AGENTTRACE_URL"):
             address = checked(url, token or os.environ.get("AGENTTRACE_TOKEN", ""))
             self._transport = self._follower = Transport(lambda: address)
@@ -106,7 +107,9 @@ class Client:
         settle_params(head, values)
         run_id = new_run_id(head.name) if id is None else check_run_id(id)
         place = plans.workspace_of(head, workspace, folder)
-        if self._local:
+        if self._local and not place.is_dir():
+            if self._has_token:  # as a server for other people's agents has
+                self._get("/workspace", {"path": str(place)})
             plans.make_workspace(place)
         body = {
             "plan": written,
@@ -123,7 +126,9 @@ class Client:
         from agenttrace.client import plans
         from agenttrace.graph.plan.spec import advice
 
-        return advice(*self._validate(plans.read_plan(plan)[0]))
+        document, folder = plans.read_plan(plan)
+        valid, catalog = self._validate(document)
+        return advice(valid, catalog) + plans.idle_patterns(valid, folder)
 
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of plans, for editors."""
@@ -196,9 +201,24 @@ class Client:
         reply = self._transport.request("GET", "/audit", {"run": run}, timeout=LONG_ANSWER_SECONDS)
         return AuditReport.model_validate_json(reply.content)
 
-    def tenant(self, name: str, *, sandbox: str | None = None) -> TenantView:
-        """Show or set what a tenant's commands must run in. It takes the fleet's own token."""
-        reply = self._transport.request("POST", path_of("tenants", name), body={"sandbox": sandbox})
+    def tenant(
+        self,
+        name: str,
+        *,
+        sandbox: str | None = None,
+        folders: Sequence[str | os.PathLike[str]] | None = None,
+        secrets: Sequence[str] | None = None,
+        pools: Sequence[str] | None = None,
+    ) -> TenantView:
+        """Show or set a tenant's rules, with the fleet's own token. `["*"]` lifts a list."""
+        from agenttrace.graph.plan.fields import as_list
+
+        lists = {"folders": folders, "secrets": secrets, "pools": pools}
+        body: dict[str, Any] = {k: as_list(v) for k, v in lists.items() if v is not None}
+        if folders:
+            body["folders"] = [f if f == "*" else os.path.abspath(f) for f in body["folders"]]
+        body["sandbox"] = sandbox
+        reply = self._transport.request("POST", path_of("tenants", name), body=body)
         return TenantView.model_validate_json(reply.content)
 
     def prune(
@@ -226,6 +246,10 @@ class Client:
 
         with self._local_fleet().store() as store:
             return restore(store, Path(file))
+
+    def salvage(self) -> "Path | None":
+        """Start from a damaged log, without what follows the damage. Returns where that is kept."""
+        return self._local_fleet().salvage()
 
     def fleet(self) -> FleetView:
         """The live workers and coordinators."""

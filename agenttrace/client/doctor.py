@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from agenttrace.coordinator.broker import Broker
+from agenttrace.deploy.checkout import exposure
 from agenttrace.deploy.home import Home
+from agenttrace.graph.disk import lack_of_room
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.fleet_views import FleetView, PoolView
 from agenttrace.graph.memory import Store
@@ -37,6 +39,7 @@ def examine(fleet: Callable[[], FleetView], *, is_remote: bool) -> list[Finding]
         "database": lambda: _judge_settings(fleet().warnings),
         "workers": lambda: _judge_workers(fleet(), is_remote),
         "sharing": lambda: _judge_sharing(fleet().unshared),
+        "records": lambda: _judge_records(fleet().faults),
     }
     if is_remote:
         checks = through_api
@@ -44,6 +47,7 @@ def examine(fleet: Callable[[], FleetView], *, is_remote: bool) -> list[Finding]
         checks = {"database": _database, "broker": _broker, "folder": _folder}
         checks |= {"blobs": _blobs, "sharing": _sharing_with_this_host, "sandbox": _sandbox}
         checks |= {"pools": lambda: _judge_pools(Store(Settings.from_environment()).pools())}
+        checks |= {"records": lambda: _judge_records(Store(Settings.from_environment()).faults())}
     else:
         checks = {"folder": _folder, **through_api, "sandbox": _sandbox}
     findings = []
@@ -70,7 +74,9 @@ def _folder() -> str:
         raise Refused(f"{home.path} cannot be written: {error.strerror}.") from None
     free = shutil.disk_usage(home.path).free
     if free < LOW_DISK_BYTES:
-        raise _Doubt(f"{home.path} has only {free >> 20} MB free")
+        raise _Doubt(f"{home.path} {lack_of_room(home.path) or f'has only {free >> 20} MB free'}")
+    if exposed := exposure(home.path):
+        raise _Doubt(f"{home.path}: {exposed}")
     return f"{home.path} is private, with {free >> 20:,} MB free"
 
 
@@ -78,6 +84,12 @@ def _judge_settings(warnings: list[str]) -> str:
     if warnings:
         raise _Doubt(" ".join(warnings))
     return "answers, syncs every write, and cuts no result"
+
+
+def _judge_records(faults: list[str]) -> str:
+    if faults:
+        raise _Doubt(" ".join(faults))
+    return "none was found unreadable"
 
 
 def _database() -> str:

@@ -12,8 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.models import Plan
-from agenttrace.graph.plan.validation import MAX_TASKS
+from agenttrace.graph.plan.models import MAX_TASKS, Plan
 from agenttrace.workers.tools import REGISTRY
 
 LARGE_TASKS = 200
@@ -72,6 +71,31 @@ def workspace_of(plan: Plan, given: str | os.PathLike[str] | None, folder: Path)
     if given is not None:
         return Path(os.path.abspath(Path(given).expanduser()))
     return Path(os.path.abspath(folder / Path(plan.workspace or "").expanduser()))
+
+
+def idle_patterns(plan: Plan, folder: Path) -> list[str]:
+    """Advice on patterns that match nothing, where no task could make the files first."""
+    from agenttrace.graph.plan.remarks import matches_nothing
+    from agenttrace.graph.plan.spec import fill_paths, merged
+    from agenttrace.graph.settings import find_home
+    from agenttrace.workers.files import unmatched
+    from agenttrace.workers.reach import Reach
+
+    workspace, reach = workspace_of(plan, None, folder), Reach(find_home())
+    params = {name: value for name, value in plan.params.items() if value is not None}
+    found: dict[str, str] = {}
+    seen = set()
+    for task in (merged(plan.defaults, own) for own in plan.tasks if not own.needs):
+        for field in ("protect", "inputs"):
+            if (key := (field, task.cwd, *getattr(task, field))) not in seen:
+                seen.add(key)
+                with suppress(KeyError, OSError, PlanError):  # a run has the last word on those
+                    fill_paths(filled := task.model_copy(), params)
+                    for idle in unmatched(
+                        workspace / (filled.cwd or ""), getattr(filled, field), reach
+                    ):
+                        found.setdefault(*matches_nothing(field, idle, task.id))
+    return [subject + rest for subject, rest in found.items()]
 
 
 def make_workspace(workspace: Path) -> None:

@@ -199,9 +199,13 @@ class Run:
     def pause(self) -> RunStatus:
         return RunStatus.model_validate_json(self._post("pause"))
 
-    def resume(self) -> RunStatus:
-        """Let a paused run go on, and start the workers that it needs. `wait` follows it."""
-        status = RunStatus.model_validate_json(self._post("resume"))
+    def resume(self, *, workspace: str | os.PathLike[str] | None = None) -> RunStatus:
+        """Let a paused run go on, and start the workers that it needs. `wait` follows it.
+
+        `workspace` says where its files are from now on.
+        """
+        moved = None if workspace is None else {"workspace": os.path.abspath(workspace)}
+        status = RunStatus.model_validate_json(self._post("resume", body=moved))
         if status.state is RunState.RUNNING:
             with self._workers():
                 return self.status()
@@ -221,10 +225,24 @@ class Run:
         return self._rule(task, "reject", attempt, reason=reason)
 
     def resolve(
-        self, task: str, *, done: bool, key: str | None = None, attempt: int | None = None
+        self,
+        task: str,
+        *,
+        done: bool,
+        key: str | None = None,
+        attempt: int | None = None,
+        result: Any = None,
     ) -> Moved:
-        """Say whether the effect of an `uncertain` task happened, or its `once` effect `key`."""
-        return self._rule(task, "resolve", attempt, done=done, key=key)
+        """Say whether the effect of an `uncertain` task happened, or its `once` effect `key`.
+
+        `result` is what that would have returned.
+        """
+        given = {}
+        if result is not None:
+            from agenttrace.client.claim import as_json_data
+
+            given["result"] = as_json_data("result", result)
+        return self._rule(task, "resolve", attempt, done=done, key=key, **given)
 
     def retry(
         self,
@@ -256,9 +274,10 @@ class Run:
         self._wake()
         return done
 
-    def invalidate(self, task: str, reason: str = "") -> Moved:
+    def invalidate(self, task: str, reason: str = "", *, attempt: int | None = None) -> Moved:
         """Have the task executed again, and all that is downstream verified again."""
-        return self._move("tasks", task, "invalidate", reason=reason)
+        pinned = {} if attempt is None else {"attempt": attempt}
+        return self._move("tasks", task, "invalidate", reason=reason, **pinned)
 
     def refresh(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agenttrace.client.transport import Transport, path_of
-from agenttrace.deploy.home import Home, write_privately
+from agenttrace.deploy.home import Home, read_secret, write_privately
 from agenttrace.graph.errors import Denied
 from agenttrace.graph.settings import find_home
 from agenttrace.graph.views import NewToken, TokenPage, TokenView
@@ -25,8 +25,8 @@ class Tokens:
         """A token that is made on first use, kept in the home, and made again once revoked."""
         (home := Home(find_home())).prepare()
         path = home.path / f"{name}{'-shell' * shell}-token"
-        with suppress(FileNotFoundError, Denied):
-            token = path.read_text()
+        token = read_secret(path)
+        with suppress(Denied):
             Transport(lambda: (self._transport.locate()[0], token)).request("GET", "/identity")
             return token
         write_privately(path, token := self.create(role, shell=shell, name=name).token)

@@ -77,7 +77,7 @@ def _read(text: str, goal: str, catalog: Catalog) -> Plan:
     if isinstance(document.data, dict):
         # Where it runs, and with what rights, is not the model's to say.
         kept = {name: document.data[name] for name in ("name", "tasks") if name in document.data}
-        document = document.showing(kept | {"goal": goal})
+        document = document.showing(kept | {"goal": goal, "defaults": {"stop_on_error": True}})
     plan = validate_plan(document, catalog)
     try:
         for task in plan.tasks:

@@ -21,6 +21,7 @@ tasks:
   - id: ci
     needs: publish
     effect: none
+    stop_on_error: true
     run: |
       case $(sh ask.sh ci) in
         passed) exit 0 ;;

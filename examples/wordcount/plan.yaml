@@ -3,7 +3,11 @@ goal: Inspect a small project, test it, build it, and check what was built
 params:
   python: python3
   pause: 0  # seconds that the first build dawdles, so that there is time to kill its executor
-defaults: {effect: idempotent, timeout: 2m, env: {PYTHONPATH: app, PYTHONDONTWRITEBYTECODE: 1}}
+defaults:
+  effect: idempotent
+  stop_on_error: true
+  timeout: 2m
+  env: {PYTHONPATH: app, PYTHONDONTWRITEBYTECODE: 1}
 
 tasks:
   - id: inspect

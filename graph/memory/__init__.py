@@ -1,11 +1,16 @@
 """The memory manager that all roles share: one tenant's graph and blobs, split by subject."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
+from agenttrace.graph.allowances import Allowances
 from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Database, persist
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.faults import in_words, is_outage, trouble_warning
 from agenttrace.graph.fleet_views import PoolView
 from agenttrace.graph.memory.agents import Agents
 from agenttrace.graph.memory.asking import Asking
@@ -31,30 +36,33 @@ from agenttrace.graph.settings import Settings
 from agenttrace.graph.shelf import folder_identity, open_shelf
 from agenttrace.graph.tokens import Tokens
 
+TROUBLE_SECONDS = 10.0  # how long one is remembered after it was last met
+
 log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
+    def __init__(self, graph: TenantGraph, blobs: Blobs, allowances: Allowances) -> None:
         self.graph = graph
+        self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
         self.plans = Plans(graph)
         self.leases = Leases(graph)
         self.schedule = Schedule(graph)
         self.loads = Loads(graph)
-        self.control = Control(graph)
+        self.staleness = Staleness(graph)
+        self.control = Control(graph, self.staleness)
         self.asking = Asking(graph)
         self.history = History(graph, self.asking)
         self.outputs = Outputs(graph, blobs)
         self.agents = Agents(graph, self.leases, self.history)
         self.procedures = Procedures(graph)
-        self.repairs = Repairs(graph)
-        self.extensions = Extensions(graph)
+        self.repairs = Repairs(graph, self.staleness)
+        self.extensions = Extensions(graph, self.staleness)
         self.feed = Feed(graph)
         self.pruning = Pruning(graph, blobs)
         self.journal = Journal(graph, blobs)
-        self.staleness = Staleness(graph)
-        self.explaining = Explaining(graph, self.history, self.asking, self.repairs)
+        self.explaining = Explaining(graph, blobs, self.history, self.asking, self.repairs)
 
 
 class Store:
@@ -66,7 +74,9 @@ class Store:
         self.shelf = open_shelf(settings)
         self.roster = Roster(self.database)
         self.tokens = Tokens(self.roster.graph)
+        self.allowances = Allowances(self.roster.graph)
         self._memories: dict[str, Memory] = {}
+        self._troubles: dict[str, tuple[str, float]] = {}
 
     def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
         """At start-up: wait for the database, and refuse one that would give wrong answers."""
@@ -76,7 +86,8 @@ class Store:
     def memory(self, tenant: str) -> Memory:
         if tenant not in self._memories:
             blobs = Blobs(self.shelf, tenant)
-            self._memories[tenant] = Memory(TenantGraph(self.database, tenant), blobs)
+            graph = TenantGraph(self.database, tenant)
+            self._memories[tenant] = Memory(graph, blobs, self.allowances)
         return self._memories[tenant]
 
     def shares(self) -> dict[str, str]:
@@ -94,15 +105,54 @@ class Store:
         names = self.database.graph_names()
         return [name.removeprefix(GRAPH_PREFIX) for name in names if name.startswith(GRAPH_PREFIX)]
 
+    @contextmanager
+    def containing(self, tenant: str) -> Iterator[None]:
+        """What goes wrong in one tenant's graph stops nothing for the others."""
+        try:
+            yield
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if tenant not in self.recent_troubles():
+                log.exception("Its graph cannot be read.", extra={"tenant": tenant})
+            self._troubles[tenant] = in_words(error), time.monotonic()
+
+    def gather[T](self, read: Callable[[Memory], Iterable[T]]) -> list[T]:
+        """From every tenant that can be read."""
+        found: list[T] = []
+        for tenant in self.tenants():
+            with self.containing(tenant):
+                found += read(self.memory(tenant))
+        return found
+
+    def recent_troubles(self) -> dict[str, str]:
+        since = time.monotonic() - TROUBLE_SECONDS
+        return {name: fault for name, (fault, at) in self._troubles.copy().items() if at > since}
+
+    def faults(self, tenant: str | None = None) -> list[str]:
+        """For people: what cannot be read, in one tenant's graph or in any."""
+
+        def of_runs(memory: Memory) -> list[str]:
+            name = memory.graph.tenant
+            found = memory.graph.faults() if tenant in (None, name) else []
+            return [f"Tenant {name}. {fault}" for fault in found]
+
+        found, troubles = self.gather(of_runs), self.recent_troubles()
+        for member in self.roster.alive():
+            troubles |= member.troubles
+        return found + [
+            f"Tenant {name}. {trouble_warning(fault)}"
+            for name, fault in troubles.items()
+            if tenant in (None, name)
+        ]
+
     def pools(self) -> list[PoolView]:
         """Over all tenants."""
-        loads = [self.memory(tenant).loads for tenant in self.tenants()]
-        backlogs = [backlog for load in loads for backlog in load.backlogs()]
-        return pool_views(
-            self.roster.alive(), backlogs, [h for load in loads for h in load.holds()]
-        )
+        backlogs = self.gather(lambda memory: memory.loads.backlogs())
+        holds = self.gather(lambda memory: memory.loads.holds())
+        return pool_views(self.roster.alive(), backlogs, holds)
 
     def is_busy(self) -> bool:
         """Whether any lease or timer is running, or any task is due that a live worker can take."""
         members = self.roster.alive()
-        return any(self.memory(tenant).schedule.is_busy(members) for tenant in self.tenants())
+        return any(self.gather(lambda memory: [memory.schedule.is_busy(members)]))

@@ -78,7 +78,7 @@ class Agents:
         self, run_key: str, task: str | None = None, limit: int = MAX_TASKS_A_LOOK
     ) -> list[AgentTask]:
         rows = self.graph.read("agent_tasks", run=run_key, task=task, limit=limit)
-        return list(map(AgentTask.model_validate, rows))
+        return self.graph.readable(rows, AgentTask.model_validate, run_key)
 
     def backlog(self, run_key: str) -> int:
         return int(self.graph.read("agent_backlog", run=run_key)[0]["ready"])
@@ -114,11 +114,12 @@ class Agents:
             held_ms = round((seconds or one.spec.lease or default_seconds) * 1000)
             for claim in self.leases.claim(Role.EXECUTOR, lease, held_ms, cwd):
                 return lease, claim
-        return Unclaimed(soon=any(one.is_nearly_ready for one in found))
+        is_listing = bool(self.graph.read("listing_tests", run=run.key))
+        return Unclaimed(soon=is_listing or any(one.is_nearly_ready for one in found))
 
     def note_handoff(self, lease: Lease) -> None:
         items = [{"task": task} for task in lease.tasks]
-        self.graph.record("hand_off", run=lease.run, actor=lease.actor, lease=lease.id, items=items)
+        self.graph.record_under(lease, "hand_off", items=items)
 
     def find(self, claim: str) -> tuple[Lease, ClaimView]:
         parts = re.fullmatch(r"([0-9a-f]{24})\.([0-9a-f]{24})\.([0-9a-f]{24})", claim.strip())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agenttrace.graph.attention import asks_operator, lacks_worker
+from agenttrace.graph.database import Row
 from agenttrace.graph.memory.rows import task_view
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.records import Standing, present
@@ -25,7 +26,7 @@ class Asking:
         states: Sequence[TaskState] = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED),
     ) -> list[Attention]:
         queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
-        found = self._queued(queues, MAX_ATTENTION)
+        found = self._queued(run, queues, MAX_ATTENTION)
         return self.attention(run, [task for _, task in found[:MAX_ATTENTION]])
 
     def attention(self, run: RunRecord, tasks: Sequence[Standing]) -> list[Attention]:
@@ -38,25 +39,32 @@ class Asking:
 
     def for_workers(self, run: RunRecord, members: Sequence[Member]) -> list[Attention]:
         unserved = {}
-        for lane in self.graph.read("lanes", run=run.key):
-            route = Route.model_validate_json(lane["route"])
+        lanes = self.graph.read("lanes", run=run.key)
+        for lane, route in self.graph.readable(lanes, _with_route, run.key):
             for role, state in CLAIMED_FROM.items():
                 is_awaited = run.count_by_state[state] and not (
                     route.agent and role is Role.EXECUTOR
                 )
-                if is_awaited and not any(member.serves(role, route) for member in members):
+                able = (m.serves(role, route) and not m.trouble for m in members)
+                if is_awaited and not any(able):
                     unserved[f"{lane['key']}:{state}"] = role, route
                     if role is Role.VERIFIER:
                         unserved[f"{lane['key']}:rechecking"] = role, route
         return [
             lacks_worker(run.id, task, *unserved[queue], members)
-            for queue, task in self._queued(list(unserved), limit=1)
+            for queue, task in self._queued(run, list(unserved), limit=1)
         ]
 
-    def _queued(self, queues: list[str], limit: int) -> list[tuple[str, Standing]]:
+    def _queued(self, run: RunRecord, queues: list[str], limit: int) -> list[tuple[str, Standing]]:
         rows = self.graph.read("queued", queues=queues, limit=limit) if queues else []
         return [
-            (row["queue"], Standing.model_validate(present(task)))
+            (row["queue"], task)
             for row in rows
-            for task in row["tasks"]
+            for task in self.graph.readable(
+                map(present, row["tasks"]), Standing.model_validate, run.key
+            )
         ]
+
+
+def _with_route(lane: Row) -> tuple[Row, Route]:
+    return lane, Route.model_validate_json(lane["route"])

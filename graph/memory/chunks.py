@@ -39,9 +39,9 @@ class Kind(NamedTuple):
 class Chunk:
     """The parameters of `parts/new_tasks`, or for a run that is loading of `add_tasks`."""
 
-    def __init__(self, run: RunRecord, known_lanes: set[str], confined: bool = False) -> None:
+    def __init__(self, run: RunRecord, known_lanes: set[str], confined: bool | None = None) -> None:
         """Tasks are `confined` if whoever adds them to a live run may not run commands."""
-        self.confined = confined
+        self.confined = None if confined is False and run.trusted else confined
         self.secrets: set[str] = set()
         self.run = run
         self.known_lanes = known_lanes
@@ -81,7 +81,7 @@ class Chunk:
             ends_repair=ends_repair or None,
             agent=bool(task.agent) or None,
             optional=task.optional or None,
-            confined=self.confined or None,
+            confined=self.confined,
             own_retries=own_retries or None,
             uses=len(task.uses) or None,
             approval=task.approval or None,

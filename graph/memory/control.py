@@ -5,28 +5,42 @@ from itertools import batched
 
 from agenttrace.graph.commands import Command
 from agenttrace.graph.errors import Conflict
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.records import Standing, present
+from agenttrace.graph.moves import Move
+from agenttrace.graph.records import Invalidation, Ruling, Standing, present
 from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved
 
 CHUNK_TASKS = 500
 
 
-def require_attempt(run_id: str, task: Standing, attempt: int | None, request: str) -> None:
-    if attempt not in (None, task.attempts) and task.decided_by != request:
-        raise Conflict(
-            f"Task {task.id} is now at attempt {task.attempts}, not {attempt}. "
-            f"Look again with `agenttrace status {run_id}`."
-        )
-
-
 class Control:
-    def __init__(self, graph: TenantGraph) -> None:
+    """A ruling is made from one reading of its task, and written only if that still holds."""
+
+    def __init__(self, graph: TenantGraph, staleness: Staleness) -> None:
         self.graph = graph
+        self.staleness = staleness
 
     def set_paused(self, run_id: str, paused: bool, actor: str) -> None:
         self.graph.record("pause_run", run=self.graph.run(run_id).key, actor=actor, pause=paused)
+
+    def set_workspace(self, run_id: str, workspace: str, actor: str) -> None:
+        run = self.graph.run(run_id)
+        move = Move(new_id(), [(run.workspace, workspace)])
+        if run.workspace != workspace and not self.move(run.key, workspace, move, actor):
+            raise Conflict(f"Run {run_id} has a task under way. Pause it, and let that task end.")
+
+    def move(
+        self, run_key: str, workspace: str, move: Move, actor: str, when_idle: bool = True
+    ) -> bool:
+        found = self.graph.read("agent_folders", run=run_key)
+        folders = [row | {"cwd": move.followed(row["cwd"])} for row in found]
+        order = {"workspace": workspace, "move": move.id, "when_idle": when_idle}
+        return bool(
+            self.graph.record("move_run", run=run_key, actor=actor, folders=folders, **order)
+        )
 
     def cancel(self, run_id: str, actor: str) -> None:
         run = self.graph.run(run_id)
@@ -50,19 +64,33 @@ class Control:
         actor: str,
     ) -> Moved:
         """Apply a command to one task, if `attempt` is still its latest."""
-        run = self.graph.open_run(run_id)
-        task = self.graph.standing(run, task_id)
-        require_attempt(run_id, task, attempt, request)
-        moved = self._apply(run, [task], command, request, actor)
-        if moved.skipped:
-            raise Conflict(moved.skipped[task_id])
-        return moved
+        while True:
+            run = self.staleness.between_markings(run_id)
+            task = self.graph.standing(run, task_id)
+            if task.decided_by == request or self.staleness.has_marking(run, request):
+                return Moved(tasks={task_id: task.state})
+            if attempt not in (None, task.attempts):
+                raise Conflict(
+                    f"Task {task.id} is now at attempt {task.attempts}, not {attempt}. "
+                    f"Look again with `agenttrace status {run_id}`."
+                )
+            if isinstance(order := command(task), Invalidation):
+                is_written = self.staleness.invalidate(run, task, order, request, actor)
+            else:
+                is_written = bool(self._write(run, [(task, order)], request, actor))
+            now = self.graph.standing(run, task_id)
+            if is_written:
+                return Moved(tasks={task_id: now.state})
+            # To invalidate fits any state. Other orders were given for the one that was seen.
+            fits_any = isinstance(order, Invalidation) and not order.is_retry
+            if now.seq != task.seq and now.decided_by != request and not fits_any:
+                raise Conflict(_overtaken(now))
 
     def rule_failed(
         self, run_id: str, command: Command, *, seq: int | None, request: str, actor: str
     ) -> Moved:
         """Apply a command to every task that had failed by event `seq`."""
-        run = self.graph.open_run(run_id)
+        run = self.staleness.between_markings(run_id)
         queue = f"{run.uid}:{TaskState.FAILED}"
         [row] = self.graph.read("queued", queues=[queue], limit=sum(run.counts))
         failed = [Standing.model_validate(present(task)) for task in row["tasks"]]
@@ -78,18 +106,28 @@ class Control:
         self, run: RunRecord, tasks: Sequence[Standing], command: Command, request: str, actor: str
     ) -> Moved:
         moved = Moved(tasks={})
-        items = []
+        rulings = []
         for task in tasks:
             try:
-                if task.decided_by != request:
-                    items.append({**command(task).as_item(), "seen": task.seq})
+                if task.decided_by != request and isinstance(order := command(task), Ruling):
+                    rulings.append((task, order))
             except Conflict as refusal:
                 moved.skipped[task.id] = str(refusal)
-        rows = self.graph.record("command", run=run.key, actor=actor, items=items, request=request)
-        written = {key for row in rows for key in row["tasks"]}
+        written = self._write(run, rulings, request, actor)
         for task in self.graph.standings([task.key for task in tasks]):
             if task.key in written or task.decided_by == request:
                 moved.tasks[task.id] = task.state
             else:
-                moved.skipped.setdefault(task.id, f"Task {task.id} became {task.state} meanwhile.")
+                moved.skipped.setdefault(task.id, _overtaken(task))
         return moved
+
+    def _write(
+        self, run: RunRecord, rulings: Sequence[tuple[Standing, Ruling]], request: str, actor: str
+    ) -> set[str]:
+        items = [ruling.as_item() | {"seen": task.version} for task, ruling in rulings]
+        rows = self.graph.record("command", run=run.key, actor=actor, items=items, request=request)
+        return {key for row in rows for key in row["tasks"]}
+
+
+def _overtaken(task: Standing) -> str:
+    return f"Task {task.id} has changed meanwhile, and is {task.state}. Look at it again."

@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Literal
 
 from agenttrace.graph.attention import describe
+from agenttrace.graph.blobs import Blobs
 from agenttrace.graph.database import Row
-from agenttrace.graph.errors import Refused
+from agenttrace.graph.errors import NotFound, Refused, Unavailable
 from agenttrace.graph.explanations import (
     DecisionView,
     EvidenceView,
@@ -36,9 +38,10 @@ _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decis
 
 class Explaining:
     def __init__(
-        self, graph: TenantGraph, history: History, asking: Asking, repairs: Repairs
+        self, graph: TenantGraph, blobs: Blobs, history: History, asking: Asking, repairs: Repairs
     ) -> None:
         self.graph = graph
+        self.blobs = blobs
         self.history = history
         self.asking = asking
         self.repairs = repairs
@@ -55,7 +58,12 @@ class Explaining:
         for failure in self.graph.read("latest_signature", task=task.key):
             found = self.repairs.similar(failure["signature"], failure["id"], failure["at"])
             related += [PastFailure(**dict(similar)) for similar in found]
+        code = {}
+        for reference in filter(None, {attempt.code for attempt in view.attempts}):
+            with suppress(NotFound, Unavailable):  # the rest is worth having without it
+                code[reference] = self.blobs.get_manifest(reference)
         return Why(
+            code=code,
             run=run_id,
             task=task_id,
             state=view.state,

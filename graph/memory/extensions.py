@@ -1,20 +1,21 @@
 """Adds tasks and dependencies to a live run, all or nothing."""
 
 import json
-import time
 from collections.abc import Mapping, Sequence
 
 from agenttrace.graph.dependencies import Dependencies
 from agenttrace.graph.errors import ClaimLost, Conflict, Fault, PlanError
 from agenttrace.graph.memory.chunks import Chunk
+from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.models import Extension, Link, Task, TaskOptions
-from agenttrace.graph.plan.spec import merged, settle_task
+from agenttrace.graph.plan.models import MAX_TASKS, Extension, Link, Task, TaskOptions
+from agenttrace.graph.plan.remarks import on_scripts
+from agenttrace.graph.plan.scripts import require_startable
+from agenttrace.graph.plan.spec import merged, settle_task, with_test_lists
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.plan.validation import (
-    MAX_TASKS,
     Surroundings,
     find_cycles,
     validate_extension,
@@ -23,13 +24,13 @@ from agenttrace.graph.records import Claim, Lease
 from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Extended
 
-MARKING_POLL_SECONDS = 0.05
 _UNSTARTED = (TaskState.WAITING, TaskState.READY, TaskState.HELD)
 
 
 class Extensions:
-    def __init__(self, graph: TenantGraph) -> None:
+    def __init__(self, graph: TenantGraph, staleness: Staleness) -> None:
         self.graph = graph
+        self.staleness = staleness
 
     def extend(
         self,
@@ -42,7 +43,7 @@ class Extensions:
     ) -> Extended:
         """What the run has is passed over. A `holder`'s dependents wait for the tasks too."""
         while True:
-            run = self.graph.open_run(run_id)
+            run = self.staleness.between_markings(run_id)
             graph = self.graph.dependencies(run)
             resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
             extension = validate_extension(
@@ -50,6 +51,7 @@ class Extensions:
             )
             defaults = TaskOptions.model_validate_json(run.defaults)
             extension.defaults = merged(defaults, extension.defaults)
+            extension = with_test_lists(extension)
             written = [entry for entry in extension.tasks if isinstance(entry, Task)]
             tasks = [
                 trust.admit(settle_task(t, extension, run.params, catalog), catalog)
@@ -57,6 +59,7 @@ class Extensions:
             ]
             if defaults.approval and not trust.operator:
                 tasks = [task.model_copy(update={"approval": True}) for task in tasks]
+            require_startable(tasks, run.params)
             self._require_same(run, [task for task in tasks if task.id in graph.needs])
             links = self._links(run, graph, extension, holder)
             new = [
@@ -66,6 +69,8 @@ class Extensions:
             ]
             done = Extended(added=[task.id for task, _ in new], linked=links)
             if not (new or links) or self._write(run, new, links, trust, actor, holder):
+                for warning in on_scripts(task for task, _ in new):
+                    self.graph.warn(run.key, warning)
                 return done
             if holder and not self.graph.record(
                 "renew",
@@ -75,13 +80,7 @@ class Extensions:
                 items=[{"task": holder[1].key}],
             ):
                 raise ClaimLost("The task is no longer held, so it cannot extend the run.")
-            if (latest := self.graph.run(run_id)).marking:
-                time.sleep(MARKING_POLL_SECONDS)
-            elif (latest.loaded, latest.extensions, latest.seq) == (
-                run.loaded,
-                run.extensions,
-                run.seq,
-            ):
+            if self.graph.run(run_id) == run:
                 raise Conflict(
                     f"One of {', '.join(links)} has started, so it cannot get prerequisites."
                 )

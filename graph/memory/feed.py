@@ -58,7 +58,7 @@ class Feed:
 
     def runs(self, since_ms: int, unread_by: Reader | None = None) -> Recent:
         [row] = self.graph.read("recent_runs", since_ms=since_ms, reader=unread_by or "nobody")
-        return Recent.model_validate(row)
+        return Recent(runs=self.graph.runs_in(row["runs"]), now_ms=row["now_ms"])
 
     def take_turn(self, name: str, for_ms: int, lead_ms: int) -> tuple[int, int] | None:
         """Since when there are reports, and the time now. None if it is another's turn."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.faults import trouble_warning
 from agenttrace.graph.memory.asking import MAX_ATTENTION, Asking
 from agenttrace.graph.memory.rows import run_summary, task_view, unpack_events
 from agenttrace.graph.memory.tenant import EVENTS_A_NODE, RunRecord, TenantGraph
@@ -42,14 +43,14 @@ class History:
         while before > 1 and len(runs) < limit:
             bounds = {"before": before, "from": before - span, "limit": limit - len(runs)}
             rows = self.graph.read("runs", wanted=wanted, search=search.strip(), **bounds)
-            runs += [RunRecord.model_validate(row["run"]) for row in rows]
+            runs += self.graph.runs_in(row["run"] for row in rows)
             before, span = before - span, span * 4
         cursor = str(runs[-1].number) if len(runs) == limit else None
         return RunPage(runs=[RunSummary(**run_summary(run)) for run in runs], next=cursor)
 
     def asking_runs(self, after: str | None, limit: int) -> AttentionPage:
         rows = self.graph.read("asking_runs", before=int(after or 2**53), limit=limit)
-        runs = [RunRecord.model_validate(row["run"]) for row in rows]
+        runs = self.graph.runs_in(row["run"] for row in rows)
         states = (TaskState.UNCERTAIN, TaskState.HELD)
         return AttentionPage(
             runs=[
@@ -63,7 +64,9 @@ class History:
         run = self.graph.run(run_id)
         attention = [] if run.cancel else self.asking.for_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
-            attention = self.asking.for_workers(run, members()) + attention
+            attention = self.asking.for_workers(run, alive := members()) + attention
+            troubles = {member.troubles.get(self.graph.tenant) for member in alive}
+            run.warnings += map(trouble_warning, filter(None, troubles))
         return RunStatus(**run_summary(run), attention=attention[:MAX_ATTENTION])
 
     def status_at(self, run_id: str, seq: int) -> RunStatus:

@@ -1,11 +1,14 @@
 """The journal of `once` effects. A key holds across the attempts and the tasks of a run."""
 
+import json
 from typing import Any
 
 from agenttrace.graph.blobs import Blobs
+from agenttrace.graph.claims import OnceAnswer
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import ClaimLost, Conflict, OutcomeUnknown, Refused
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.masking import whole
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.records import Lease
 
@@ -21,20 +24,22 @@ class Journal:
         self.graph = graph
         self.blobs = blobs
 
-    def begin(self, lease: Lease, task: str, name: str, call: str) -> bytes | None:
-        """The recorded result as JSON, or None if the caller is to run the effect now."""
+    def begin(
+        self, lease: Lease, task: str, name: str, call: str, awaited: bool = False
+    ) -> OnceAnswer:
         if not (name.strip() and name.isprintable() and len(name) <= MAX_KEY_CHARACTERS):
             raise Refused(f"An effect's key is 1 to {MAX_KEY_CHARACTERS} printable characters.")
-        rows = self._write("once_begin", lease, task, name, call=call)
+        rows = self._write("once_begin", lease, task, name, call=call, awaited=awaited)
         if not rows or rows[0]["state"] == "absent":
             raise ClaimLost("The task is no longer held, so the effect must not run.")
         if rows[0]["state"] == "done":
-            return self.blobs.get_json(rows[0]["result"])
+            result = whole(self.blobs.get_json(rows[0]["result"]), f"The result of {name!r}")
+            return OnceAnswer(run=False, result=json.loads(result), awaited=rows[0]["awaited"])
         if rows[0]["call"] != call:
             raise OutcomeUnknown(
                 f"The effect {name!r} was begun and has not ended, so it is not run again."
             )
-        return None
+        return OnceAnswer(run=True)
 
     def end(self, lease: Lease, task: str, name: str, result: bytes) -> None:
         if not self._write("once_end", lease, task, name, result=self.blobs.put(result)):
@@ -43,13 +48,5 @@ class Journal:
             raise Conflict(f"This attempt has not begun the effect {name!r}.")
 
     def _write(self, query: str, lease: Lease, task: str, name: str, **params: Any) -> list[Row]:
-        return self.graph.record(
-            query,
-            run=lease.run,
-            actor=lease.actor,
-            lease=lease.id,
-            items=[{"task": task}],
-            key=effect_key(lease.run, name),
-            name=name,
-            **params,
-        )
+        entry = {"key": effect_key(lease.run, name), "name": name}
+        return self.graph.record_under(lease, query, items=[{"task": task}], **entry, **params)

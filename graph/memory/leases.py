@@ -28,11 +28,11 @@ class Leases:
         rows = self._write(query, lease, rest, state=CLAIMED_FROM[role], held_ms=held_ms, cwd=cwd)
         if role is Role.VERIFIER and not (rows or claims):
             rows = self._write("claim_recheck", lease, rest)
-        return claims + _claims(rows)
+        return claims + self.graph.readable(rows, _claim, lease.run)
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """What the lease holds. For a claimant that lost a reply, and so cannot know."""
-        return _claims(self._write("reclaim", lease, _named(lease)))
+        return self.graph.readable(self._write("reclaim", lease, _named(lease)), _claim, lease.run)
 
     def renew(self, lease: Lease) -> tuple[list[str], bool]:
         """The tasks that are still held, and whether their run was cancelled."""
@@ -107,12 +107,11 @@ class Leases:
     ) -> list[str]:
         """Give up all that the lease holds. An outage or a drain is not `charged` to the tasks."""
         how = {"reason": reason, "charged": charged, "lapsed_only": lapsed_only, "log": log}
+        how["unstarted"] = lease.unstarted
         return _tasks(self._write("interrupt", lease, _named(lease), **how))
 
     def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
-        return self.graph.record(
-            query, run=lease.run, actor=lease.actor, lease=lease.id, items=items, **params
-        )
+        return self.graph.record_under(lease, query, items=items, **params)
 
 
 def _named(lease: Lease) -> list[Row]:
@@ -133,15 +132,12 @@ def _held(lease: Lease, rows: list[Row]) -> list[str]:
     return [task for task in _tasks(rows) if task in lease.tasks]
 
 
-def _claims(rows: list[Row]) -> list[Claim]:
-    return [
-        Claim.model_validate(
-            present(row["task"])
-            | {"run": row["run"], "attempt": present(row["attempt"])}
-            | {"spec": Task.model_validate_json(row["task"]["spec"])}
-        )
-        for row in rows
-    ]
+def _claim(row: Row) -> Claim:
+    return Claim.model_validate(
+        present(row["task"])
+        | {"run": row["run"], "attempt": present(row["attempt"])}
+        | {"spec": Task.model_validate_json(row["task"]["spec"])}
+    )
 
 
 def _verification(verdict: Verdict) -> Row:

@@ -14,7 +14,7 @@ class Loads:
     def backlogs(self) -> list[Backlog]:
         phases = [COUNTED_STATES.index(state) for state in CLAIMED_FROM.values()]
         rows = self.graph.read("backlogs", states=COUNTED_STATES, phases=phases, pack=EVENTS_A_NODE)
-        return list(map(Backlog.model_validate, rows))
+        return self.graph.readable(rows, Backlog.model_validate)
 
     def holds(self) -> list[Held]:
-        return list(map(Held.model_validate, self.graph.read("holds", limit=MAX_HOLDS)))
+        return self.graph.readable(self.graph.read("holds", limit=MAX_HOLDS), Held.model_validate)

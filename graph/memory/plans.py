@@ -15,9 +15,10 @@ from agenttrace.graph.memory.tenant import COUNTED_STATES, EVENTS_A_NODE, RunRec
 from agenttrace.graph.plan.fields import parse_rate
 from agenttrace.graph.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.graph.plan.repairs import versions_in
-from agenttrace.graph.plan.spec import settle_params, settle_task
+from agenttrace.graph.plan.scripts import require_startable
+from agenttrace.graph.plan.spec import settle_params, settle_task, warnings_of, with_test_lists
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.plan.trust import MODEL, OPERATOR, Trust
+from agenttrace.graph.plan.trust import OPERATOR, Trust
 
 CHUNK_TASKS = EVENTS_A_NODE
 CHUNK_EDGES = 2000
@@ -40,10 +41,12 @@ class Plans:
         trust: Trust = OPERATOR,
     ) -> None:
         """Store a valid plan. Sent again, it finishes or finds what the first call began."""
-        trust = MODEL if plan.origin else trust
+        trust = trust.of_a_model() if plan.origin else trust
         values = settle_params(plan, params)
-        settled = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
         fingerprint = digest_of([plan.as_written(), values])
+        plan = with_test_lists(plan)
+        settled = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
+        require_startable(settled, values)
         run = self.graph.find_run(run_id)
         if run and not run.is_active and run.fingerprint != fingerprint:
             self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
@@ -56,6 +59,8 @@ class Plans:
                 plan, run_id, values, workspace, fingerprint, procedures, trust.shell, actor
             )
         if run and run.fingerprint == fingerprint and not run.is_active:
+            for warning in warnings_of(plan, settled):
+                self.graph.warn(run.key, warning)
             self._load(run, plan, settled, actor)
             run = self.graph.find_run(run_id)
         if not (run and run.is_active and run.fingerprint == fingerprint):

@@ -5,7 +5,7 @@ Each says which tasks it took. `Leases` gives the rest to the general write.
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from agenttrace.graph.database import Row
@@ -24,15 +24,18 @@ def claim(graph: TenantGraph, role: Role, lease: Lease) -> list[Claim]:
         return []
     claims = []
     for row in _write(graph, _CLAIMS[role], lease, tasks=list(dict.fromkeys(lease.tasks))):
-        run = RunContext.model_validate(row["run"])
-        for task in row["tasks"]:
-            attempt: Row = {"number": 1}
-            if role is Role.VERIFIER:
-                attempt |= {"outcome": Outcome.SUCCEEDED, "result": task[-2], "inputs": task[-1]}
-            fields: Row = dict(zip(_TASK_FIELDS, task, strict=False), run=run, attempt=attempt)
-            fields["spec"] = _spec(fields["spec"])
-            claims.append(Claim.model_validate(fields))
+        for run in graph.readable([row["run"]], RunContext.model_validate, lease.run):
+            claims += graph.readable(row["tasks"], partial(_claim, role, run), lease.run)
     return claims
+
+
+def _claim(role: Role, run: RunContext, task: Any) -> Claim:
+    attempt: Row = {"number": 1}
+    if role is Role.VERIFIER:
+        attempt |= {"outcome": Outcome.SUCCEEDED, "result": task[-2], "inputs": task[-1]}
+    fields: Row = dict(zip(_TASK_FIELDS, task, strict=False), run=run, attempt=attempt)
+    fields["spec"] = _spec(fields["spec"])
+    return Claim.model_validate(fields)
 
 
 def _spec(stored: str) -> Task:
@@ -82,4 +85,4 @@ def _end(
 def _write(graph: TenantGraph, query: str, lease: Lease, **params: Any) -> list[Row]:
     if len(lease.tasks) > EVENTS_A_NODE:
         return []
-    return graph.record(query, run=lease.run, actor=lease.actor, lease=lease.id, **params)
+    return graph.record_under(lease, query, **params)

@@ -12,10 +12,13 @@ from agenttrace.graph.explanations import PastFailure
 from agenttrace.graph.keys import digest_of, key_of
 from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.procedures import Version
+from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import MAX_REPAIR_TASKS, Plan, Procedure, Symptom, Task
+from agenttrace.graph.plan.remarks import on_scripts
 from agenttrace.graph.plan.repairs import repair_tasks, settle_repair, version_of
+from agenttrace.graph.plan.scripts import require_startable
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.records import Claim, Evidence, Lease, Ruling, Standing
 from agenttrace.graph.states import Category
@@ -62,8 +65,9 @@ class _Taken:
 
 
 class Repairs:
-    def __init__(self, graph: TenantGraph) -> None:
+    def __init__(self, graph: TenantGraph, staleness: Staleness) -> None:
         self.graph = graph
+        self.staleness = staleness
 
     def last_failure(self, task_key: str) -> LastFailure | None:
         rows = self.graph.read("last_failure", task=task_key)
@@ -121,7 +125,7 @@ class Repairs:
             raise Refused(f"A repair can have {MAX_REPAIR_TASKS} tasks at most.")
         repair = settle_repair(plan.tasks, plan, catalog)
         while True:
-            run = self.graph.open_run(run_id)
+            run = self.staleness.between_markings(run_id)
             task = self.graph.standing(run, task_id)
             if task.decided_by == request:
                 return Moved(tasks={task_id: task.state})
@@ -129,6 +133,9 @@ class Repairs:
             if (failure := self.last_failure(task.key)) is None:
                 raise Conflict(f"Task {task_id} has no failed attempt to repair. Retry it instead.")
             tasks = self._tasks(run, repair, task.spec, {}, keep_ids=True)
+            require_startable(tasks, run.params)
+            for warning in on_scripts(tasks):
+                self.graph.warn(run.key, warning)
             draft = version_of(_learned(repair, failure)) | {"draft": True}
             order = {"actor": actor, "request": request, "procedure": draft, "failure": failure.id}
             if self._insert("repair_by_hand", run, task, tasks, ruling, **order):
@@ -161,7 +168,9 @@ class Repairs:
         ruling: Ruling,
         **params: Any,
     ) -> bool:
-        chunk = Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)})
+        lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
+        is_by_hand = isinstance(target, Standing)
+        chunk = Chunk(run, lanes, confined=False if is_by_hand else None)
         for position, task in enumerate(tasks, run.loaded):
             is_last = task is tasks[-1]
             chunk.add(task, position, own_retries=True, depth=target.depth + 1, ends_repair=is_last)

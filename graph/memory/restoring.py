@@ -20,6 +20,7 @@ REASON = "it was restored from a backup, and may have run since that was taken"
 def settle_restored(memory: Memory) -> tuple[int, int]:
     """Returns how many runs it paused, and how many of their tasks are uncertain."""
     _end_leases(memory)
+    memory.staleness.finish_open(silent_ms=0)
     paused = uncertain = 0
     for run in memory.feed.runs(since_ms=0).runs:
         if run.cancel:
@@ -66,5 +67,5 @@ def _doubt(task: Row) -> Row:
         reason=REASON,
         asks=task["asks"],
         changes={} if bound_for in IN_FLIGHT else {"restored_as": bound_for},
-        seen=task["seq"],
+        seen=task["version"],
     ).as_item()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttrace.graph.database import Row
-from agenttrace.graph.memory.tenant import RunRecord
+from agenttrace.graph.memory.tenant import RunRecord, fault_warning
 from agenttrace.graph.records import present
 from agenttrace.graph.states import RunState
 from agenttrace.graph.views import (
@@ -28,7 +28,12 @@ def unpack_events(node: Row, after: int, until: int) -> Iterator[Event]:
 
 def run_summary(run: RunRecord) -> dict[str, Any]:
     cancelling = run.cancel and run.state != RunState.CANCELLED
-    return dict(run) | {"counts": run.count_by_state, "cancelling": cancelling}
+    warnings = [fault_warning(run.fault), *run.warnings] if run.fault else run.warnings
+    return dict(run) | {
+        "counts": run.count_by_state,
+        "cancelling": cancelling,
+        "warnings": warnings,
+    }
 
 
 def task_view(row: Row) -> TaskView:

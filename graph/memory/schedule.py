@@ -1,10 +1,11 @@
 """What the coordinator asks of the graph: which tasks are due, and which times have run out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import batched
 from typing import Any
 
+from agenttrace.graph.database import Row
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import COUNTED_STATES, TenantGraph
 from agenttrace.graph.model import Model
@@ -36,7 +37,9 @@ class Schedule:
             "due", states=COUNTED_STATES, phases=phases, limit=limit, skip=skip, runs=runs
         )
         is_full = len({(row["run"], row["state"]) for row in rows if not row["ranked"]}) == runs
-        return [_lane(**row) for row in rows if row["tasks"]], is_full
+        return self._readable(
+            [row for row in rows if row["tasks"]], lambda row: _lane(**row)
+        ), is_full
 
     def look_deeper(self, lane: DueLane, limit: int) -> None:
         query = "due_ranked" if lane.route.ranked else "due_first"
@@ -58,7 +61,7 @@ class Schedule:
 
     def alarms(self, horizon_ms: int, limit: int) -> list[Alarm]:
         rows = self.graph.read("alarms", horizon_ms=horizon_ms, limit=limit)
-        return [Alarm.model_validate(row) for row in rows]
+        return self._readable(rows, Alarm.model_validate)
 
     def wake(self, tasks: Sequence[str]) -> None:
         self.graph.write("wake", keys=list(tasks))
@@ -67,11 +70,16 @@ class Schedule:
         self.graph.read("merge_edges")
 
     def chores(self) -> list[Chore]:
-        return [Chore.model_validate(row) for row in self.graph.read("chores")]
+        return self._readable(self.graph.read("chores"), Chore.model_validate)
 
     def is_busy(self, members: Sequence[Member]) -> bool:
         # A task passes between "due" and "leased" while we look, so look at one side twice.
         return self._has_alarms() or self._has_work_for(members) or self._has_alarms()
+
+    def _readable[T](self, rows: list[Row], read: Callable[[Row], T]) -> list[T]:
+        return [
+            found for row in rows for found in self.graph.readable([row], read, row["run"] or "-")
+        ]
 
     def _has_alarms(self) -> bool:
         return bool(self.alarms(MAX_SECONDS * 1000, limit=1))

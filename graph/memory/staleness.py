@@ -1,21 +1,25 @@
 """Reads the evidence that can go stale, and marks what did, with all that is downstream."""
 
+import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
 
 from pydantic import Field, Json
 
-from agenttrace.graph.errors import Conflict
+from agenttrace.graph.database import Row
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Evidence, Review
+from agenttrace.graph.records import Evidence, Invalidation, Review, Standing
 from agenttrace.graph.states import TaskState
-from agenttrace.graph.views import Moved
 
 CHUNK_TASKS = 500
+TASKS_A_WRITE = 200  # every tenant's writes wait for it
+MAX_REST_SECONDS = 0.5
 ABANDONED_AFTER_MS = 1500
+MARKING_POLL_SECONDS = 0.02
 MAX_REASON_CHARACTERS = 500
 
 
@@ -45,6 +49,7 @@ class Files(Model):
     state: TaskState
     spec: Json[Task]
     cwd: str | None
+    confined: bool | None
     began_with: str | None
     expired: bool
     verified: list[Manifests] = Field(max_length=1)
@@ -102,63 +107,88 @@ class Staleness:
 
     def rebound(self, task_key: str) -> str:
         """Which prerequisite has ended otherwise than the latest attempt knew. Empty if none."""
-        rows = self.graph.read("rebound", task=task_key)
-        return "".join(f"its prerequisite {row['task']} is now {row['state']}" for row in rows)
+        if not (rows := self.graph.read("rebound", task=task_key)):
+            return ""
+        [bound] = self.graph.read("bound_to", task=task_key)
+        verified_then = set(re.findall(r"/([^@]+)@", bound["verifications"]))
+        for row in rows:
+            if (row["state"] == TaskState.VERIFIED) != (row["task"] in verified_then):
+                return f"its prerequisite {row['task']} is now {row['state']}"
+        return ""
 
-    def invalidate(self, run_id: str, task_id: str, reason: str, request: str, actor: str) -> Moved:
-        run = self.graph.open_run(run_id)
-        task = self.graph.standing(run, task_id)
-        if task.depth:
-            raise Conflict(
-                f"Task {task_id} is part of a repair. Invalidate the task that it mended."
-            )
-        if not (task.attempts or (task.spec.optional and task.state is TaskState.FAILED)):
-            raise Conflict(f"Task {task_id} has not started, so it has nothing to invalidate.")
-        roots = {task_id: "invalidated by an operator" + (f": {reason}" if reason else "")}
-        self.mark(
-            Marking(
-                id=request,
-                run=run_id,
-                roots=roots,
-                review="invalidated",
-                refresh=request,
-                actor=actor,
-            )
+    def between_markings(self, run_id: str) -> RunRecord:
+        """The run, once no marking is half done. Until then a task may be stale and not show it."""
+        while (run := self.graph.open_run(run_id)).marking:
+            time.sleep(MARKING_POLL_SECONDS)
+            self.finish_open()
+        return run
+
+    def has_marking(self, run: RunRecord, id: str) -> bool:
+        return bool(self.graph.read("has_marking", run=run.key, id=id))
+
+    def invalidate(
+        self, run: RunRecord, task: Standing, order: Invalidation, request: str, actor: str
+    ) -> bool:
+        """False if the task is no longer as it was read."""
+        marking = Marking(
+            id=request,
+            run=run.id,
+            roots={task.id: order.reason},
+            review="invalidated",
+            refresh=request,
+            actor=actor,
         )
-        return Moved(tasks={task_id: self.graph.standing(run, task_id).state})
+        items = [order.model_dump() | {"task": task.key, "seen": task.version}]
+        written = {"items": items, "request": request, "order": marking.model_dump_json()}
+        if not self.graph.record("invalidate", run=run.key, actor=actor, **written):
+            return False
+        self._carry_out(marking)
+        return True
 
-    def mark(self, marking: Marking) -> None:
+    def mark(self, marking: Marking, rest: float = 0) -> None:
         if marking.roots:
             order = marking.model_dump_json()
             self.graph.write("open_marking", run=key_of(marking.run), id=marking.id, order=order)
         # What was stored is carried out, since a request that is sent again may find other roots.
         for stored, _ in self._open_markings():
             if (stored.run, stored.id) == (marking.run, marking.id):
-                self._carry_out(stored)
+                self._carry_out(stored, rest)
 
-    def finish_abandoned(self) -> None:
-        for marking, silent_ms in self._open_markings():
-            if silent_ms > ABANDONED_AFTER_MS:
-                self._carry_out(marking)
+    def finish_open(self, silent_ms: int = ABANDONED_AFTER_MS, rest: float = 0) -> None:
+        """Those on which nobody has worked for that long."""
+        for marking, silence in self._open_markings():
+            if silence >= silent_ms:
+                with self.graph.containing(key_of(marking.run)):
+                    self._carry_out(marking, rest)
 
-    def _open_markings(self) -> Iterator[tuple[Marking, int]]:
-        for row in self.graph.read("markings"):
-            yield Marking.model_validate_json(row["order"]), min(row["age_ms"], row["silent_ms"])
+    def _open_markings(self) -> list[tuple[Marking, int]]:
+        def read(row: Row) -> tuple[Marking, int]:
+            return Marking.model_validate_json(row["order"]), min(row["age_ms"], row["silent_ms"])
 
-    def mark_expired(self, actor: str) -> None:
+        return self.graph.readable(self.graph.read("markings"), read)
+
+    def has_expired(self) -> bool:
+        return bool(self.graph.read("expired", limit=1))
+
+    def mark_expired(self, actor: str, rest: float = 0) -> None:
         for row in self.graph.read("expired", limit=CHUNK_TASKS):
             if row["cancelled"]:
                 self.graph.write("stop_expiry", run=key_of(row["run"]))
                 continue
-            roots = dict.fromkeys(sorted(row["tasks"]), "its `fresh_for` ran out")
-            name = key_of(*roots, str(row["latest"]))  # the same for every coordinator
-            self.mark(Marking(id=name, run=row["run"], roots=roots, actor=actor))
+            with self.graph.containing(key_of(row["run"])):
+                roots = dict.fromkeys(sorted(row["tasks"]), "its `fresh_for` ran out")
+                name = key_of(*roots, str(row["latest"]))  # the same for every coordinator
+                self.mark(Marking(id=name, run=row["run"], roots=roots, actor=actor), rest)
 
-    def _carry_out(self, marking: Marking) -> None:
+    def _carry_out(self, marking: Marking, rest: float = 0) -> None:
+        """After each write it leaves the database to others, for `rest` times as long."""
         run = self.graph.run(marking.run)
         graph = self.graph.dependencies(run)
         marked = graph.downstream(marking.roots) | marking.roots.keys()
-        for chunk in batched(graph.in_order(marked), CHUNK_TASKS):
+        took = 0.0
+        for chunk in batched(graph.in_order(marked), TASKS_A_WRITE):
+            time.sleep(min(took * rest, MAX_REST_SECONDS))
+            began = time.monotonic()
             items = [
                 {"task": run.task_key(task), **_cause(marking, task, graph.needs, marked)}
                 for task in chunk
@@ -170,6 +200,7 @@ class Staleness:
                 items=items,
                 **marking.model_dump(include={"id", "refresh", "after_repair"}),
             )
+            took = time.monotonic() - began
         self.graph.write("close_marking", run=run.key, id=marking.id)
 
 

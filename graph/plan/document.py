@@ -13,7 +13,7 @@ import yaml
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.plan.fields import Plain
-from agenttrace.graph.plan.models import Plan, Procedure
+from agenttrace.graph.plan.models import MAX_TASKS, Plan, Procedure
 
 MAX_PLAN_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 64
@@ -63,6 +63,10 @@ class Document:
         with suppress(ValueError, RecursionError):
             data = json.loads(text, parse_int=Plain, parse_float=Plain, object_pairs_hook=_unique)
             return cls(data, name, text)
+        if (count := _tasks_listed(text)) > MAX_TASKS:  # reading that many takes many seconds
+            raise PlanError(
+                [Fault(f"it has {count:,} tasks, and the limit is {MAX_TASKS:,}")], name
+            )
         reader = _YamlReader(text, name)
         return cls(reader.read(), name, text, reader.faults)
 
@@ -89,6 +93,24 @@ class Document:
         with suppress(PlanError):
             return _YamlReader(re.sub(r"\\u[dD]", r"\\u0", self.text), self.name).read()
         return None
+
+
+def layout_advice(text: str) -> str:
+    """On a cause that the parser stumbles over far from where it is."""
+    if re.search(r"^ {0,3}(```|~~~)", text, re.MULTILINE):
+        return "; it is in a Markdown fence, so remove the ``` lines and any text around them"
+    if re.search(r"^ *[\t\xa0]+[^\s#]", text, re.MULTILINE):
+        return "; indent with ordinary spaces, not tabs"
+    return ""
+
+
+def _tasks_listed(text: str) -> int:
+    """Of a plan in which each starts a line, as `- ` or as a `{` inside `[`. Else too few."""
+    first = r"^tasks: *+(?:\[ *+)?(?:#.*+)?\r?\n(?: *+(?:#.*+)?\r?\n)*+( *+(?:- |\{))"
+    if text.count("\n") < MAX_TASKS or not (start := re.search(first, text, re.M)):
+        return 0
+    end = re.compile(r"^[^\s#{-]", re.M).search(text, start.end())
+    return text.count(f"\n{start[1]}", start.start(), end.start() if end else len(text))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -158,7 +180,8 @@ class _YamlReader:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
-            raise self._refusal(event, f"*{event.anchor} names no anchor above; quote it if a glob")
+            self._note(event, f"*{event.anchor} names no anchor above; quote it if a glob")
+            return f"*{event.anchor}"
         node, size = self.anchors[event.anchor]
         self.aliased.add(id(node))
         self.values += size
@@ -171,7 +194,7 @@ class _YamlReader:
         if event.tag and event.tag.startswith("!"):
             # To YAML, `! grep x` and `!build/**` start with a tag. Dropping it would invert them.
             if event.style or (event.value and event.tag != "!"):
-                raise self._refusal(event, f"{event.tag} is read as a YAML tag; quote the value")
+                self._note(event, f"{event.tag} is read as a YAML tag; quote the value")
             return f"{event.tag} {event.value}".strip()
         quoted = event.style or event.tag == "tag:yaml.org,2002:str"
         return str(event.value) if quoted else Plain(event.value)
@@ -190,20 +213,22 @@ class _YamlReader:
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key, value = self._node(event, depth), self._node(next(self.events), depth)
             if not isinstance(key, str):
-                raise self._refusal(event, "a key must be text; quote a value that starts with '{'")
-            if key == "<<" and type(key) is Plain:
+                self._note(event, "a key must be text; quote a value that starts with '{'")
+            elif key == "<<" and type(key) is Plain:
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(source, _Mapping) for source in merged):
                     raise self._refusal(event, "only mappings can be merged with <<")
             elif key in mapping:
-                repeat = f"repeated key {str(key)!r} (first on line {mapping.lines[key]})"
-                self.faults.append(Fault(repeat, line=_line(event)))
+                self._note(event, f"repeated key {str(key)!r} (first on line {mapping.lines[key]})")
             else:
                 mapping[str(key)], mapping.lines[key] = value, _line(event)
         for source in merged:
             for key in [key for key in source if key not in mapping]:
                 mapping[key], mapping.lines[key] = source[key], source.lines[key]
         return mapping
+
+    def _note(self, event: Any, message: str) -> None:
+        self.faults.append(Fault(message, line=_line(event)))
 
     def _refusal(self, event: Any, message: str) -> PlanError:
         return PlanError([*self.faults, Fault(message, line=_line(event))], self.name)
@@ -219,8 +244,8 @@ class _YamlReader:
             message += f" ({error.context} from line {error.context_mark.line + 1})"
         if re.match(r" *[\t\xa0]", shown):
             message += "; indent with ordinary spaces, not tabs"
-        elif shown.startswith("```"):
-            message += "; remove the ``` lines around the plan"
+        elif advice := layout_advice(self.text):
+            message += advice
         elif ":\xa0" in self.text:
             message += "; a ':' is followed by a no-break space, which must be an ordinary one"
         elif re.search(r"^\s*/[/*]", self.text, re.MULTILINE):

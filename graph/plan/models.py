@@ -1,9 +1,11 @@
 """A plan as its author wrote it. `validation` holds the rules that span tasks."""
 
 import re
-from typing import Annotated, Any, Self
+from collections.abc import Collection
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Discriminator,
@@ -36,6 +38,7 @@ from agenttrace.graph.states import Effect
 DEFAULT_POOL = "default"
 DEFAULT_CHECK_TIMEOUT = 600.0
 MAX_CAPACITY = 1_000_000
+MAX_TASKS = 200_000
 MAX_REPAIR_TASKS = 100
 MAX_EXTENSION_TASKS = 5000  # it is one write, during which the database serves nobody else
 MAX_PROCEDURES = 1000
@@ -65,24 +68,42 @@ class Step(PlanModel):
     """The name of a registered Python tool."""
     args: JsonObject = Field(default_factory=dict)
     """The tool's arguments."""
+    stop_on_error: bool | None = None
+    """End a script at its first failing line, as `sh -e` does. By default as for its task."""
 
-    def _needs_one_of(self, *kinds: str) -> None:
-        if [getattr(self, kind) for kind in kinds].count(None) != len(kinds) - 1:
-            raise ValueError(f"needs exactly one of {', '.join(kinds)}")
+    KINDS: ClassVar[tuple[str, ...]] = ("run", "tool")
+    BESIDE: ClassVar[dict[str, str]] = {"args": "tool"}
+    """Fields that only have a meaning beside another."""
 
-    def _only_beside(self, **owners: str) -> None:
-        for field in sorted(self.model_fields_set.intersection(owners)):
-            if getattr(self, owner := owners[field]) is None:
-                raise ValueError(f"`{field}` only has a meaning beside `{owner}`")
+    @classmethod
+    def faults_of_kind(cls, given: Collection[str]) -> list[str]:
+        """From the names of the fields, so that it can be asked even if their values are wrong."""
+        faults = [
+            f"`{field}` only has a meaning beside `{owner}`"
+            for field, owner in cls.BESIDE.items()
+            if field in given and owner not in given
+        ]
+        is_one = sum(kind in given for kind in cls.KINDS) == 1
+        return faults if is_one else [f"needs exactly one of {', '.join(cls.KINDS)}"]
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        for fault in self.faults_of_kind(self.model_fields_set):
+            raise ValueError(fault)
+        return self
 
 
 class Check(Step):
     """Something that the verifier observes for itself."""
 
     junit: FilledText | None = None
-    """A JUnit report that `run` must write afresh, with no failure."""
+    """The JUnit reports that `run` must write afresh, with no failure: a file, folder or glob."""
     min_tests: int = Field(default=1, ge=0)
-    """How many tests in that report must have run."""
+    """How many tests in them must have run."""
+    must_pass: Paths = Field(default_factory=list)
+    """Tests, classes or files in them that must have run and passed."""
+    keep_tests: bool = False
+    """Every test that ran before the task's first attempt must now run and pass."""
     file: FilledText | None = None
     """A file that must exist."""
     contains: Text | None = None
@@ -91,20 +112,21 @@ class Check(Step):
     """A JSON Schema that the task's result must fit."""
     timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
 
+    KINDS = ("run", "file", "result", "tool")
+    BESIDE: ClassVar[dict[str, str]] = {
+        "args": "tool",
+        "junit": "run",
+        "contains": "file",
+        "sha256": "file",
+        **dict.fromkeys(("min_tests", "must_pass", "keep_tests"), "junit"),
+    }
+
     @field_validator("sha256")
     @classmethod
     def _is_a_digest(cls, digest: str) -> str:
         if not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
             raise ValueError("must be 64 hexadecimal digits")
         return digest.lower()
-
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        self._needs_one_of("run", "file", "result", "tool")
-        self._only_beside(
-            args="tool", junit="run", min_tests="junit", contains="file", sha256="file"
-        )
-        return self
 
 
 class Probe(Step):
@@ -113,12 +135,6 @@ class Probe(Step):
     after: Duration = 0.0
     """How long after the attempt ended to ask."""
     timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
-
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        self._needs_one_of("run", "tool")
-        self._only_beside(args="tool")
-        return self
 
 
 def _text_means_run(value: Any) -> Any:
@@ -135,6 +151,18 @@ def _blank_means_empty(value: Any) -> Any:
 
 def _blank_means_required(value: Any) -> Any:
     return None if is_null(value) else value
+
+
+def _parameter_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError(f"{name!r} is no parameter name; use A-Z, a-z, 0-9, '_' and '-'")
+    return name
+
+
+Params = dict[
+    Annotated[Text, AfterValidator(_parameter_name)],
+    Annotated[Text | None, BeforeValidator(_blank_means_required)],
+]
 
 
 class TaskOptions(PlanModel):
@@ -185,6 +213,8 @@ class TaskOptions(PlanModel):
     """Variables of the worker that it needs. Their values are masked in all that is stored."""
     cwd: FilledText | None = None
     """A folder inside the workspace."""
+    stop_on_error: bool | None = None
+    """End its script, and those of its checks and probe, at the first failing line."""
     sandbox: bool = False
     """Run its command, checks and probe isolated. Python tools are not covered."""
     network: bool = False
@@ -198,11 +228,11 @@ class Task(TaskOptions, Step):
     agent: FilledText | None = None
     """Instructions for an outside agent, which claims the task itself."""
 
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        self._needs_one_of("run", "tool", "agent")
-        self._only_beside(args="tool")
-        return self
+    lists_tests: FilledText | None = None
+    """JUnit reports that `run` writes. The result names their tests, whether they pass or not."""
+
+    KINDS = ("run", "tool", "agent")
+    BESIDE: ClassVar[dict[str, str]] = {"args": "tool", "lists_tests": "run"}
 
 
 class Symptom(PlanModel):
@@ -267,9 +297,7 @@ class Plan(PlanModel):
     goal: Text = Field(default="", max_length=10_000)
     workspace: FilledText | None = None
     """Where commands run, relative to the plan's file."""
-    params: dict[Text, Annotated[Text | None, BeforeValidator(_blank_means_required)]] = Field(
-        default_factory=dict
-    )
+    params: Params = Field(default_factory=dict)
     """Each parameter's default. Null means that it is required."""
     resources: dict[
         Id,
@@ -288,8 +316,6 @@ class Plan(PlanModel):
     def _names_fit_variables(cls, params: dict[str, str | None]) -> dict[str, str | None]:
         seen: dict[str, str] = {}
         for name in params:
-            if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-                raise ValueError(f"{name!r} is no parameter name; use A-Z, a-z, 0-9, '_' and '-'")
             if (twin := seen.setdefault(param_variable(name), name)) != name:
                 raise ValueError(f"{twin!r} and {name!r} would both be {param_variable(name)}")
         return params
@@ -328,6 +354,8 @@ def _kind_of_entry(entry: Any) -> str:
 class Extension(PlanModel):
     name: Text = ""
     goal: Text = ""
+    params: Params = Field(default_factory=dict)
+    """The run must have them, and its values hold."""
     defaults: TaskOptions = Field(default_factory=TaskOptions)
     tasks: list[
         Annotated[

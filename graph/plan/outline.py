@@ -5,6 +5,7 @@ from typing import Any
 
 from agenttrace.graph.plan.document import Document, Location
 from agenttrace.graph.plan.fields import as_list, as_names, is_null
+from agenttrace.graph.plan.models import Check, Probe, Step, Task
 
 type Found = list[tuple[Location, dict[str, Any]]]
 
@@ -20,21 +21,21 @@ def task_lists(data: Any) -> list[Found]:
     return [listed(data, "tasks"), *repairs]
 
 
-def steps_in(data: Any) -> Iterator[tuple[Location, dict[str, Any]]]:
+def steps_in(data: Any) -> Iterator[tuple[Location, dict[str, Any], type[Step] | None]]:
     """The defaults and each task, with their checks and probes, and the procedures' checks."""
     for location, procedure in listed(data, "procedures"):
         if isinstance(precondition := procedure.get("if"), dict):
-            yield (*location, "if"), precondition
+            yield (*location, "if"), precondition, Check
     owners = [task for tasks in task_lists(data) for task in tasks]
     if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
         owners.append((("defaults",), data["defaults"]))
     for location, owner in owners:
-        yield location, owner
+        yield location, owner, Task if len(location) > 1 else None
         if isinstance(probe := owner.get("reconcile"), dict):
-            yield (*location, "reconcile"), probe
+            yield (*location, "reconcile"), probe, Probe
         for index, check in enumerate(as_list(owner.get("verify", ()))):
             if isinstance(check, dict):
-                yield (*location, "verify", index), check
+                yield (*location, "verify", index), check, Check
 
 
 def names_in(value: Any) -> list[str]:
@@ -42,5 +43,5 @@ def names_in(value: Any) -> list[str]:
 
 
 def tools_named(document: Document) -> set[str]:
-    named = (step.get("tool") for _, step in steps_in(document.data))
+    named = (step.get("tool") for _, step, _ in steps_in(document.data))
     return {str(name) for name in named if isinstance(name, str) and not is_null(name)}

@@ -22,6 +22,8 @@ def settle_repair(tasks: Sequence[Task], owner: Plan | Library, catalog: Catalog
     """With the defaults and effects settled, so that an approval covers all that will run."""
     settled = [settle_task(task, owner, {}, catalog) for task in tasks]
     for written, task in zip(tasks, settled, strict=True):
+        if any(check.keep_tests for check in task.verify):
+            raise Refused(f"Task {task.id} is part of a repair, which cannot have `keep_tests`.")
         if task.effect is Effect.EXTERNAL and task.retries != written.retries:
             task.retries = 0  # those in `defaults` never repeat an effect
     return settled

@@ -1,6 +1,8 @@
 """What is stored of a plan: each task with its defaults, effect and parameters settled."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 from wcmatch import glob
 
@@ -8,6 +10,8 @@ from agenttrace.graph.errors import Fault, PlanError, Refused
 from agenttrace.graph.phrases import some
 from agenttrace.graph.plan.fields import check_id
 from agenttrace.graph.plan.models import Extension, Library, Plan, Task, TaskOptions
+from agenttrace.graph.plan.remarks import on_scripts
+from agenttrace.graph.plan.test_lists import with_listers
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.trust import steps_of
 from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
@@ -44,7 +48,29 @@ def advice(plan: Plan, catalog: Catalog) -> list[str]:
         "A parameter is filled into paths only, but these tasks have one elsewhere: {}. A command "
         "reads it from $AGENTTRACE_PARAM_<NAME>, and a tool from `ctx.params`.": unfilled,
     }
-    return [remark.format(some(tasks, 10)) for remark, tasks in remarks.items() if tasks]
+    found = [remark.format(some(tasks, 10)) for remark, tasks in remarks.items() if tasks]
+    return found + warnings_of(plan, (merged(plan.defaults, task) for task in plan.tasks))
+
+
+def warnings_of(plan: Plan, settled: Iterable[Task]) -> list[str]:
+    """The part of the advice that its runs show too."""
+    repairs = (merged(plan.defaults, task) for one in plan.procedures for task in one.repair)
+    return on_scripts(chain(settled, repairs))
+
+
+def with_test_lists[P: (Plan, Extension)](plan: P) -> P:
+    """With the tasks that `keep_tests` adds."""
+    tasks = [
+        stored
+        for task in plan.tasks
+        for stored in (with_listers(task, plan.defaults) if isinstance(task, Task) else [task])
+    ]
+    if len(tasks) == len(plan.tasks):
+        return plan
+    if twice := [name for name, count in Counter(task.id for task in tasks).items() if count > 1]:
+        message = "`keep_tests` adds a task of this id; give yours another"
+        raise PlanError(Fault(message, f"task {name!r}") for name in twice)
+    return plan.model_copy(update={"tasks": tasks})
 
 
 def _expects_pasted_params(task: Task, plan: Plan) -> bool:
@@ -140,6 +166,8 @@ def fill_paths(task: Task, params: Mapping[str, str]) -> None:
             )
             for check in task.verify
         ]
+    if task.lists_tests:
+        task.lists_tests = fill(task.lists_tests) or "."
     if task.cwd:
         task.cwd = fill(task.cwd) or "."
         if leaves_workspace(task.cwd):

@@ -1,9 +1,11 @@
 """What a submitter may have run without an operator's approval. No I/O."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from agenttrace.graph.errors import Forbidden
 from agenttrace.graph.plan.models import Step, Task
+from agenttrace.graph.plan.patterns import leads_out
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.states import Effect
 
@@ -14,9 +16,19 @@ _STRENGTH = list(Effect)
 class Trust:
     shell: bool
     operator: bool
+    refusal: Callable[[Task], str] = lambda _: ""
+    """Why its tenant may not have a task."""
+
+    def of_a_model(self) -> "Trust":
+        return replace(self, shell=False, operator=False)
+
+    def require_allowed(self, task: Task) -> None:
+        if refusal := self.refusal(task):
+            raise Forbidden(f"Task {task.id} {refusal}.")
 
     def admit(self, task: Task, catalog: Catalog) -> Task:
         """The settled task as it is to be stored."""
+        self.require_allowed(task)
         if task.tool and task.effect and not self.operator:
             declared = catalog[task.tool].effect or Effect.EXTERNAL
             if _STRENGTH.index(task.effect) < _STRENGTH.index(declared):
@@ -38,13 +50,9 @@ def steps_of(task: Task) -> list[Step]:
 
 
 def powers(task: Task) -> bool:
-    """Whether it runs a command, steers a tool by variables, or reads outside its folder."""
-    paths = [
-        *task.inputs,
-        *task.outputs,
-        *task.protect,
-        *(check.file or "" for check in task.verify),
-    ]
-    # A glob's braces can spell a path in pieces.
-    reaches_out = any(path.startswith("/") or ".." in path or "{" in path for path in paths)
-    return bool(any(step.run for step in steps_of(task)) or task.env or reaches_out)
+    """Whether it runs a command, steers a tool by variables, or asks for files outside its folder.
+
+    This only lets an operator allow those files. Unapproved, none is opened, whatever the text.
+    """
+    paths = [*task.inputs, *task.outputs, *task.protect, *(c.file for c in task.verify if c.file)]
+    return bool(any(step.run for step in steps_of(task)) or task.env or any(map(leads_out, paths)))

@@ -13,9 +13,17 @@ from pydantic import ValidationError
 
 from agenttrace.graph.errors import Fault, PlanError
 from agenttrace.graph.model import Model
-from agenttrace.graph.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location
+from agenttrace.graph.plan.document import (
+    MAX_DEPTH,
+    MAX_PLAN_BYTES,
+    Document,
+    Location,
+    layout_advice,
+)
 from agenttrace.graph.plan.fields import as_list, as_text, is_null, typed
 from agenttrace.graph.plan.models import (
+    MAX_EXTENSION_TASKS,
+    MAX_TASKS,
     Extension,
     Library,
     Plan,
@@ -24,8 +32,8 @@ from agenttrace.graph.plan.outline import Found, listed, names_in, steps_in, tas
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.wording import Wording
 
-MAX_TASKS = 200_000
 MAX_CYCLES_SHOWN = 10
+PATH_FIELDS = {"inputs", "outputs", "protect", "cwd", "file", "junit", "lists_tests"}
 PARAM_REFERENCE = re.compile(r"\$\{([^}]*)\}")
 
 
@@ -63,7 +71,7 @@ def validate_extension(document: Document, catalog: Catalog, run: Surroundings) 
 def _validate[M: Model](
     document: Document, catalog: Catalog, model: type[M], run: Surroundings | None = None
 ) -> M:
-    _check_limits(document)
+    _check_limits(document, MAX_EXTENSION_TASKS if model is Extension else MAX_TASKS)
     inspection = _Inspection(document, catalog, model, run or Surroundings({}, (), ()))
     valid = inspection.run()
     if not isinstance(valid, model) or inspection.faults:
@@ -75,14 +83,15 @@ def leaves_workspace(folder: str) -> bool:
     return posixpath.normpath(folder).split("/")[0] in ("", "..")
 
 
-def _check_limits(document: Document) -> None:
+def _check_limits(document: Document, most_tasks: int) -> None:
     def refuse(message: str) -> PlanError:
-        return PlanError([Fault(message, line=document.line_of(()))], document.name)
+        return PlanError([Fault(message, line=1 if document.text else None)], document.name)
 
     if not isinstance(document.data, dict):
-        raise refuse("a plan is a mapping with a `tasks` list; `agenttrace init` writes one")
-    if isinstance(tasks := document.data.get("tasks"), list) and len(tasks) > MAX_TASKS:
-        raise refuse(f"it has {len(tasks):,} tasks, and the limit is {MAX_TASKS:,}")
+        advice = layout_advice(document.text) or "; `agenttrace init` writes one"
+        raise refuse(f"a plan is a mapping with a `tasks` list{advice}")
+    if isinstance(tasks := document.data.get("tasks"), list) and len(tasks) > most_tasks:
+        raise refuse(f"it has {len(tasks):,} tasks, and the limit is {most_tasks:,}")
     level: list[Any] = [document.data]
     size = 0
     for _ in range(MAX_DEPTH + 1):
@@ -104,7 +113,7 @@ class _Inspection:
         self.document = document
         self.catalog = catalog
         self.faults = list(document.faults)
-        self.wording = Wording()
+        self.wording = Wording(model)
         self.validators: dict[str, Any] = {}
         self.needing_nothing: set[str] = set()
         self.data = {
@@ -116,7 +125,10 @@ class _Inspection:
     def run(self) -> Model | None:
         for named_once in (*task_lists(self.data), listed(self.data, "procedures")):
             self._check_dependencies(named_once)
-        for location, step in steps_in(self.data):
+        if self.model is Extension and isinstance(params := self.data.get("params"), dict):
+            for name in (str(name) for name in params if name not in self.existing.params):
+                self._add(("params", name), f"the run has no parameter {name!r}")
+        for location, step, _ in steps_in(self.data):
             self._check_references(location, step)
             if isinstance(step.get("tool"), str) and not is_null(step["tool"]):
                 self._check_tool(location, step)
@@ -127,7 +139,22 @@ class _Inspection:
         except ValidationError as error:
             for details in error.errors(include_url=False):
                 self._add(details["loc"], self.wording.explain(details))
+        self._check_kinds()
         return None
+
+    def _check_kinds(self) -> None:
+        """The models ask this only of a step whose fields are all valid."""
+        for location, step, model in steps_in(self.data):
+            given = {name for name, value in step.items() if not is_null(value)}
+            is_link = self.model is Extension and step.keys() == {"id", "needs"}
+            # An unknown field is most likely the missing one, misspelt.
+            if (
+                model
+                and not is_link
+                and (given & {*model.KINDS} or given <= model.model_fields.keys())
+            ):
+                for fault in model.faults_of_kind(given):
+                    self._add(location, fault)
 
     def _check_dependencies(self, tasks: Found) -> None:
         first: dict[str, Location] = {}
@@ -144,16 +171,17 @@ class _Inspection:
             for index, name in enumerate(names_in(task.get("needs"))):
                 if name not in graph:
                     self._unknown((*location, "needs", index), "dependency", name, graph)
-        for cycle in find_cycles(graph):
+        for number, cycle in enumerate(find_cycles(graph), 1):
             shown = cycle if len(cycle) <= 50 else [*cycle[:25], "...", *cycle[-25:]]
             place = next((first[name] for name in cycle if name in first), ())
-            self._add((*place, "needs"), f"dependency cycle: {' -> '.join(shown)}")
+            more = "; there may be more cycles" if number == MAX_CYCLES_SHOWN else ""
+            self._add((*place, "needs"), f"dependency cycle: {' -> '.join(shown)}{more}")
 
     def _check_references(self, location: Location, step: dict[str, Any]) -> None:
         for name in names_in(step.get("uses")):
             if name not in (declared := self._declared("resources")):
                 self._unknown((*location, "uses"), "resource", name, declared)
-        for field in step.keys() & {"inputs", "outputs", "protect", "cwd", "file", "junit"}:
+        for field in step.keys() & PATH_FIELDS:
             for path in as_list(step[field]):
                 for name in PARAM_REFERENCE.findall(path) if isinstance(path, str) else ():
                     # A library's paths are filled by the run that it repairs.
@@ -168,7 +196,7 @@ class _Inspection:
         declared = self.data.get(section)
         return (
             [str(name) for name in declared]
-            if isinstance(declared, dict)
+            if isinstance(declared, dict) and self.model is not Extension
             else getattr(self.existing, section)
         )
 

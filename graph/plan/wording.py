@@ -37,13 +37,16 @@ SYNONYMS = {
 
 
 class Wording:
-    def __init__(self) -> None:
+    def __init__(self, top: type[Model]) -> None:
+        self.top = top
         self.comparisons = 0
 
     def explain(self, error: ErrorDetails) -> str:
         match error["type"]:
             case "extra_forbidden":
-                name, known = str(error["loc"][-1]), _fields_at(error["loc"][:-1])
+                name, known = str(error["loc"][-1]), _fields_at(error["loc"][:-1], self.top)
+                if len(error["loc"]) == 1 and name in Plan.model_fields:
+                    return f"only the plan that starts a run can have `{name}`; take it out"
                 if SYNONYMS.get(name) in known:
                     return f"unknown field {name!r}; did you mean {SYNONYMS[name]!r}?"
                 return f"unknown field {name!r}{self.nearest(name, known)}"
@@ -72,7 +75,7 @@ class Wording:
         return f"; did you mean {folded[near[0]]!r}?" if near else ""
 
 
-def _fields_at(location: Location) -> Collection[str]:
+def _fields_at(location: Location, top: type[Model]) -> Collection[str]:
     models: dict[str, type[Model]] = {
         "verify": Check,
         "reconcile": Probe,
@@ -85,5 +88,5 @@ def _fields_at(location: Location) -> Collection[str]:
         "repair": Task,
     }
     inside = [models[step] for step in location if isinstance(step, str) and step in models]
-    fields = (inside[-1] if inside else Plan).model_fields
+    fields = (inside[-1] if inside else top).model_fields
     return [field.alias or name for name, field in fields.items()]

@@ -6,8 +6,8 @@ WITH t
 RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queue, .lane,
     .checked, .verification, .failures, .checkpoint, .excused, .review, .optional, .open_effects} AS task,
   [(t)-[:DEPENDS_ON]->(p) | p.id] AS needs,
-  [(t)-[:HAS_ATTEMPT]->(a) | a {.number, .fence, .outcome, .permit, .presumed, .result, .log}]
-    AS attempts,
+  [(t)-[:HAS_ATTEMPT]->(a)
+    | a {.number, .fence, .outcome, .permit, .presumed, .unstarted, .result, .log}] AS attempts,
   [(t)-[:HAS_ATTEMPT]->(failed)-[:CAUSED]->(f) | f {.category, attempt: failed.number}] AS failures,
   [(t)-[:HAS_ATTEMPT]->(checked)<-[:CHECKED]-(v) | v {.id, .passed, attempt: checked.number}]
     AS verifications,

@@ -19,5 +19,5 @@ CALL {
   MATCH (e:Event) WHERE e.run = uid AND e.seq <= first AND e.seq > before
   RETURN max(e.at) AS entered
 }
-RETURN state, lane.route AS route, tasks, timestamp() - r.updated AS quiet_ms,
+RETURN r.key AS run_key, state, lane.route AS route, tasks, timestamp() - r.updated AS quiet_ms,
   timestamp() - CASE WHEN woken > entered THEN woken ELSE entered END AS waited_ms

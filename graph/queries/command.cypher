@@ -1,6 +1,7 @@
 // Carries out an operator's rulings, if nothing has happened to the task since it was read.
 //> named
-WHERE NOT r.cancel AND t.seq = item.seen AND t.lease IS NULL
+WHERE NOT r.cancel AND r.marking = 0 AND t.lease IS NULL AND item.seen =
+//> version
 // After a restore: an effect that happened since the backup has no attempt in the graph, so it gets
 // one. If the task still waits for prerequisites, its verification waits with it.
 FOREACH (once IN CASE WHEN item.kind = 'presumed' THEN [1] ELSE [] END |

@@ -10,7 +10,8 @@ WITH r, now, t, item, a, ended_well,
   CASE WHEN ended_well AND NOT t.checked AND r.marking = 0
     AND coalesce(t.review, t.mended, t.ends_repair, t.agent) IS NULL THEN {passed: true} END AS seen
 SET a.outcome = item.outcome, a.ended = now, a.result = item.result, a.log = item.log,
-  a.exit_code = item.exit_code, a.later_ms = item.later_ms
+  a.exit_code = item.exit_code, a.later_ms = item.later_ms, a.code = $code,
+  a.unstarted = CASE WHEN item.failure.category = 'not_started' THEN true END
 //> failure
 //> verification
 WITH r, now, collect({

@@ -14,7 +14,7 @@ CREATE FULLTEXT INDEX FOR (m:Memo) ON (m.terms);
 CREATE INDEX FOR (g:Agent) ON (g.key);
 // A query that waits for its turn stays blind to a label or an edge type that did not exist when it
 // was sent, so that two could MERGE the same node. So all exist from the start.
-CREATE (n:Artifact:Attempt:Checkpoint:Decision:Fact:Format:Lane:Repair:Verification),
+CREATE (n:Artifact:Attempt:Checkpoint:Decision:Fact:Format:Lane:Repair:Tenant:Verification),
   (n)-[:ABOUT]->(n), (n)-[:AFTER]->(n), (n)-[:APPLIED_AS]->(n), (n)-[:BASED_ON]->(n),
   (n)-[:CAUSED]->(n), (n)-[:CHECKED]->(n), (n)-[:DECLARES]->(n), (n)-[:DEPENDS_ON]->(n),
   (n)-[:HANDED_OFF_TO]->(n), (n)-[:HAS_ATTEMPT]->(n), (n)-[:HAS_LANE]->(n),

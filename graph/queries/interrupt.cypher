@@ -10,6 +10,7 @@ WITH r, now, t, t.state = 'running' AS executing,
 //> attempt
 FOREACH (once IN CASE WHEN executing THEN [1] ELSE [] END |
   SET a.outcome = 'interrupted', a.ended = now, a.error = $reason, a.lapsed = true,
+    a.code = $code, a.unstarted = CASE WHEN $unstarted THEN true END,
     a.log = CASE WHEN NOT shared THEN $log END, t.interruptions = coalesce(t.interruptions, 0) + charge
 )
 SET t.lapses = coalesce(t.lapses, 0) + charge, t.alone = CASE WHEN shared THEN 1 ELSE t.alone END

@@ -2,4 +2,5 @@
 MATCH (m:Marking {open: true})
 WITH m
 MATCH (m)<-[:HAS_MARKING]-(r)
-RETURN m.order AS order, timestamp() - m.at AS age_ms, timestamp() - r.updated AS silent_ms
+RETURN r.key AS run_key, m.order AS order, timestamp() - m.at AS age_ms,
+  timestamp() - r.updated AS silent_ms

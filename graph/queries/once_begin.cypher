@@ -9,6 +9,8 @@ FOREACH (once IN CASE WHEN opens THEN [1] ELSE [] END |
   CREATE (effect)-[:ABOUT]->(t)
 )
 WITH r, now, t, effect, opens
+SET effect.awaited = CASE WHEN effect.call = $call THEN $awaited ELSE effect.awaited END
+WITH r, now, t, effect, opens
 CALL {
   WITH r, now, t, opens
   WITH r, now, [yes IN [opens] WHERE yes
@@ -16,4 +18,5 @@ CALL {
   //> annotate
   RETURN count(r) AS annotated
 }
-RETURN effect.state AS state, effect.call AS call, effect.result AS result
+RETURN effect.state AS state, effect.call AS call, effect.result AS result,
+  coalesce(effect.awaited, false) AS awaited

@@ -2,7 +2,7 @@
 // result, its log and its exit code.
 //> quick_held
 SET a.outcome = 'succeeded', a.ended = now, a.result = item[1], a.log = item[2], a.exit_code = item[3],
-  t.state = 'verifying', t.seq = r.seq + 1, t.lease = null, t.alarm = null,
+  a.code = $code, t.state = 'verifying', t.seq = r.seq + 1, t.lease = null, t.alarm = null,
   t.queue = t.lane + ':verifying'
 WITH r, now, collect(t) AS ended
 CREATE (:Event {

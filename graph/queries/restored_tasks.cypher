@@ -3,4 +3,6 @@ MATCH (r:Run {key: $run})
 WITH r
 MATCH (r)-[:HAS_TASK]->(t)
 WHERE t.effect = 'external' AND t.state IN ['waiting', 'held', 'ready', 'verifying', 'recovering']
-RETURN t.key AS key, t.state AS state, t.seq AS seq, t.asks AS asks, t.bound_for AS bound_for
+RETURN t.key AS key, t.state AS state, t.asks AS asks, t.bound_for AS bound_for,
+  //> version
+  AS version

@@ -1,5 +1,6 @@
 """A slot's side of its guard."""
 
+import errno
 import fcntl
 import os
 import pickle
@@ -85,10 +86,15 @@ class GuardHandle:
     def expect(self, lease: Lease) -> None:
         """Called before the claim is sent, so that no moment is left unwatched."""
         self._forget_lease()
-        written = lease.model_dump_json().encode()
-        os.pwrite(self._lease_file, written.ljust(os.fstat(self._lease_file).st_size), 0)
+        self.amend(lease)
         os.rename(*self._lease_names)
         self.has_lease = True
+
+    def amend(self, lease: Lease) -> None:
+        """What the guard is to report if the slot dies."""
+        written = lease.model_dump_json().encode().ljust(os.fstat(self._lease_file).st_size)
+        if os.pwrite(self._lease_file, written, 0) < len(written):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _forget_lease(self) -> None:
         if self.has_lease:
@@ -127,14 +133,17 @@ class GuardHandle:
         with self._watching():
             self.channel.send_bytes(pickle.dumps(message))
 
-    def receive(self, timeout: float, host: Connection | None = None) -> Any:
-        """The next message of `host` or else of the guard. None after `timeout`."""
+    def receive(
+        self, timeout: float, host: Connection | None = None, pipe: int | None = None
+    ) -> Any:
+        """The next message of `host` or else of the guard. None after `timeout`, or as soon as
+        `pipe` can be read."""
         if self.is_gone:
             self.raise_if_alarmed()
-        ready = readable([self.channel, host] if host else [self.channel], timeout)
+        ready = readable([source for source in (self.channel, host, pipe) if source], timeout)
         if host and host.fileno() in ready:
             return host.recv()
-        if not ready:
+        if self.channel.fileno() not in ready:
             return None
         with self._watching():
             message = self.channel.recv()

@@ -1,22 +1,26 @@
-"""Copies what a command prints into its log.
+"""Copies what a command or a tool prints into its log.
 
-The command gets a pipe and not the file, because `> /dev/stderr` would truncate a file.
+It gets a pipe and not the file, because `> /dev/stderr` would truncate a file.
 """
 
 import os
 import subprocess
 from contextlib import suppress
 
+from agenttrace.graph.disk import spare_bytes
+
 CHUNK_BYTES = 1 << 16
 CHUNKS_A_TURN = 32  # more than any pipe holds, yet a flood cannot keep the guard from its watch
+ALWAYS_KEPT_BYTES = 1 << 16  # so that a quiet task is not stopped for what others have filled
 
 
 class Output:
     def __init__(self, log: str) -> None:
-        self.log = open(log, "ab", buffering=0)  # noqa: SIM115
+        self.log = log
         self.reading, self.writing = os.pipe()
         os.set_blocking(self.reading, False)
         self.has_writers = True
+        self.has_overflowed = False
 
     def copy(self) -> None:
         with suppress(BlockingIOError):
@@ -24,8 +28,8 @@ class Output:
                 if not (chunk := os.read(self.reading, CHUNK_BYTES)):
                     self.has_writers = False
                     return
-                with suppress(OSError):  # a full disk costs the log, not the task
-                    self.log.write(chunk)
+                if not self.has_overflowed:
+                    self._append(chunk)
 
     def close(self, outlived: bool = False) -> None:
         """A service that has `outlived` its command would die of a pipe that nobody reads."""
@@ -35,4 +39,11 @@ class Output:
             nowhere = subprocess.DEVNULL
             subprocess.Popen(["/bin/cat"], stdin=self.reading, stdout=nowhere, stderr=nowhere)
         os.close(self.reading)
-        self.log.close()
+
+    def _append(self, chunk: bytes) -> None:
+        # A full disk costs a short log, not the task.
+        with suppress(OSError), open(self.log, "ab", buffering=0) as log:
+            size = log.tell() + len(chunk)
+            # Storing the log takes as much room again.
+            self.has_overflowed = size > ALWAYS_KEPT_BYTES and size > spare_bytes(self.log)
+            log.write(b"\n[The disk has no room for more.]\n" if self.has_overflowed else chunk)

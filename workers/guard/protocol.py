@@ -119,6 +119,16 @@ class Exited(NamedTuple):
     left_running: bool
 
 
+class HostEnded(NamedTuple):
+    """By itself, and not because the guard was told to end it."""
+
+    code: int
+
+
+class Overflowed(NamedTuple):
+    """The command goes on, and the disk has no room for what it prints."""
+
+
 class NotStarted(NamedTuple):
     error: str
 

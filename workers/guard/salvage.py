@@ -18,15 +18,16 @@ log = logging.getLogger(__name__)
 def salvage_abandoned(store: Store) -> None:
     for folder in abandoned(store.settings.home):
         tree.end_all(tree.Leftovers(folder))
-        salvage(folder, store, charged=True)
+        salvage(folder, store, charged=True, is_witness=False)
 
 
-def salvage(folder: GuardFolder, store: Store, *, charged: bool) -> None:
+def salvage(folder: GuardFolder, store: Store, *, charged: bool, is_witness: bool = True) -> None:
     """Report the interruption at once, so that nobody waits for the lease. The tools are gone."""
-    lease_json = folder.lease.read_text(encoding="utf-8") if folder.lease.exists() else ""
     try:
-        if lease_json:
-            lease = Lease.model_validate_json(lease_json)
+        if folder.lease.exists():
+            lease = Lease.model_validate_json(folder.lease.read_bytes())
+            # The file is not synced, so after a power cut it may lack the start of a tool.
+            lease.unstarted &= is_witness
             give_up(store.memory(lease.tenant), lease, folder, "its worker died", charged=charged)
             Broker(store.settings.broker_url).ring(lease.tenant)
     except Unavailable as error:

@@ -66,9 +66,12 @@ class Guard:
                 printing = [self.output.reading] if self.output and self.output.has_writers else []
                 if self.woken in readable([self.channel, self.woken, *printing], self._patience()):
                     os.read(self.woken, 4096)
+                had_overflowed = self.output and self.output.has_overflowed
                 if self.output:
                     self.output.copy()
                 self._reap()
+                if self.output and self.output.has_overflowed and not had_overflowed:
+                    self.channel.send(protocol.Overflowed())
                 while readable([self.channel], 0):
                     if (message := self.channel.recv()) is None:
                         self._retire()
@@ -165,11 +168,16 @@ class Guard:
         child = subprocess.Popen(
             argv, env=env, stdin=subprocess.DEVNULL, process_group=0, **options
         )
-        tree.record_identity(self.folder.tool, child.pid)
+        with suppress(OSError):  # it has started, and must not be reported otherwise
+            tree.record_identity(self.folder.tool, child.pid)
         return child
 
     def _reap(self) -> None:
         has_children = self._collect_dead()
+        if self.host and self.host.returncode is not None:
+            ended, self.host = protocol.HostEnded(self.host.returncode), None
+            if self.renewal:  # between leases, the slot finds out when it next needs one
+                self.channel.send(ended)
         if self.command is None or (code := self.command.returncode) is None:
             return
         self.command = None
@@ -206,6 +214,8 @@ class Guard:
             grace = min(grace, protocol.read_deadline(self.lock) - time.monotonic())
         tree.end_all(lambda: self._tools(spare_host), grace)
         self._collect_dead()
+        if not spare_host:
+            self.host = None
         self._close_output()
         self.command = None
 

@@ -35,7 +35,7 @@ export function FleetPage() {
 }
 
 function Overview({ fleet }: { fleet: Fleet }) {
-  const troubles = [...fleet.warnings, ...fleet.unshared];
+  const troubles = [...fleet.warnings, ...fleet.unshared, ...(fleet.faults ?? [])];
   if (fleet.broker_trouble && fleet.members.length) troubles.push(fleet.broker_trouble);
   const members = fleet.members.toSorted((a, b) =>
     (a.pool + a.name).localeCompare(b.pool + b.name),

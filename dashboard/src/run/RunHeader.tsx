@@ -57,11 +57,16 @@ export function RunHeader({ status, past }: Props) {
   );
 }
 
-function Attention({ status: { id, attention } }: { status: RunStatus }) {
+function Attention({ status: { id, attention, warnings } }: { status: RunStatus }) {
   const choices = useChoices();
   const more = attention.length - ATTENTION_SHOWN;
   return (
     <>
+      {warnings?.map((warning) => (
+        <p key={warning} className="notice warning">
+          {warning}
+        </p>
+      ))}
       {attention.slice(0, ATTENTION_SHOWN).map((item) => (
         <div key={item.task} className="notice warning row spread">
           <span className="grow clamp">

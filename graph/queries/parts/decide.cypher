@@ -15,7 +15,8 @@ CALL {
   UNWIND rulings AS ruling
   WITH r, now, ruling.task AS t, ruling.decision AS d, ruling.item AS item
   //> attempt
-  SET a.reconciled = CASE WHEN item.to = 'verifying' THEN true ELSE a.reconciled END
+  SET a.reconciled = CASE WHEN item.to = 'verifying' THEN true ELSE a.reconciled END,
+    a.result = coalesce(item.result, a.result)
   //> failure
   CREATE (d)-[:BASED_ON]->(a)
   WITH d, a
@@ -40,7 +41,8 @@ CALL {
   WITH ruling.task AS t, ruling.decision AS d, closed
   MATCH (effect:Effect {key: closed.key})
   CREATE (d)-[:BASED_ON]->(effect)
-  SET effect.state = closed.state, t.open_effects = [name IN t.open_effects WHERE name <> effect.id]
+  SET effect.state = closed.state, effect.result = closed.result,
+    t.open_effects = [name IN t.open_effects WHERE name <> effect.id]
   RETURN count(effect) AS closed_effects
 }
 WITH r, now, [ruling IN rulings | {

@@ -1,0 +1,114 @@
+"""Notices that a fleet's folder was moved or copied, before anything in it is acted on."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from agenttrace.deploy.home import Home, read_json, write_privately
+from agenttrace.graph.keys import new_id
+from agenttrace.graph.moves import Move
+from agenttrace.graph.settings import project_of
+
+
+@dataclass
+class Whereabouts:
+    """Where the folder was when it was last used, and what its graphs do not know yet."""
+
+    path: str
+    inode: int
+    moves: list[Move] = field(default_factory=list)
+    lost_writes: bool = False
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.moves or self.lost_writes)
+
+    def is_original_of(self, home: Home) -> bool:
+        return self.path != str(home.path) and self.inode != home.path.stat().st_ino
+
+
+def last_known(home: Home) -> Whereabouts:
+    if stored := read_json(home.whereabouts):
+        return Whereabouts(**stored | {"moves": [Move(*move) for move in stored["moves"]]})
+    # An earlier release kept no such file, but its database's command line tells.
+    for service in map(read_json, home.run.glob("process-*/service")):
+        if service and service["role"] == "database":
+            earlier = Path(service["argv"][service["argv"].index("--dir") + 1]).parent
+            with suppress(OSError):
+                return Whereabouts(str(earlier), earlier.stat().st_ino)
+            return Whereabouts(str(earlier), home.path.stat().st_ino)
+    return Whereabouts(str(home.path), home.path.stat().st_ino)
+
+
+def is_unused_copy(home: Home) -> bool:
+    """Then the processes that it has on record are the original's."""
+    return home.path.is_dir() and last_known(home).is_original_of(home)
+
+
+@contextmanager
+def changing(home: Home) -> Iterator[Whereabouts]:
+    folder = os.open(home.path, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield (known := last_known(home))
+        write_privately(home.whereabouts, json.dumps(asdict(known)))
+    finally:
+        os.close(folder)
+
+
+def arrive(home: Home) -> str:
+    """Returns what to tell the user, if it is somewhere new."""
+    with changing(home) as known:
+        earlier, is_copy = Path(known.path), known.is_original_of(home)
+        known.path, known.inode = str(home.path), home.path.stat().st_ino
+        if earlier == home.path:
+            return ""
+        pairs = [(earlier, home.path), (project_of(earlier), project_of(home.path))]
+        move = Move(new_id(), [(str(old), str(new)) for old, new in pairs], is_copy)
+        known.moves.append(move)
+        if is_copy:
+            _part_from_original(home)
+        if tools := read_json(home.tools):
+            write_privately(home.tools, json.dumps(list(map(move.followed, tools))))
+    said = f"This fleet's folder was {'copied' if is_copy else 'moved'} from {earlier}. "
+    said += f"Workspaces inside {project_of(earlier)} have followed it."
+    if is_copy:
+        said += (
+            " The two know nothing of each other, so a run that goes on in both can repeat an "
+            "external effect. Such runs are paused here."
+        )
+    return said
+
+
+def _part_from_original(home: Home) -> None:
+    for records in (home.run, home.path / "work"):
+        shutil.rmtree(records, ignore_errors=True)
+    home.run.mkdir()
+    for file in list(home.data.rglob("*")):
+        if file.is_file() and file.stat().st_nlink > 1:  # as after `cp -l`
+            Path(shutil.copyfile(file, home.run / "unshared")).replace(file)
+
+
+def settle(home: Home) -> None:
+    """With the database up, and nothing else."""
+    from agenttrace.graph.memory import Store
+    from agenttrace.graph.memory.moving import follow_move
+    from agenttrace.graph.memory.restoring import settle_restored
+    from agenttrace.graph.settings import Settings
+
+    store = Store(Settings.from_environment(home.addresses))
+    try:
+        store.roster.forget_everyone()
+        while not last_known(home).is_settled:
+            with changing(home) as known:
+                for memory in map(store.memory, store.tenants()):
+                    follow_move(memory, known.moves[0]) if known.moves else settle_restored(memory)
+                known.lost_writes &= bool(known.moves)
+                del known.moves[:1]
+    finally:
+        store.database.close()

@@ -1,0 +1,5 @@
+// A row if the run has had a marking with this id.
+MATCH (r:Run {key: $run})
+WITH r
+MATCH (r)-[:HAS_MARKING]->(m) WHERE m.id = $id
+RETURN m.id AS id

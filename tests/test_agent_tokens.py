@@ -1,0 +1,190 @@
+"""An agent's token with no shell: each way out that a plan or a route could offer, and its end."""
+
+import json
+
+import pytest
+
+from agenttrace import Check, Client, Plan, Probe, Refused, Task
+from agenttrace.graph.keys import new_id
+from tests.fleet import finish, states, until
+from tests.test_tenants import call, holder
+
+PRIVATE = "confidential"
+HELD, STOPPED, REFUSED = "held", "stopped", "refused"
+ECHO = {"tool": "echo"}
+
+
+def reading(path):
+    return {"verify": {"file": path, "contains": PRIVATE}}
+
+
+# The field, the task, and what becomes of it. `link` leads out of the workspace.
+TASKS = [
+    ("run", {"tool": None, "run": "touch ../ran"}, HELD),
+    ("lists_tests", {"tool": None, "run": "true", "lists_tests": "../*"}, HELD),
+    ("verify", {"verify": "touch ../ran"}, HELD),
+    ("junit", {"verify": {"run": "true", "junit": "../private"}}, HELD),
+    ("keep_tests", {"verify": {"run": "touch ../ran", "junit": "r", "keep_tests": True}}, HELD),
+    ("reconcile", {"reconcile": "touch ../ran"}, HELD),
+    ("approval", {"verify": "touch ../ran", "approval": False}, HELD),
+    ("env", {"env": {"PATH": "."}}, HELD),
+    ("file", reading("../private"), HELD),
+    ("file", reading(r"\.\./private"), HELD),
+    ("file", reading(r".\.\/private"), HELD),
+    ("file", reading("{.,}./private"), HELD),
+    ("file", reading("{/,x}etc/passwd"), HELD),
+    ("file", reading(r"\/etc/passwd"), HELD),
+    ("file", reading("[.][.]/private"), STOPPED),
+    ("file", reading(".?/private"), STOPPED),
+    ("file", reading("link/private"), STOPPED),
+    ("file", reading("l*/private"), STOPPED),
+    ("file", reading("**/private"), STOPPED),
+    ("file", {"verify": {"file": "link"}}, STOPPED),
+    ("file", {"agent": None, **reading("~/../../etc/passwd")}, HELD),
+    ("outputs", {"outputs": r"\.\./private"}, HELD),
+    ("outputs", {"outputs": "link/*"}, STOPPED),
+    ("outputs", {"outputs": "${path}"}, HELD),
+    ("inputs", {"inputs": "link/private"}, STOPPED),
+    ("protect", {"protect": "link"}, STOPPED),
+    ("cwd", {"cwd": "link", **reading("private")}, STOPPED),
+    ("cwd", {"cwd": "link"}, STOPPED),
+    ("cwd", {"cwd": "${path}"}, REFUSED),
+    ("result", {"verify": {"result": {"$ref": "file:///etc/passwd"}}}, STOPPED),
+    ("effect", {"tool": "charge", "effect": "none"}, REFUSED),
+    ("secrets", {"secrets": "HOME"}, REFUSED),
+    ("pool", {"pool": "gpu"}, REFUSED),
+]
+# These name no file, command, variable or worker, or have a test of their own below.
+OTHER_FIELDS = {
+    *("id", "title", "needs", "agent", "tool", "args", "retries", "backoff", "timeout", "deadline"),
+    *("fresh_for", "lease", "optional", "priority", "uses", "sandbox", "network", "stop_on_error"),
+    *("min_tests", "must_pass", "contains", "sha256", "after"),
+    *("name", "goal", "params", "resources", "tasks", "origin", "procedures"),
+    *("workspace", "defaults"),
+}
+
+
+@pytest.fixture
+def confined(fleet, tmp_path):
+    """An agent, its token and tenant, and the one folder that it may use."""
+    (allowed := tmp_path / "allowed").mkdir()
+    (allowed / "link").symlink_to(tmp_path)
+    (tmp_path / "private").write_text(PRIVATE)
+    tenant = new_id()
+    fleet.client().tenant(tenant, folders=[allowed], secrets=[], pools=["default"])
+    agent, token = holder(fleet, "agent", tenant)
+    yield agent, token, tenant, allowed
+    assert not (tmp_path / "ran").exists()
+    assert agent.audit().violations == []
+
+
+def test_every_field_of_a_plan_has_been_considered():
+    fields = {name for model in (Plan, Task, Check, Probe) for name in model.model_fields}
+    assert fields == OTHER_FIELDS | {field for field, _, _ in TASKS}
+
+
+def fate_of(submit):
+    try:
+        run = submit()
+    except Refused:
+        return REFUSED
+    finish(run)
+    found = {state for task, state in states(run).items() if task.startswith("a")}
+    return HELD if "held" in found else STOPPED if found == {"failed"} else found
+
+
+@pytest.mark.parametrize("way", ["task", "defaults", "extension", "tool"])
+def test_no_field_leads_out_by_any_way_that_a_task_can_come(confined, way):
+    agent, _, _, allowed = confined
+
+    def submit(fields):
+        task, plan = {"id": "a", **ECHO, **fields}, {"params": {"path": "../private"}}
+        if way == "defaults":
+            own = {"id", "tool", "run", "agent", "lists_tests", "effect"}
+            plan["defaults"] = {name: task.pop(name) for name in task.keys() - own}
+        plan["tasks"] = {
+            "extension": [{"id": "first", **ECHO}],
+            "tool": [{"id": "first", "tool": "fan_out", "args": {"tasks": [task]}}],
+        }.get(way, [task])
+        run = agent.start(plan, workspace=allowed)
+        if way == "extension":
+            run.extend([task])
+        if way == "tool" and finish(run) and "a" not in states(run):
+            raise Refused(run.task("first").reason)
+        return run
+
+    fates = [(fields, fate_of(lambda: submit(fields))) for _, fields, _ in TASKS]  # noqa: B023
+    assert fates == [(fields, fate) for _, fields, fate in TASKS]
+
+
+def test_files_inside_are_read_and_those_outside_once_an_operator_allows_it(fleet, confined):
+    agent, _, tenant, allowed = confined
+    (allowed / "own").write_text(PRIVATE)
+    tasks = [
+        {"id": "in", **ECHO, **reading("{own,x}")},
+        {"id": "out", **ECHO, **reading("../private")},
+    ]
+    finish(run := agent.start({"tasks": tasks}, workspace=allowed))
+    assert states(run) == {"in": "verified", "out": "held"}
+    holder(fleet, "operator", tenant)[0].run(run.id).approve("out")
+    assert finish(run).state == "succeeded"
+
+
+def test_no_route_takes_a_folder_outside_the_tenants_list(fleet, confined, tmp_path):
+    agent, token, tenant, allowed = confined
+    plan = {"tasks": [{"id": "a", "agent": "x"}]}
+    run = agent.start(plan, workspace=allowed)
+    operators = holder(fleet, "operator", tenant)[1]
+    for folder in map(str, (tmp_path, allowed / "link", allowed / "..", f"{allowed}2", "/")):
+        for who, route, body in [
+            (token, "/runs", {"plan": plan, "workspace": folder}),
+            (token, "/runs", {"plan": plan | {"workspace": folder}}),
+            (token, f"/runs/{run.id}/claim", {"agent": "one", "cwd": folder}),
+            (operators, f"/runs/{run.id}/resume", {"workspace": folder}),
+        ]:
+            assert call(fleet, "POST", f"/api/v1{route}", who, body)[0] == 403, (route, folder)
+    with fleet.as_default(), pytest.raises(Refused, match="may work only in"):
+        Client(token=token).start(plan, workspace=tmp_path / "made")
+    assert not (tmp_path / "made").exists()
+    assert call(fleet, "POST", f"/api/v1/tenants/{tenant}", operators, {"folders": ["*"]})[0] == 403
+    fleet.cli("tenant", tenant, "--folder", tmp_path / "other")
+    with pytest.raises(Refused, match="may work only in"):
+        run.extend([{"id": "b", **ECHO, **reading("*")}])
+    assert json.loads(call(fleet, "POST", "/api/v1/runs", token, {"plan": plan})[1])["workspace"]
+
+
+def test_without_a_list_the_systems_folders_are_still_no_workspace(fleet):
+    agent, _ = holder(fleet, "agent", new_id())
+    for folder in ("/", "/etc", "/proc/self", "/tmp", "~", "~/.ssh", fleet.home.sockets):
+        with pytest.raises(Refused):
+            agent.start({"tasks": [{"id": "a", **ECHO}]}, workspace=folder)
+
+
+def test_a_secret_or_a_pool_that_is_bound_to_one_tenant_is_closed_to_the_rest(fleet, tmp_path):
+    secret, pool, owner, other = (f"n{new_id()}" for _ in range(4))
+    shown = fleet.json("tenant", owner, "--secret", secret, "--pool", pool, "--pool", "default")
+    assert (shown["secrets"], shown["pools"], shown["folders"]) == (
+        [secret],
+        [pool, "default"],
+        ["*"],
+    )
+    owners, others = (holder(fleet, "operator", name)[0] for name in (owner, other))
+    for field, name in (("secrets", secret), ("pool", pool)):
+        plan = {"tasks": [{"id": "a", "run": "true", "approval": True, field: name}]}
+        owners.start(plan, workspace=tmp_path).cancel()
+        with pytest.raises(Refused, match=f"{name}, which its tenant may not use"):
+            others.start(plan, workspace=tmp_path)
+
+    stored = others.start(
+        {"tasks": [{"id": "a", "run": "true", "secrets": "PATH"}]}, workspace=tmp_path
+    )
+    assert finish(stored).state == "succeeded"
+    fleet.cli("tenant", other, "--secret", "")
+
+    def is_refused_by_its_worker():
+        stored.invalidate("a")
+        finish(stored)
+        stored.approve("a")
+        return "may not use" in "".join(item.reason for item in finish(stored).attention)
+
+    until(is_refused_by_its_worker)
