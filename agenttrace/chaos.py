@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
+from threading import Lock, Thread
 from typing import Any
 
 from agenttrace.client import Client
 from agenttrace.deploy.chaos import ledger, workload
 from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
 from agenttrace.deploy.chaos.judge import ChaosReport, ChaosViolation, Finding, Testimony, judge
+from agenttrace.deploy.chaos.storage import MAX_DISK_BYTES
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.launcher import LocalFleet
 from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
@@ -24,6 +26,8 @@ from agenttrace.graph.views import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
 RUNS_AT_ONCE = 2
+RACERS = 2
+RACE_SECONDS = 2.0
 POLL_SECONDS = 0.15
 # A later fault could shake a stuck run loose, so faults hold off until a quiet run moves.
 QUIET_SECONDS = 15
@@ -39,6 +43,9 @@ class _Watched:
     is_refreshed: bool = False
     seen: list[Event] = field(default_factory=list)
     orders: list[tuple[str, str]] = field(default_factory=list)
+    raced: list[tuple[str, str]] = field(default_factory=list)
+    racers: list[Thread] = field(default_factory=list)
+    is_past_gate: bool = False
     moved_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -51,22 +58,29 @@ def chaos(
     faults: int,
     only: Sequence[str] = (),
     progress: Callable[[ChaosReport], None] = lambda _: None,
+    disk: Path | None = None,
 ) -> ChaosReport:
     """Stops at the first run with a violation. `progress` is called as each run ends."""
     if unknown := [name for name in only if name not in FAULTS]:
         raise Refused(f"There is no fault {unknown[0]!r}. There are: {', '.join(FAULTS)}.")
+    if disk and not (os.path.ismount(disk) and shutil.disk_usage(disk).total <= MAX_DISK_BYTES):
+        raise Refused(f"{disk} will be filled, so it must be a file system of 1 GB at most.")
     folder = Path(tempfile.mkdtemp(prefix="agenttrace-chaos-")).resolve()
+    on_disk = disk and Path(tempfile.mkdtemp(prefix="agenttrace-chaos-", dir=disk)).resolve()
     environment = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
     environment["AGENTTRACE_TOOLS"] = "agenttrace.deploy.chaos.tools"
     # So many faults would use up any sensible budget, and no task here is poison.
     environment["AGENTTRACE_INTERRUPTIONS"] = str(faults + 1)
-    fleet = LocalFleet(Home(folder / ".agenttrace"), environment=environment)
+    fleet = LocalFleet(Home((on_disk or folder) / ".agenttrace"), environment=environment)
     report = ChaosReport(seed=seed, faults={}, violations=[])
     try:
         fleet.up(SIZES, (), ())
-        _Trial(fleet, Saboteur(fleet, seed, faults, only), report).run(progress)
+        (saboteur := Saboteur(fleet, seed, faults, only)).disk = on_disk
+        _Trial(fleet, folder, saboteur, report).run(progress)
     finally:
         fleet.down(0)
+        if on_disk:
+            shutil.move(on_disk, folder / "disk")
         if report.violations:
             report.folder = str(folder)
         else:
@@ -75,13 +89,17 @@ def chaos(
 
 
 class _Trial:
-    def __init__(self, fleet: LocalFleet, saboteur: Saboteur, report: ChaosReport) -> None:
+    def __init__(
+        self, fleet: LocalFleet, folder: Path, saboteur: Saboteur, report: ChaosReport
+    ) -> None:
         self.client = Client(*fleet.locate())
-        self.folder = fleet.home.path.parent
+        self.folder = folder
+        saboteur.race_operators = self._race_operators
         self.saboteur = saboteur
         self.report = report
         self.chance = Random(report.seed)
         self.watched: list[_Watched] = []
+        self._gates = Lock()
 
     def run(self, progress: Callable[[ChaosReport], None]) -> None:
         began = time.monotonic()
@@ -107,6 +125,33 @@ class _Trial:
             raise self.saboteur.error
         self.report.faults = dict(sorted(self.saboteur.done.items()))
         self._audit()
+
+    def _race_operators(self) -> bool:
+        """Beside the next faults. False if no run has its gate still ahead."""
+        with self._gates:
+            runs = [run for run in self.watched if run.is_submitted and not run.is_past_gate]
+            for run in runs:
+                for _ in range(RACERS):
+                    run.racers.append(Thread(target=self._race, args=[run], daemon=True))
+                    run.racers[-1].start()
+        return bool(runs)
+
+    def _race(self, run: _Watched) -> None:
+        handle, end = self.client.run(run.id), time.monotonic() + RACE_SECONDS
+        while time.monotonic() < end:
+            with suppress(Conflict, NotFound, Unavailable):
+                handle.retry(workload.SHAKY)
+                run.raced.append(("retry", workload.SHAKY))
+            with suppress(Conflict, NotFound, Unavailable):
+                for item in handle.status().attention:
+                    asks = workload.ASK_AN_OPERATOR.get(workload.kind_of(item.task)) == item.state
+                    if asks and item.task != workload.GATE:
+                        run.raced.append(self._answer(run, item))
+
+    def _may_pass_gate(self, run: _Watched, state: RunState) -> bool:
+        with self._gates:
+            run.is_past_gate |= state is RunState.BLOCKED
+            return run.is_past_gate and not any(map(Thread.is_alive, run.racers))
 
     def _add_run(self) -> None:
         name = f"run-{self.report.runs + len(self.watched) + 1}"
@@ -141,8 +186,9 @@ class _Trial:
             run.moved_at = time.monotonic()
         for item in status.attention:
             if workload.ASK_AN_OPERATOR.get(workload.kind_of(item.task)) == item.state:
-                with suppress(Conflict):  # an order whose answer was lost came first
-                    self._answer(run, item)
+                with suppress(Conflict):  # a rival's order came first, or one whose answer was lost
+                    if item.task != workload.GATE or self._may_pass_gate(run, status.state):
+                        run.orders.append(self._answer(run, item))
             elif item.state in (TaskState.HELD, TaskState.UNCERTAIN):
                 return [("needed_operator", item.task, item.reason)]
             elif item.state is TaskState.FAILED:
@@ -158,15 +204,14 @@ class _Trial:
         run.is_refreshed = True
         return None
 
-    def _answer(self, run: _Watched, item: Attention) -> None:
+    def _answer(self, run: _Watched, item: Attention) -> tuple[str, str]:
         handle = self.client.run(run.id)
         if item.state is TaskState.HELD:
             handle.approve(item.task, attempt=item.attempt)
-            run.orders.append(("approve", item.task))
-        else:
-            done = any(entry[:2] == ("effect", item.task) for entry in ledger.read(run.workspace))
-            handle.resolve(item.task, done=done, attempt=item.attempt)
-            run.orders.append(("resolve", item.task))
+            return "approve", item.task
+        done = any(entry[:2] == ("effect", item.task) for entry in ledger.read(run.workspace))
+        handle.resolve(item.task, done=done, attempt=item.attempt)
+        return "resolve", item.task
 
     def _judge(self, run: _Watched, findings: list[Finding]) -> None:
         handle = self.client.run(run.id)
@@ -178,7 +223,7 @@ class _Trial:
             events = list(handle.history())
             files = {name: (run.workspace / name).read_text() for name in workload.EXPECTED_FILES}
             findings += judge(
-                Testimony(entries, tasks, results, events, run.seen, run.orders, files)
+                Testimony(entries, tasks, results, events, run.seen, run.orders + run.raced, files)
             )
         self._note(run, *findings)
 
@@ -204,7 +249,8 @@ class _Trial:
             interrupted & self.saboteur.killed_after_effect
         )
         acknowledged = sum(entry.what in ("start", "saved") for entry in entries)
-        report.acknowledged_writes += acknowledged + len(run.orders) + 1
+        report.acknowledged_writes += acknowledged + len(run.orders) + len(run.raced) + 1
+        report.raced_orders += len(run.raced)
 
     def _note(self, run: _Watched, *findings: Finding) -> None:
         self.report.violations += [

@@ -38,14 +38,14 @@ class Damage(NamedTuple):
 
 def ends_in_zeros(data: Path) -> bool:
     """Redis could take those for the end of its last command."""
-    for file in _files(data)[-1:]:
+    for file in files_of(data)[-1:]:
         with _mapped(file) as content:
             return content[-1:] == b"\0"
     return False
 
 
 def find_damage(data: Path) -> Damage | None:
-    files = _files(data)
+    files = files_of(data)
     for place, file in enumerate(files):
         with _mapped(file) as content:
             offset = 0
@@ -77,7 +77,7 @@ def set_aside(data: Path, damage: Damage) -> Path:
     return kept
 
 
-def _files(data: Path) -> list[Path]:
+def files_of(data: Path) -> list[Path]:
     """Those that were appended to since the last snapshot, in order."""
     folder = data / "appendonlydir"
     with suppress(FileNotFoundError):

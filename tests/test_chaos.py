@@ -10,6 +10,7 @@ import pytest
 
 import agenttrace
 from tests.fleet import AGENTTRACE
+from tests.programs import small_disk
 
 
 def chaos(folder, *arguments, **variables):
@@ -32,6 +33,16 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["batched"]
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
+    faults = [f"--only={name}" for name in ("fill-disk", "tear-log", "race-operators")]
+    with small_disk(tmp_path / "disk", megabytes=64) as disk:
+        code, report = chaos(tmp_path, "--disk", disk, "--faults", 9, *faults)
+        assert (code, report["violations"], list(disk.iterdir())) == (0, [], [])
+    assert len(report["faults"]) == 3
+    assert report["raced_orders"]
+    assert "must be a file system" in chaos(tmp_path, "--disk", tmp_path)[1]["error"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,17 @@ from agenttrace import Conflict, WaitTimeout
 from agenttrace.graph import commands
 from agenttrace.graph.memory.staleness import TASKS_A_WRITE, Marking
 from agenttrace.graph.states import Role
-from tests.fleet import LEDGER, PATIENCE_SECONDS, finish, kinds, lines, states, until, wait_for_file
+from tests.fleet import (
+    LEDGER,
+    PATIENCE_SECONDS,
+    finish,
+    kinds,
+    lines,
+    outcomes,
+    states,
+    until,
+    wait_for_file,
+)
 from tests.store import Driver
 
 CHECKED = 'echo "$AGENTTRACE_TASK" >> checked'

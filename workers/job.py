@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
+from agenttrace.graph.disk import spare_bytes
 from agenttrace.graph.errors import NoRoom, TooSlow, Unavailable
 from agenttrace.graph.masking import Mask, whole
 from agenttrace.graph.memory import Memory
@@ -24,6 +25,7 @@ from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
 from agenttrace.workers import files, tool_code
 from agenttrace.workers.drift import Drift
+from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.reach import Reach
 from agenttrace.workers.runner import Runner
 from agenttrace.workers.time_limit import limited
@@ -86,6 +88,11 @@ class Job:
                 self.runner.guard.raise_if_alarmed()
 
         return persist(action, meanwhile)
+
+    def require_room(self) -> None:
+        """What goes wrong while the worker's own disk is full says nothing about the task."""
+        if spare_bytes(self.settings.home) < 0:
+            raise Interrupted("its worker's disk was full", charged=False)
 
     def warn(self, subject: str, rest: str) -> None:
         if (key := (self.claim.run.uid, subject)) not in _warned:

@@ -62,4 +62,6 @@ def _probe(job: Job) -> tuple[Answer, str]:
         return Answer.UNKNOWN, f"{ending.failure.message}\n{output}"
     said = json.loads(ending.value) if ending.value else output.strip().rpartition("\n")[2].strip()
     answer = Answer(said) if said in (Answer.DONE, Answer.ABSENT) else Answer.UNKNOWN
+    if answer is Answer.UNKNOWN:
+        job.require_room()  # its answer may not have reached the log
     return answer, f"said {job.mask.text(str(said))[:200]!r}\n{output}"

@@ -25,6 +25,7 @@ from agenttrace.workers.trail import remove
 
 MAX_MESSAGE_CHARACTERS = 1000
 FULL_DISK_SECONDS = 1.0
+_MAY_COME_OF_A_FULL_DISK = (Category.EXIT, Category.EXCEPTION, Category.CRASH)
 
 
 def run_step(
@@ -37,6 +38,8 @@ def run_step(
         if job.mask:
             job.mask.file(Path(job.log))
     if ending.failure:
+        if ending.failure.category in _MAY_COME_OF_A_FULL_DISK and not ending.later:
+            job.require_room()
         ending.failure.message = job.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
     return ending
 

@@ -3,6 +3,7 @@
 import gc
 import signal
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -27,6 +28,9 @@ def chaos(
     only: Annotated[
         list[str] | None, Option(metavar="FAULT", help="Only this kind, such as kill-database.")
     ] = None,
+    disk: Annotated[
+        Path | None, Option(metavar="DIR", help="A small file system of its own, to fill.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Kill and freeze the parts of a fleet of its own, and check that nothing is lost."""
@@ -38,7 +42,7 @@ def chaos(
     gc.enable()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the fleet is thawed and stopped
-    report = trial.chaos(seed, faults, only or (), progress)
+    report = trial.chaos(seed, faults, only or (), progress, disk)
     emit(report) if as_json else _print(report)
     if report.violations:
         raise Exit(1)
@@ -50,6 +54,7 @@ def _print(report: "ChaosReport") -> None:
         f"\nSeed {report.seed}: {sum(report.faults.values())} faults in {report.seconds} s, "
         f"on {report.runs} runs with {report.tasks} tasks and {report.effects} effects.\n"
         f"Repairs: {report.repairs}. Refreshes: {report.refreshes}.\n"
+        f"Orders that won a race of operators: {report.raced_orders}\n"
         f"Interrupted attempts: {report.interruptions}\n"
         f"Attempts in batches: {report.batched}, {report.interrupted_in_batches} interrupted\n"
         f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"

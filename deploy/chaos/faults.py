@@ -14,7 +14,7 @@ import redis
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy import children
-from agenttrace.deploy.chaos import ledger
+from agenttrace.deploy.chaos import ledger, storage
 from agenttrace.deploy.chaos.workload import LEASE_SECONDS
 from agenttrace.deploy.launcher import LocalFleet
 from agenttrace.graph.errors import Unavailable
@@ -26,9 +26,11 @@ FAULTS = (
     *(f"{verb}-{role}" for verb in ("kill", "freeze", "restart") for role in ROLES),
     *("kill-supervisor", "kill-after-effect", "freeze-past-lease"),
     *("empty-messages", "duplicate-messages", "rewrite-log"),
+    *("fill-disk", "tear-log", "race-operators"),
 )
 # The faults that are dealt more often than once a round.
-_EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor")
+_EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor", "race-operators")
+FULL_SECONDS = (1.0, 3.0)
 
 PAUSE_SECONDS = (0.2, 0.9)
 FREEZE_SECONDS = (0.1, LEASE_SECONDS + 1)
@@ -54,6 +56,9 @@ class Saboteur(threading.Thread):
         self.deck = _deal(Random(seed), only or (*FAULTS, *_EXTRA))
         self.chance = Random(seed)
         self.count = count
+        self.disk: Path | None = None
+        """A folder on a small disk that the fleet's folder is on, and that may be filled."""
+        self.race_operators: Callable[[], bool] = lambda: False
         self.workspaces: list[Path] = []
         self.done: Counter[str] = Counter()
         self.killed_after_effect: set[tuple[Path, str, int]] = set()
@@ -86,6 +91,12 @@ class Saboteur(threading.Thread):
             with suppress(psutil.NoSuchProcess, Unavailable):
                 if target == "messages":
                     landed = self._meddle(duplicate=verb == "duplicate")
+                elif fault == "race-operators":
+                    landed = self.race_operators()
+                elif fault == "fill-disk":
+                    landed = self._fill_disk()
+                elif fault == "tear-log":
+                    landed = self._tear_log()
                 elif target == "log":
                     landed = self._rewrite_log()
                 elif target == "after-effect":
@@ -99,14 +110,40 @@ class Saboteur(threading.Thread):
             self._wait(POLL_SECONDS)
         return False
 
-    def _hit(self, verb: str, role: str) -> bool:
-        found = [
+    def _ready(self, role: str) -> list[psutil.Process]:
+        return [
             child.process
             for child in children.recorded(self.fleet.home)
             if child.service.role == role
             and (role == "supervisor" or child.is_ready(self.fleet.home))
         ]
-        if not found:
+
+    def _fill_disk(self) -> bool:
+        if not (databases := self._ready("database")):
+            return False
+        if self.disk:
+            with storage.filled(self.disk):
+                self._wait(self.chance.uniform(*FULL_SECONDS))
+        else:
+            storage.refuse_writes(self.fleet.home, databases[0], self.chance)
+        return True
+
+    def _tear_log(self) -> bool:
+        if not (supervisors := self._ready("supervisor")):
+            return False
+        _each(psutil.Process.suspend, supervisors)
+        try:
+            if databases := self._ready("database"):
+                _kill(databases)
+                while tree.is_alive(databases[0]):
+                    time.sleep(POLL_SECONDS)
+                storage.tear_log(self.fleet.home, self.chance)
+        finally:
+            _each(psutil.Process.resume, supervisors)
+        return bool(databases)
+
+    def _hit(self, verb: str, role: str) -> bool:
+        if not (found := self._ready(role)):
             return False
         main = self.chance.choice(found)
         slots = main.children() if role in Role else []

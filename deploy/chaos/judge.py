@@ -49,6 +49,8 @@ class ChaosReport(Model):
     effects: int = 0
     repairs: int = 0
     refreshes: int = 0
+    raced_orders: int = 0
+    """Those that operators sent against each other, and that were carried out."""
     interruptions: int = 0
     batched: int = 0
     """Attempts that began in one write with others."""
@@ -119,7 +121,8 @@ def _order(run: Testimony) -> Iterator[Finding]:
         elif what == "start":
             if task in relied_on and task not in (*REDONE_BY_REFRESH, REDONE_BY_REPAIR):
                 yield "repeated_task", task, f"attempt {attempt} began after a dependent of it had"
-            planned = {need for need in run.tasks[task].needs if not run.tasks[need].repair}
+            needs = map(run.tasks.__getitem__, run.tasks[task].needs)
+            planned = {need.id for need in needs if not (need.repair or need.optional)}
             for need in planned - checked:
                 yield "early_start", task, f"it began before {need} had passed its check"
             relied_on |= planned

@@ -13,7 +13,7 @@ MAX_NEEDS = 2
 BURST_TASKS = 24
 
 WITH_EFFECT = ("pay", "charge", "approved", "unprobed")
-ASK_AN_OPERATOR = {"approved": "held", "unprobed": "uncertain"}
+ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain"}
 HOLDER = "locked"
 
 _RETURN_ATTEMPT = 'echo $AGENTTRACE_ATTEMPT > "$AGENTTRACE_RESULT"'
@@ -73,6 +73,15 @@ _PROCEDURE = {
 EXPECTED_FILES = {"copy.out": EDITED_TEXT, "scan.out": MENDED_TEXT}
 
 
+# Operators retry SHAKY against each other, and GATE is approved last. Until then nothing may pay.
+SHAKY, GATE = "shaky", "gate"
+_RACED = [
+    {"id": SHAKY, "run": "false", "optional": True},
+    {"id": GATE, "run": _script(), "approval": True},
+    {"id": "pay-raced", "needs": [SHAKY, GATE], **KINDS["pay"]},
+]
+
+
 def _burst(number: int, needs: list[str]) -> list[dict[str, Any]]:
     """Tasks that are short enough to share messages, but for one that makes its batch hand back."""
     return [
@@ -106,6 +115,6 @@ def random_plan(chance: Random) -> dict[str, Any]:
             "lease": LEASE_SECONDS,
             "verify": f"{_PAUSE} && {appending('checked')}",
         },
-        "tasks": [*_REFRESHED, *_REPAIRED, *tasks, *_burst(1, []), *_burst(2, ["count"])],
+        "tasks": [*_REFRESHED, *_REPAIRED, *_RACED, *tasks, *_burst(1, []), *_burst(2, ["count"])],
         "procedures": [_PROCEDURE],
     }
