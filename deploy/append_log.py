@@ -3,6 +3,7 @@
 Each of its files is a row of commands, and each command a list of strings in Redis's protocol.
 """
 
+import json
 import mmap
 import os
 import re
@@ -13,9 +14,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from agenttrace.deploy.home import read_json, write_privately
 from agenttrace.graph.disk import sync
 
 SET_ASIDE = "set-aside"
+NOTED_END = "noted-end.json"
+_HOLE = bytes(128)  # more zeros in a row than any of our writes has
 _LIST = re.compile(rb"\*([1-9]\d{0,8})\r\n")
 _STRING = re.compile(rb"\$(\d{1,12})\r\n")
 
@@ -25,7 +29,7 @@ class Damage(NamedTuple):
     """The damaged one, and those that follow it."""
     offset: int
     is_torn_end: bool
-    """No whole command follows, so it is a write that was never acknowledged."""
+    """No whole command follows, as after a write that was never acknowledged."""
 
     def refusal(self) -> str:
         return (
@@ -34,6 +38,22 @@ class Damage(NamedTuple):
             "and asks about each effect that may have followed. Or move the fleet's folder away, "
             "and `agenttrace restore` a backup."
         )
+
+
+def note_end(data: Path) -> None:
+    """After the database has stopped in good order, when all of the log is acknowledged."""
+    for file in files_of(data)[-1:]:
+        write_privately(data / NOTED_END, json.dumps([file.name, file.stat().st_size]))
+
+
+def has_lost_writes(data: Path, damage: Damage | None) -> bool:
+    """Whether less of the log is whole than when its end was noted."""
+    name, size = read_json(data / NOTED_END) or ("", 0)
+    return any(
+        (damage.offset if damage and damage.files[0] == file else file.stat().st_size) < size
+        for file in files_of(data)
+        if file.name == name
+    )
 
 
 def ends_in_zeros(data: Path) -> bool:
@@ -107,4 +127,5 @@ def _end_of_command(content: bytes | mmap.mmap, start: int) -> int | None:
         end = string.end() + int(string[1]) + 2
         if content[end - 2 : end] != b"\r\n":
             return None
-    return end
+    is_effect = content[head.end() : head.end() + 20].startswith(b"$12\r\nGRAPH.EFFECT")
+    return None if is_effect and content.find(_HOLE, start, end) >= 0 else end

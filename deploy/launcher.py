@@ -138,6 +138,7 @@ class LocalFleet:
                 raise Conflict("Another command has started the database. Try again.")
             with whereabouts.changing(self.home) as known:
                 known.lost_writes = True
+            (self.home.data / append_log.NOTED_END).unlink(missing_ok=True)
             kept = append_log.set_aside(self.home.data, damage)
         self.locate()
         return kept

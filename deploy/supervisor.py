@@ -83,6 +83,9 @@ class Supervisor:
                 self.down_within = DRAIN_SECONDS
         self._stop_listening()
         shutdown.stop_all(self.home, self.children, self.down_within)
+        if any(c.service.role == "database" and c.exit_code == 0 for c in self.children):
+            with suppress(OSError):
+                append_log.note_end(self.home.data)
         shutil.rmtree(self.folder, ignore_errors=True)
         shutil.rmtree(self.home.sockets, ignore_errors=True)
 
@@ -94,7 +97,7 @@ class Supervisor:
 
     def _adopt(self) -> list[Child]:
         found = children.recorded(self.home)
-        if not self.is_settled:  # they know the folder by its old name
+        if whereabouts.last_known(self.home).moves:  # they know the folder by its old name
             shutdown.stop_all(self.home, found, 0)
         for child in found:
             if child.service.role == "api":  # it keeps no state, and holds the port
@@ -153,6 +156,7 @@ class Supervisor:
             self.home.stopped.unlink(missing_ok=True)
         self._tend()
         ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
+        ready -= set() if self.is_settled else {"api"}
         missing = [service for service in self.wanted if service.name not in ready]
         answer = Answer(self.api_url, [service.role for service in missing], notice=notice)
         answer.starting += [
@@ -211,7 +215,8 @@ class Supervisor:
 
     def _settle(self) -> None:
         """After a move, no worker may see a run before that knows where it is."""
-        if not self.is_settled and any(child.is_ready(self.home) for child in self._active()):
+        databases = (child for child in self._active() if child.service.role == "database")
+        if not self.is_settled and any(child.is_ready(self.home) for child in databases):
             with suppress(Unavailable):
                 whereabouts.settle(self.home)
                 self.is_settled = True
@@ -226,7 +231,7 @@ class Supervisor:
         is_refusal = code == EXIT_REFUSED
         starts = FAILED_STARTS_TO_REPORT if is_refusal else earlier.starts + 1 if earlier else 1
         words = child.last_words(self.home)
-        if child.service.role == "database" and UNREADABLE.search(words):
+        if child.service.role == "database" and (UNREADABLE.search(words) or (code or 0) < 0):
             words = (
                 f"it cannot read its files in {self.home.data}. Move the fleet's folder away, "
                 "and `agenttrace restore` a backup."
@@ -243,17 +248,19 @@ class Supervisor:
         """False if the database must not start. Reading the whole log takes a reason."""
         data = self.home.data
         is_suspect = "database" in self.troubles or append_log.ends_in_zeros(data)
-        if not (is_suspect and (damage := append_log.find_damage(data))):
-            return True
-        if damage.is_torn_end:
-            kept = append_log.set_aside(data, damage)
-            _say(f"the torn end of the database's log was moved to {kept}")
-        else:
+        damage = append_log.find_damage(data) if is_suspect else None
+        if damage and not damage.is_torn_end:
             retry_at = time.monotonic() + MAX_RESTART_SECONDS
-            self.troubles["database"] = Trouble(
-                FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), True
-            )
-        return damage.is_torn_end
+            trouble = Trouble(FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), is_refusal=True)
+            self.troubles["database"] = trouble
+            return False
+        if append_log.has_lost_writes(data, damage):
+            with whereabouts.changing(self.home) as known:
+                known.lost_writes, self.is_settled = True, False
+            (data / append_log.NOTED_END).unlink()
+        if damage:
+            _say(f"the torn end of the log was moved to {append_log.set_aside(data, damage)}")
+        return True
 
     def _start(self, service: Service) -> None:
         env = {**self.environment, **self.home.addresses}

@@ -4,15 +4,15 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from agenttrace.deploy.home import Home, read_json, write_privately
+from agenttrace.deploy.home import Home, read_json, read_secret, write_privately
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.moves import Move
-from agenttrace.graph.settings import project_of
+from agenttrace.graph.settings import HOME_NAME, project_of
 
 
 @dataclass
@@ -23,10 +23,12 @@ class Whereabouts:
     inode: int
     moves: list[Move] = field(default_factory=list)
     lost_writes: bool = False
+    may_be_a_copy: bool = False
+    """An earlier release used it last, and noted no place."""
 
     @property
     def is_settled(self) -> bool:
-        return not (self.moves or self.lost_writes)
+        return not (self.moves or self.lost_writes or self.may_be_a_copy)
 
     def is_original_of(self, home: Home) -> bool:
         return self.path != str(home.path) and self.inode != home.path.stat().st_ino
@@ -42,7 +44,8 @@ def last_known(home: Home) -> Whereabouts:
             with suppress(OSError):
                 return Whereabouts(str(earlier), earlier.stat().st_ino)
             return Whereabouts(str(earlier), home.path.stat().st_ino)
-    return Whereabouts(str(home.path), home.path.stat().st_ino)
+    is_used = (home.data / "appendonlydir").is_dir()
+    return Whereabouts(str(home.path), home.path.stat().st_ino, may_be_a_copy=is_used)
 
 
 def is_unused_copy(home: Home) -> bool:
@@ -68,21 +71,36 @@ def arrive(home: Home) -> str:
         known.path, known.inode = str(home.path), home.path.stat().st_ino
         if earlier == home.path:
             return ""
-        pairs = [(earlier, home.path), (project_of(earlier), project_of(home.path))]
-        move = Move(new_id(), [(str(old), str(new)) for old, new in pairs], is_copy)
-        known.moves.append(move)
         if is_copy:
             _part_from_original(home)
-        if tools := read_json(home.tools):
-            write_privately(home.tools, json.dumps(list(map(move.followed, tools))))
+        _note_move(home, known, earlier, is_copy)
     said = f"This fleet's folder was {'copied' if is_copy else 'moved'} from {earlier}. "
     said += f"Workspaces inside {project_of(earlier)} have followed it."
     if is_copy:
         said += (
             " The two know nothing of each other, so a run that goes on in both can repeat an "
-            "external effect. Such runs are paused here."
+            "external effect. Look at a run's `status` before you resume it or rule on it."
         )
     return said
+
+
+def _note_move(home: Home, known: Whereabouts, earlier: Path, is_copy: bool) -> None:
+    pairs = [(earlier, home.path), (project_of(earlier), project_of(home.path))]
+    known.moves.append(move := Move(new_id(), [(str(a), str(b)) for a, b in pairs], is_copy))
+    if tools := read_json(home.tools):
+        write_privately(home.tools, json.dumps(list(map(move.followed, tools))))
+
+
+def _find_original(home: Home, workspaces: Iterable[str]) -> None:
+    """It has the same token, and is above the workspace of some run."""
+    with changing(home) as known:
+        above = {folder for path in map(Path, workspaces) for folder in (path, *path.parents)}
+        for other in (Home(folder / HOME_NAME) for folder in above):
+            with suppress(OSError):
+                is_twin = read_secret(other.token) == read_secret(home.token)
+                if is_twin and not other.path.samefile(home.path):
+                    _note_move(home, known, other.path, is_copy=True)
+        known.may_be_a_copy = False
 
 
 def _part_from_original(home: Home) -> None:
@@ -104,10 +122,17 @@ def settle(home: Home) -> None:
     store = Store(Settings.from_environment(home.addresses))
     try:
         store.roster.forget_everyone()
+        if last_known(home).may_be_a_copy:
+            runs = store.gather(lambda memory: memory.feed.runs(since_ms=0).runs)
+            _find_original(home, {run.workspace for run in runs})
         while not last_known(home).is_settled:
             with changing(home) as known:
-                for memory in map(store.memory, store.tenants()):
-                    follow_move(memory, known.moves[0]) if known.moves else settle_restored(memory)
+                for tenant in store.tenants():
+                    with store.containing(tenant):
+                        if known.moves:
+                            follow_move(store.memory(tenant), known.moves[0])
+                        else:
+                            settle_restored(store.memory(tenant))
                 known.lost_writes &= bool(known.moves)
                 del known.moves[:1]
     finally:

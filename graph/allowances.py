@@ -17,7 +17,7 @@ KEPT_SECONDS = 1.0
 
 
 class Allowance(Model):
-    """`*` stands for any folder, and for any secret or pool that no other tenant's list has."""
+    """`*` stands for any that no other tenant's list has."""
 
     folders: list[str] = Field(default_factory=lambda: [ANY])
     secrets: list[str] = Field(default_factory=lambda: [ANY])
@@ -46,6 +46,15 @@ class Limits:
                     )
         return ""
 
+    def may_work_in(self, real: Path) -> bool:
+        """For a path without links, outside the fleet's home."""
+        if any(map(real.is_relative_to, _real(self.own.folders))):
+            return True
+        others = (one.folders for name, one in self.allowances.items() if name != self.tenant)
+        bound = (folder for folders in others for folder in _real(folders))
+        is_free = not any(real.is_relative_to(one) or one.is_relative_to(real) for one in bound)
+        return ANY in self.own.folders and is_free
+
     def _may_name(self, kind: str, name: str) -> bool:
         if name in (own := getattr(self.own, f"{kind}s")):
             return True
@@ -53,9 +62,8 @@ class Limits:
         return ANY in own and (not is_bound or (kind, name) == ("pool", DEFAULT_POOL))
 
 
-def is_among(folder: str, allowed: list[str]) -> bool:
-    real = Path(os.path.realpath(folder))
-    return ANY in allowed or any(real.is_relative_to(os.path.realpath(one)) for one in allowed)
+def _real(folders: list[str]) -> list[Path]:
+    return [Path(os.path.realpath(folder)) for folder in folders if folder != ANY]
 
 
 class Allowances:

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Sequence
 
 from agenttrace.graph.commands import needs_permit
-from agenttrace.graph.phrases import command_line
+from agenttrace.graph.phrases import command_line, some
 from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step, Task
+from agenttrace.graph.plan.trust import outside_paths, steps_of
 from agenttrace.graph.records import Standing
 from agenttrace.graph.routes import Member, Route
 from agenttrace.graph.states import Role, TaskState
@@ -24,11 +25,23 @@ def describe(step: Step) -> str:
     return step.run.strip() if step.run else f"tool {step.tool}"
 
 
+def _beside(task: Task) -> str:
+    """What an approval also allows, where the task itself looks harmless."""
+    if task.run:
+        return ""
+    parts = {
+        "running": [f"`{describe(step)}`" for step in steps_of(task)[1:] if step.run or step.tool],
+        "setting": list(task.env),
+        "reading": outside_paths(task),
+    }
+    return "".join(f", {verb} {some(names, 5)}" for verb, names in parts.items() if names)
+
+
 def asks_operator(run_id: str, task: Standing) -> Attention:
     names = [run_id, task.id]
     reason = task.reason
     if task.state is TaskState.HELD:
-        question = f"waits for approval to {task.asks}: {describe(task.spec)}"
+        question = f"waits for approval to {task.asks}: {describe(task.spec)}{_beside(task.spec)}"
         reason = f"{reason}; {question}" if task.asks == "repeat" else question
         commands = [command_line("approve", names), command_line("reject", names)]
     elif task.state is TaskState.UNCERTAIN:

@@ -7,10 +7,10 @@ with a value that has one.
 import json
 import mmap
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agenttrace.graph.errors import Refused
 
@@ -21,17 +21,27 @@ DISTINCT_CHARACTERS = 8  # a shorter text turns up inside others by chance
 MAX_GAP = 16
 # A shell joins and splits the lines of a value, and its `echo` makes lines of a `\n`.
 _GAP = rb"(?:\s|\\[nrt])"
+_KEY_MATERIAL = re.compile(r"\S{32,}")  # not `-----BEGIN CERTIFICATE-----`, which others have too
 _MARK = re.compile(rb"(?<!\\)(?:\\\\)*" + re.escape(MARKED_MASK))
 
 
 class Mask:
-    def __init__(self, names: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        environment: Mapping[str, str],
+        own: Container[str] | None = None,
+    ) -> None:
+        """`own` are those that the task at hand names itself. By default all are."""
         self.missing = [name for name in names if name not in environment]
         self.longest = 0
         values = {name: value for name in names if (value := environment.get(name, "").strip())}
         if values:
-            self.longest, self._anywhere = _compiled(tuple(values.values()), as_word=False)
-            self._in_data = {n: _compiled((value,), as_word=True)[1] for n, value in values.items()}
+            self.longest, self._anywhere = _compiled(tuple(values.values()), "log")
+            self._in_data = {
+                name: _compiled((value,), "own" if own is None or name in own else "other")[1]
+                for name, value in values.items()
+            }
 
     def __bool__(self) -> bool:
         return self.longest > 0
@@ -79,10 +89,15 @@ class Mask:
             path.open("rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
         ):
-            return self._anywhere.search(content) is not None
+            return bool(self.names_in(content))
 
-    def names_in(self, data: bytes) -> list[str]:
-        """A short value counts only where it stands by itself: 2024 is not in 120245."""
+    def raw(self, content: bytes) -> tuple[bytes, list[str]]:
+        """As `json`, for data of any kind."""
+        for name in (names := self.names_in(content)):
+            content = self._in_data[name].sub(lambda _: MARKED_MASK, content)
+        return content, names
+
+    def names_in(self, data: bytes | mmap.mmap) -> list[str]:
         return [name for name, value in self._in_data.items() if value.search(data)] if self else []
 
     def json(self, content: bytes) -> tuple[bytes, list[str]]:
@@ -121,7 +136,7 @@ def marked(content: bytes) -> bytes:
 
 
 def whole(content: bytes, what: str) -> bytes:
-    """Stored JSON, for computing with."""
+    """Stored data, for computing with."""
     if MARKED_MASK in content and _MARK.search(content):
         raise Refused(
             f"{what} held a secret, and was stored with {MASK} in its place. Keep the secret out "
@@ -139,17 +154,22 @@ def held_a_secret(name: str) -> tuple[str, str]:
 
 
 @lru_cache(100)
-def _compiled(values: tuple[str, ...], as_word: bool) -> tuple[int, re.Pattern[bytes]]:
-    """The length of the longest match, and the pattern."""
+def _compiled(
+    values: tuple[str, ...], place: Literal["log", "own", "other"]
+) -> tuple[int, re.Pattern[bytes]]:
+    """The length of the longest match, and the pattern: for logs, or for data of some task."""
     forms: dict[bytes, int] = {}
     for value in values:
         lines = [line.strip() for line in re.split(r"[\r\n]|\\n", value)]
-        for text in (value, *(line for line in lines if len(line) >= DISTINCT_CHARACTERS)):
+        lines = [line for line in lines if len(line) >= DISTINCT_CHARACTERS]
+        for text in (value, *(lines if place == "log" else filter(_KEY_MATERIAL.fullmatch, lines))):
             # Also as JSON and as Python's repr would print it.
             for form in {text, json.dumps(text)[1:-1], repr(text)[1:-1]}:
                 pattern, length = _with_any_gaps(form.encode(errors="surrogateescape"))
-                if as_word and len(value) < DISTINCT_CHARACTERS:
-                    pattern = rb"(?<![A-Za-z0-9])%b(?![A-Za-z0-9])" % pattern
+                if place != "log" and len(value) < DISTINCT_CHARACTERS:
+                    # 2024 is never in 120245, and in `pin2024` only for a task that names it.
+                    beside = b"[0-9]" if place == "own" else b"[A-Za-z0-9]"
+                    pattern = b"(?<!%b)%b(?!%b)" % (beside, pattern, beside)
                 forms[pattern] = length
     return max(forms.values()), re.compile(b"|".join(sorted(forms, key=lambda form: -forms[form])))
 

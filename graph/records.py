@@ -4,13 +4,14 @@ import json
 import math
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, Json
 
 from agenttrace.graph.keys import key_of
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
+from agenttrace.graph.plan.trust import commands_of, outside_paths
 from agenttrace.graph.signatures import signature_of
 from agenttrace.graph.states import Category, Outcome, Permit, SandboxRule, TaskState
 from agenttrace.graph.terms import terms_of
@@ -25,7 +26,17 @@ _folder = lru_cache(100)(Path)  # the tasks of a batch mostly have the same
 
 def stays_in_workspace(task: Task, is_trusted: bool, rule: SandboxRule | None) -> bool:
     """For a task that has started, so that an operator has given any approval that it needs."""
-    return task.sandbox or rule is not None or not (is_trusted or task.approval)
+    if task.sandbox or rule is not None:
+        return True
+    return not (is_trusted or (task.approval and (commands_of(task) or outside_paths(task))))
+
+
+class Place(NamedTuple):
+    """Where an outside agent works, if not in the workspace."""
+
+    cwd: str
+    confined: bool
+    """The choice of that folder is all that lets the task open files there."""
 
 
 class Lease(Model):
@@ -69,7 +80,8 @@ class AttemptRecord(Model):
     ended_ms_ago: int = 0
     later_ms: int | None = None
     cwd: str | None = None
-    """Where an outside agent worked, if not in the workspace."""
+    confined: bool = False
+    """Those two are its `Place`."""
 
 
 class Evidence(Model):
@@ -127,12 +139,17 @@ class Claim(Model):
 
     @property
     def is_trusted(self) -> bool:
-        return self.run.trusted if self.confined is None else not self.confined
+        is_trusted = self.run.trusted if self.confined is None else not self.confined
+        return is_trusted and not self.attempt.confined
 
     @property
     def jail(self) -> Path | None:
         stays = stays_in_workspace(self.spec, self.is_trusted, self.run.sandbox)
-        return self.workspace if stays else None
+        return self.workspace if stays or self.attempt.confined else None
+
+    def in_its_runs_workspace(self) -> "Claim":
+        attempt = self.attempt.model_copy(update={"cwd": None, "confined": False})
+        return self.model_copy(update={"attempt": attempt})
 
     @property
     def seconds_left(self) -> float:

@@ -237,10 +237,6 @@ class Identity(Model):
     """The tenant's own folder in the fleet's home."""
 
 
-class Workspace(Model):
-    workspace: str
-
-
 class Draft(Model):
     """A model's plan. Nothing has been stored."""
 

@@ -27,6 +27,7 @@ TASKS = [
     ("keep_tests", {"verify": {"run": "touch ../ran", "junit": "r", "keep_tests": True}}, HELD),
     ("reconcile", {"reconcile": "touch ../ran"}, HELD),
     ("approval", {"verify": "touch ../ran", "approval": False}, HELD),
+    ("tool", {"verify": {"tool": "send"}}, HELD),
     ("env", {"env": {"PATH": "."}}, HELD),
     ("file", reading("../private"), HELD),
     ("file", reading(r"\.\./private"), HELD),
@@ -56,7 +57,7 @@ TASKS = [
 ]
 # These name no file, command, variable or worker, or have a test of their own below.
 OTHER_FIELDS = {
-    *("id", "title", "needs", "agent", "tool", "args", "retries", "backoff", "timeout", "deadline"),
+    *("id", "title", "needs", "agent", "args", "retries", "backoff", "timeout", "deadline"),
     *("fresh_for", "lease", "optional", "priority", "uses", "sandbox", "network", "stop_on_error"),
     *("min_tests", "must_pass", "contains", "sha256", "after"),
     *("name", "goal", "params", "resources", "tasks", "origin", "procedures"),
@@ -151,6 +152,64 @@ def test_no_route_takes_a_folder_outside_the_tenants_list(fleet, confined, tmp_p
     with pytest.raises(Refused, match="may work only in"):
         run.extend([{"id": "b", **ECHO, **reading("*")}])
     assert json.loads(call(fleet, "POST", "/api/v1/runs", token, {"plan": plan})[1])["workspace"]
+
+
+def test_a_workspace_stays_the_folder_that_was_allowed(fleet, confined, tmp_path):
+    agent, token, tenant, allowed = confined
+    (allowed / "real").mkdir()
+    (link := allowed / "current").symlink_to("real")
+    plan = {"tasks": [{"id": "a", "agent": "x", "retries": 0, **reading("private")}]}
+    redirected, narrowed = (agent.start(plan, workspace=link) for _ in range(2))
+    link.unlink()
+    link.symlink_to(tmp_path)
+    assert "does not exist" in agent.claim(redirected.claim("one")).submit().reason
+    for folder, status in [(f"{tmp_path}/absent/../allowed", 201), ("/proc/self/cwd", 403)]:
+        answer = call(fleet, "POST", "/api/v1/runs", token, {"plan": plan, "workspace": folder})
+        assert (answer[0], "absent" in answer[1]) == (status, False)
+    with pytest.raises(Refused, match="another tenant's"):
+        holder(fleet, "agent", new_id())[0].start(plan, workspace=allowed)
+    fleet.client().tenant(tenant, folders=[])
+    with pytest.raises(Refused, match="may not work in"):
+        narrowed.claim("one")
+
+
+def test_neither_a_claims_folder_nor_a_repair_lends_an_operators_rights(fleet, confined):
+    agent, _, tenant, allowed = confined
+    operator = holder(fleet, "operator", tenant)[0]
+    (workspace := allowed / "inner").mkdir()
+    (workspace / "link").symlink_to(allowed.parent)
+    for folder in (allowed, workspace):
+        (folder / "own").write_text(PRIVATE)
+    tasks = [{"id": name, "agent": "x", "retries": 0} for name in "ab"]
+    tasks[0]["outputs"], tasks[1]["outputs"] = "../private", "{own,l*/private}"
+    mend = {"id": "r", "run": "true", "effect": "none", "outputs": "{own,l*/private}"}
+    procedure = {"id": "p", "when": {"tool": "fail_until"}, "repair": [mend]}
+    run = operator.start({"tasks": tasks, "procedures": [procedure]}, workspace=workspace)
+    agents = agent.run(run.id)
+    verdicts = [agent.claim(agents.claim("one", task=name, cwd=allowed)).submit() for name in "ab"]
+    assert "leads out of the workspace" in verdicts[0].reason
+    agents.extend([{"id": "c", "tool": "fail_until", "args": {"attempt": 2}}])
+    finish(run)
+    for task in ("b", "c.repair1.r"):
+        assert [(file.path, file.stored) for file in run.artifacts(task)] == [("own", False)]
+
+
+def test_an_approval_allows_what_its_question_shows_and_no_more(fleet, confined):
+    agent, _, tenant, allowed = confined
+    hidden = {"id": "a", **ECHO, "approval": True, **reading("l*/private")}
+    shown = {"id": "b", **ECHO, "env": {"X": 1}, "inputs": "../private", "verify": "true"}
+    run = agent.start({"tasks": [hidden, shown]}, workspace=allowed)
+    assert (
+        run.status().attention[1].reason.endswith("running `true`, setting X, reading ../private")
+    )
+    operators = holder(fleet, "operator", tenant)[0].run(run.id)
+    operators.approve("a")
+    assert "does not exist" in finish(run).attention[1].reason
+    boxed = {"defaults": {"sandbox": True}, "tasks": [{"id": "a", "agent": "x"}]}
+    run = agent.start(boxed, workspace=allowed)
+    for way_out in ({"sandbox": False}, {"network": True}):
+        with pytest.raises(Refused, match="out of its run's sandbox"):
+            run.extend([{"id": "b", "agent": "x", **way_out}])
 
 
 def test_without_a_list_the_systems_folders_are_still_no_workspace(fleet):

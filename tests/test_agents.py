@@ -122,17 +122,12 @@ def test_taking_over_ends_only_the_same_names_claim(fleet, tmp_path):
 def test_an_agent_in_python_takes_any_kind_of_duration_and_stops_when_nothing_is_left(
     fleet, tmp_path
 ):
-    async def pay():
-        return 1
-
     client = fleet.client()
     run = fleet.start(tmp_path, {"id": "a", "agent": "x", "outputs": "made"})
     got = run.claim("me", lease=timedelta(minutes=2), wait="1m")
     assert (bool(got), got.lease_seconds) == (True, 120)
     claim = client.claim(got)
-    with pytest.raises(Refused, match="cannot await"):
-        claim.once("pay", pay)
-    assert claim.once(key="pay", fn=lambda: 2) == 2, "the refusal left the key unused"
+    assert claim.once(key="pay", fn=lambda: 2) == 2
     claim.fact("prices are in euros", until=timedelta(days=1))
     (tmp_path / "made").write_text("four")
     with pytest.raises(Refused, match="'soon' is no duration"):

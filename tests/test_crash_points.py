@@ -204,6 +204,24 @@ def staleness(fleet, workspace, point):
     succeeds_with_one_effect(run, workspace)
 
 
+def invalidation(fleet, workspace, point):
+    run = start(fleet, workspace, {"id": "a", "run": "echo >> ran"}, EFFECT)
+    finish(run)
+    run.invalidate("a")
+    until(lambda: len(lines(workspace / "ran")) == 2)
+    succeeds_with_one_effect(run, workspace)
+    assert len(lines(workspace / "ran")) == 2
+
+
+def upkeep(fleet, workspace, point):
+    client = fleet.client()
+    assert through_outage(lambda: client.tenant(new_id(), secrets=[])).secrets == []
+    run = start(fleet, workspace / "old", EFFECT | HELD | {"run": f"true\n{LEDGER}"})
+    assert len(through_outage(lambda: run.resume(workspace=workspace)).warnings) == 1
+    run.approve("effect")
+    succeeds_with_one_effect(run, workspace)
+
+
 def once(fleet, workspace, point):
     """A kill inside the journal may leave the outcome unknown, but never repeats the effect."""
     added = [{"id": "pay", "tool": "pay_once", "args": {"key": "k"}}]
@@ -251,6 +269,8 @@ REACHED_BY = {
     repairs: "repair_by_hand judge_mended add_procedures approve_procedure repair",
     revocation: "plan_procedures revoke_procedure hold_repair",
     staleness: "open_marking mark close_marking review claim_recheck remember",
+    invalidation: "invalidate",
+    upkeep: "warn move_run set_allowance",
     once: "extend once_begin once_end",
     outside_agent: "add_token revoke_token propose_procedures hand_off",
     new_worker: "announce forget_members",
@@ -297,7 +317,7 @@ def test_every_write_and_every_named_point_is_tried():
             names.add(path.stem)
     names -= {"indexes", "set_format"}  # they hold no data, and are sent again until both are in
     names -= {"guard_restored"}  # on a private copy, which a crash throws away
-    names -= {"take_turn", "mark_read"}  # losing one only repeats a report
+    names -= {"take_turn", "mark_read", "note_fault"}  # losing one only repeats a report
     assert {f"after-{name}" for name in names} | {"after-tool"} == {
         name for name in POINTS if name.startswith("after-")
     }

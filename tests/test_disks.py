@@ -101,8 +101,8 @@ def test_a_torn_end_of_the_log_is_set_aside(new_fleet, tmp_path):
         assert max(fleet.home.data.glob("set-aside-*")).read_bytes() == tail
 
 
-def test_damage_further_in_is_refused_and_salvage_asks_about_what_followed(new_fleet, tmp_path):
-    fleet = new_fleet().up()
+def paid_and_stopped(fleet, tmp_path):
+    """The run, and where in the log the writes begin that approved and paid."""
     paying = {"id": "a", "run": LEDGER, "effect": "external", "approval": True, "reconcile": PROBE}
     run = fleet.start(tmp_path, paying)
     fleet.client().tokens.create("viewer")  # so that the run is not in the last command
@@ -110,6 +110,20 @@ def test_damage_further_in_is_refused_and_salvage_asks_about_what_followed(new_f
     run.approve("a")
     finish(run)
     fleet.cli("down")
+    return run, intact
+
+
+def test_an_end_that_was_whole_at_the_last_stop_counts_as_lost_writes(new_fleet, tmp_path):
+    run, intact = paid_and_stopped(fleet := new_fleet().up(), tmp_path)
+    content = log_of(fleet).read_bytes()
+    log_of(fleet).write_bytes(content[:intact].ljust(len(content), b"\0"))
+    status = fleet.json("status", run.id)
+    assert (status["state"], status["counts"]["uncertain"]) == ("paused", 1)
+    assert "a damaged part of the database's log" in fleet.cli("doctor").stdout
+
+
+def test_damage_further_in_is_refused_and_salvage_asks_about_what_followed(new_fleet, tmp_path):
+    run, intact = paid_and_stopped(fleet := new_fleet().up(), tmp_path)
     with log_of(fleet).open("r+b") as log:
         log.seek(intact)
         log.write(bytes(20))

@@ -40,10 +40,12 @@ def suite(name, inner=""):
         (NODE, {"must_pass": "adds"}, True, "1 tests ran, 0 failed, 2 skipped"),
         (UNLISTED, {}, False, "1 failed"),
         (PLAIN, {"must_pass": "tests/test_a.py::TestCart::test_adds[a/b]"}, True, "1 tests ran"),
-        (PLAIN, {"must_pass": ["tests/test_a.py", "test_adds"]}, True, "1 tests ran"),
+        (PLAIN, {"must_pass": ["tests.test_a.TestCart", "test_adds"]}, True, "1 tests ran"),
+        (PLAIN, {"must_pass": "tests/test_a.py"}, False, "did not run: tests/test_a.py"),
+        (JEST, {"must_pass": "cart"}, False, "did not run: cart"),
         (PLAIN, {"must_pass": ["test_off", "test_add"]}, False, "did not run: test_off, test_add"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_report_is_read_as_its_runner_means_it(fleet, tmp_path, report, more, passes, saw):
     (tmp_path / "written").write_text(report)
@@ -86,12 +88,16 @@ def test_an_agent_cannot_pass_by_having_a_test_left_out(fleet, tmp_path):
     assert run.result("fix.tests") == ["tests.test_a.test_easy", "tests.test_a.test_hard"]
     (tmp_path / "conftest.py").write_text("def pytest_collection_modifyitems(items): items.pop()")
     assert "did not run: tests.test_a.test_hard" in claim.submit().reason
+    run.invalidate("fix.tests")  # as when a prerequisite is redone
+    claim = fleet.client().claim(run.claim("one", wait=60))
+    assert run.result("fix.tests") == ["tests.test_a.test_easy"]
+    assert "did not run: tests.test_a.test_hard" in claim.submit().reason
 
     claim = fleet.client().claim(run.claim("one", wait=60))
     (tmp_path / "conftest.py").unlink()
     (tmp_path / "code_of_ours.py").write_text("WORKS = True")
     assert claim.submit().verified
-    assert outcomes(run, "fix") == ["rejected", "succeeded"]
+    assert outcomes(run, "fix") == ["rejected", "rejected", "succeeded"]
 
 
 def test_work_does_not_begin_if_its_tests_cannot_be_listed(fleet, tmp_path):

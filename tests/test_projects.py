@@ -94,6 +94,20 @@ def test_workspaces_and_tools_follow_their_project(project, tmp_path, command):
     assert first.folder.exists() == (command != "mv")
 
 
+def test_a_copy_of_a_stopped_fleet_of_an_earlier_release_is_noticed(project, tmp_path):
+    first = project(tmp_path / "first")
+    first.cli(
+        "run", plan(first, {"id": "a", "run": LEDGER, "approval": True}), "--id", "r", expect=3
+    )
+    first.cli("down")
+    (first.home.path / "whereabouts.json").unlink(missing_ok=True)
+    second = project(shutil.copytree(first.folder, tmp_path / "second", symlinks=True))
+    assert "can happen twice" in second.cli("status", "r").stdout
+    second.cli("approve", "r", "a")
+    second.cli("wait", "r")
+    assert [lines(fleet.folder / "ledger") for fleet in (first, second)] == [[], ["a"]]
+
+
 def test_a_project_that_is_moved_while_it_works_goes_on_where_it_is(project, tmp_path):
     first = project(tmp_path / "first").up()
     task = {"id": "a", "run": f"echo $$ >> pid; {wait_for_file('go')}; pwd -P > seen"}

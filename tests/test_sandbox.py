@@ -79,13 +79,14 @@ def test_checks_and_probes_are_in_it_too_and_values_pass_in_and_out(boxed, tmp_p
     again += 'cp "$AGENTTRACE_INPUT" "$AGENTTRACE_RESULT"'
     run = boxed.start(
         tmp_path,
-        {"id": "a", "run": 'echo "\\"$ASKED $OWN\\"" > "$AGENTTRACE_RESULT"', "secrets": "ASKED"},
+        {"id": "a", "run": 'echo "\\"${ASKED:+set} $OWN\\"" > "$AGENTTRACE_RESULT"'}
+        | {"secrets": "ASKED"},
         {"id": "b", "needs": "a", "run": ["bash", "-c", again], "retries": 1, "backoff": 0},
         {"id": "c", "run": "false", "effect": "external", "reconcile": f"{hidden} && echo done"},
         defaults=BOXED | {"verify": hidden, "env": {"OWN": "a b"}},
     )
     assert finish(run).state == "succeeded"
-    assert run.result("b") == {"a": "*** a b"}
+    assert run.result("b") == {"a": "set a b"}
 
 
 def test_a_link_gets_nothing_out_by_way_of_the_worker(boxed, tmp_path):
@@ -104,7 +105,7 @@ def test_a_link_gets_nothing_out_by_way_of_the_worker(boxed, tmp_path):
     assert run.result("result") is None
     assert "d/* is missing" in run.task("glob").reason
     for task in ("output", "check", "junit"):
-        assert "leads out of the sandbox" in run.task(task).reason
+        assert "leads out of the workspace" in run.task(task).reason
 
 
 def test_the_repair_of_a_sandboxed_task_is_sandboxed(boxed, tmp_path):

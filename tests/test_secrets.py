@@ -63,11 +63,11 @@ def test_a_secret_is_stored_nowhere(fleet, tmp_path):
 
 
 def test_a_value_that_only_has_a_secrets_digits_arrives_true(fleet, tmp_path):
-    value = {"rows": 120245, "share": 0.20241, "digest": "ab2024cd"}
+    value = {"rows": 120245, "share": 0.20241, "digest": "ab2024cd", "line": "-----BEGIN-----"}
     save = '[ -e "$AGENTTRACE_CHECKPOINT" ] || { echo 120245 > "$AGENTTRACE_CHECKPOINT"; exit 1; }'
     run = fleet.start(
         tmp_path,
-        {"id": "named", "run": "true", "secrets": "PIN"},
+        {"id": "named", "run": "true", "secrets": ["PIN", "DOC"]},
         {"id": "tool", "tool": "echo", "args": {"value": value}},
         {"id": "command", "run": f"echo '{json.dumps(value)}' > \"$AGENTTRACE_RESULT\""},
         {"id": "join", "tool": "gather", "needs": ["tool", "command"]},
@@ -86,22 +86,25 @@ def test_nothing_computes_with_a_value_that_was_masked(fleet, tmp_path):
     run = fleet.start(
         tmp_path,
         {"id": "chance", "tool": "echo", "args": {"value": "report-2024.csv"}},
-        {"id": "named", "tool": "echo", "args": {"value": [2024]}, "secrets": "PIN"},
+        {"id": "named", "tool": "echo", "args": {"value": [2024, "pin2024"]}, "secrets": "PIN"},
         {"id": "stars", "tool": "echo", "args": {"value": ["***", r"\u002a\u002a\u002a"]}},
         {"id": "tool", "tool": "gather", "needs": "named"},
-        {"id": "command", "run": "touch ran", "needs": "named"},
+        {"id": "command", "run": 'cp "$AGENTTRACE_INPUT" seen', "needs": "named"},
+        {"id": "unread", "run": "true", "needs": "named"},
+        {"id": "saved", "run": 'echo 2024-05 > "$AGENTTRACE_CHECKPOINT"; false', "retries": 1},
         {"id": "unconcerned", "tool": "echo", "needs": "named"},
         {"id": "starred", "tool": "gather", "needs": "stars"},
         {"id": "resumed", "tool": "resume_from", "args": {"state": 2024}, "retries": 1},
     )
     failed = reasons(run)
     assert "the secret PIN" in failed.pop("chance")
-    assert "checkpoint held a secret" in failed.pop("resumed")
+    for task in ("resumed", "saved"):
+        assert "checkpoint held a secret" in failed.pop(task)
     assert {task: "of named held a secret" in why for task, why in failed.items()} == {
         "tool": True,
         "command": True,
     }
-    assert (run.result("named"), states(run)["starred"]) == (["***"], "verified")
+    assert (run.result("named"), states(run)["starred"]) == (["***", "pin***"], "verified")
     assert "held the secret PIN" in run.status().warnings[0]
 
 

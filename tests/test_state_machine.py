@@ -145,6 +145,15 @@ class Histories(RuleBasedStateMachine):
                 self.model.hand_back(task)
                 self.reached["handed back"] += 1
 
+    @rule()
+    def claim_and_hand_back(self):
+        plain = [
+            name for name, task in self.model.tasks.items() if not (task.external or task.uses)
+        ]
+        if names := [name for name in plain if self.model.may_claim(name, "ready")]:
+            self.claim(names)
+            self.hand_back(0)
+
     @rule(answer=answers)
     def crash_and_recover(self, answer):
         """A short cut to what the other rules reach only by a long row of luck."""
@@ -158,8 +167,8 @@ class Histories(RuleBasedStateMachine):
     def give_order(self, order):
         for name, task in self.model.tasks.items():
             if order == "again" and task.optional and task.state == "failed":
-                self.reached["passed over"] += 1  # that makes tasks stale: see test_interleavings
-            elif self.model.order(task, order):
+                continue  # that makes tasks stale, which test_interleavings.py covers
+            if self.model.order(task, order):
                 self.run.order(name, ORDERS[order])
             else:
                 with pytest.raises(Conflict):
@@ -182,6 +191,7 @@ class Histories(RuleBasedStateMachine):
         }
         assert self.memory.graph.run(self.run.id).state == self.model.state
         self.reached.update(task.state for task in stored)
+        self.reached["passed over"] += any(t.optional and t.state == "failed" for t in stored)
 
     def teardown(self):
         if hasattr(self, "run"):

@@ -186,7 +186,7 @@ def test_prune_leaves_only_living_runs_and_what_procedures_rest_on(new_fleet, tm
         with pytest.raises(Conflict, match="A backup needs their blobs"):
             client.prune(0)
     until(lambda: not fleet.store.database.is_being_backed_up())
-    assert client.prune("0s").blobs == 4
+    assert client.prune("0s").blobs == 5
     with pytest.raises(NotFound):
         old.status()
     assert len(list(memory.blobs.references())) == 1

@@ -247,3 +247,8 @@ async def pay_by_lambda(ctx: Context, die: str = ""):
 @tool(effect="none")
 def text_of(megabytes: int):
     return "x" * (megabytes << 20)
+
+
+@tool(effect="external")
+def send():
+    pass

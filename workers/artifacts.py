@@ -21,10 +21,11 @@ def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
     # Whoever may not run commands must not read files by naming them as outputs either.
     room = min(MAX_COPIED_BYTES, blobs.room() // 2) if job.claim.is_trusted else -1
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
-        size, blob = (folder / name).stat().st_size, None
-        if size <= room and not mask.is_in(folder / name):
-            room -= size
-            blob = _copy(blobs, folder / name, digest)
+        with job.reach.pinned(folder / name) as file:
+            size, blob = file.stat().st_size, None
+            if size <= room and not mask.is_in(file):
+                room -= size
+                blob = _copy(blobs, file, digest)
         artifacts.append(Artifact(path=printable(name), digest=digest, size=size, blob=blob))
     return artifacts
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
+from agenttrace.graph.keys import key_of
 from agenttrace.graph.phrases import printable
 from agenttrace.graph.plan.models import Check
 from agenttrace.graph.plan.test_lists import listers_of
@@ -63,13 +64,13 @@ def _step(job: Job, check: Check) -> Observation:
 
 
 def _tests(job: Job, check: Check, pattern: str) -> Observation:
-    earlier = []
+    lists: list[list[str]] = []
     if check.keep_tests:
         listers = listers_of(job.claim.id, job.claim.spec.verify)
         lister = next((name for name, own in listers if own is check), "")
-        if lister not in job.handed.results:
+        keys = job.claim.key, key_of(job.claim.run.uid, lister)
+        if not (lists := persist(lambda: job.memory.outputs.test_lists(*keys))):
             return False, "the tests that there were at first are not known"
-        earlier = json.loads(job.load(job.handed.results[lister]))
     with reports.earlier_set_aside(job, pattern, check.timeout):
         if not (seen := _step(job, check))[0]:
             return seen
@@ -77,7 +78,8 @@ def _tests(job: Job, check: Check, pattern: str) -> Observation:
             tests = reports.tests_in(job, pattern, check.timeout)
         except ValueError as error:
             return False, str(error)
-    return junit.judge(tests, max(check.min_tests, len(earlier)), [*check.must_pass, *earlier])
+    earlier = list(dict.fromkeys(name for names in lists for name in names))
+    return junit.judge(tests, max([check.min_tests, *map(len, lists)]), check.must_pass, earlier)
 
 
 def _file(job: Job, check: Check, pattern: str) -> Observation:

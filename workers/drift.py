@@ -109,7 +109,7 @@ class Drift:
 
     def _reach(self, task: Files) -> Reach:
         is_trusted = self.run.trusted if task.confined is None else not task.confined
-        stays = stays_in_workspace(task.spec, is_trusted, self.run.sandbox)
+        stays = task.confined_to_cwd or stays_in_workspace(task.spec, is_trusted, self.run.sandbox)
         return Reach(self.home, Path(task.cwd or self.run.workspace) if stays else None)
 
     def _folder(self, task: Files | Writer) -> Path:

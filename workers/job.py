@@ -9,6 +9,7 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path
 
+from agenttrace.graph.allowances import Limits
 from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
 from agenttrace.graph.disk import spare_bytes
@@ -26,7 +27,7 @@ from agenttrace.graph.terms import terms_of
 from agenttrace.workers import files, tool_code
 from agenttrace.workers.drift import Drift
 from agenttrace.workers.guard.handle import Interrupted
-from agenttrace.workers.reach import Reach
+from agenttrace.workers.reach import Reach, reach_of
 from agenttrace.workers.runner import Runner
 from agenttrace.workers.time_limit import limited
 from agenttrace.workers.trail import excerpt_of, remove, size_of
@@ -49,18 +50,25 @@ class Job:
         self.runner = runner
         self.folder = runner.guard.folder
         self.cwd = claim.folder
-        self.mask = Mask(claim.run.secrets, runner.env)
+        self.mask = Mask(claim.run.secrets, runner.env, claim.spec.secrets)
         self.is_executing = claim.attempt.outcome is None
         self.log = self.folder.log
         self.has_files = False
 
     @property
     def reach(self) -> Reach:
-        return Reach(self.settings.home, self.claim.jail)
+        """Raises PermissionError if it may open no file at all."""
+        if refusal := self.refusal():
+            raise PermissionError(refusal)
+        return reach_of(self.claim, self.settings, self._limits)
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return persist(lambda: self.memory.limits(may_be_late=True))
 
     def refusal(self) -> str:
         """Why its tenant may not have this task, if it may not any more."""
-        refusal = persist(lambda: self.memory.limits(may_be_late=True)).refusal(self.claim.spec)
+        refusal = self._limits.refusal(self.claim.spec)
         return refusal and f"it {refusal}"
 
     def note_start(self) -> None:
@@ -105,8 +113,7 @@ class Job:
         other = copy(self)
         other.cwd = Path(self.claim.run.workspace)
         spec = self.claim.spec.model_copy(update={"env": dict(variables)})
-        attempt = self.claim.attempt.model_copy(update={"cwd": None})
-        other.claim = self.claim.model_copy(update={"spec": spec, "attempt": attempt})
+        other.claim = self.claim.in_its_runs_workspace().model_copy(update={"spec": spec})
         return other
 
     def failure(self, category: Category, message: str, step: Step | None = None) -> Failure:
@@ -162,12 +169,14 @@ class Job:
         return not files.differences(self.load_manifest(self.claim.baseline), now)
 
     def digests(self, patterns: list[str]) -> files.Manifest:
+        reach = self.reach
         with limited(self.runner.guard):
-            return files.digests(self.cwd, patterns, self.reach)
+            return files.digests(self.cwd, patterns, reach)
 
     def unmatched(self, patterns: list[str]) -> list[str]:
+        reach = self.reach
         with limited(self.runner.guard):
-            return files.unmatched(self.cwd, patterns, self.reach)
+            return files.unmatched(self.cwd, patterns, reach)
 
     def store_manifest(self, manifest: files.Manifest) -> str:
         return self.persist(lambda: self.memory.blobs.put_manifest(manifest))

@@ -1,7 +1,7 @@
 """Reads JUnit reports as test runners really write them, and judges them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -64,11 +64,14 @@ def names_that_ran(tests: Sequence[Test]) -> list[str]:
     return list({test.id: 0 for test in tests if test.state != "skipped" and not test.may_be_todo})
 
 
-def judge(tests: Sequence[Test], min_tests: int, wanted: Iterable[str]) -> tuple[bool, str]:
+def judge(
+    tests: Sequence[Test], min_tests: int, named: Sequence[str], earlier: Sequence[str]
+) -> tuple[bool, str]:
+    """`named` are names as people write them, and `earlier` the ids from a report."""
     ran = [test for test in tests if test.state != "skipped"]
     failed = sum(test.state == "failed" for test in ran)
     saw = f"{len(ran)} tests ran, {failed} failed, {len(tests) - len(ran)} skipped"
-    if missing := _not_among([t for t in tests if t.state != "skipped" or t.may_be_todo], wanted):
+    if missing := _left_out(tests, named, earlier):
         return False, f"{saw}; these must pass, and did not run: {some(missing, NAMES_SHOWN)}"
     if len(ran) < min_tests:
         return False, f"{saw}; at least {min_tests} must run"
@@ -101,15 +104,24 @@ def _square_with(suite: ElementTree.Element, tests: list[Test], excused: int) ->
     return []
 
 
-def _not_among(tests: Sequence[Test], wanted: Iterable[str]) -> list[str]:
-    if not (wanted := list(wanted)):
-        return []
-    known: set[str] = set()
-    for test in tests:
+def _left_out(tests: Sequence[Test], named: Sequence[str], earlier: Sequence[str]) -> list[str]:
+    ids: set[str] = set()
+    ran: set[str] = set()
+    skipped: set[str] = set()
+    for test in tests if named or earlier else ():
+        has_run = test.state != "skipped" or test.may_be_todo
+        # pytest reports a module that it cannot import as one test, under the module's name.
+        ids.update([test.id, *_starts(test.group, r"\.")] if has_run else ())
         for name in (test.id, test.name):
-            # A name also stands for what is in it: a module, a class, or a test's parameters.
-            known.update(name[: end.start()] for end in re.finditer(r"[.\[( ]|\Z", name))
-    return [name for name in wanted if name not in known and _dotted(name) not in known]
+            (ran if has_run else skipped).update(_starts(name, r"[.\[(]"))
+    whole = ran - skipped
+    lacking = [name for name in named if name not in whole and _dotted(name) not in whole]
+    return lacking + [name for name in earlier if name not in ids]
+
+
+def _starts(name: str, joint: str) -> list[str]:
+    """It, and what it is in: its module, its class, or the test whose parameters it has."""
+    return [name[: end.start()] for end in re.finditer(rf"{joint}|\Z", name)]
 
 
 def _dotted(name: str) -> str:

@@ -25,18 +25,9 @@ def run_once(
 
     is_async = inspect.iscoroutinefunction(fn)
     if not (entry := begin(False)).run:
-        return replayed() if is_async or (entry.awaited and _is_in_a_loop()) else entry.result
+        return replayed() if is_async or entry.awaited else entry.result
     if not inspect.isawaitable(result := fn()):
         return end(result)
     if not is_async:
         begin(True)
     return ending(result)
-
-
-def _is_in_a_loop() -> bool:
-    import asyncio
-
-    try:
-        return bool(asyncio.get_running_loop())
-    except RuntimeError:
-        return False

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from agenttrace.graph.allowances import Limits
 from agenttrace.graph.phrases import printable
+from agenttrace.graph.records import Claim
+from agenttrace.graph.settings import Settings
 
 
 class Reach(NamedTuple):
@@ -39,6 +42,17 @@ class Reach(NamedTuple):
             yield pin
         finally:
             os.close(descriptor)
+
+
+def reach_of(claim: Claim, settings: Settings, limits: Limits) -> Reach:
+    """Its tenant's list may have changed since it was submitted, and so may a link."""
+    if not claim.is_trusted and limits.allowances:
+        real = Path(os.path.realpath(claim.workspace))
+        if not (
+            real.is_relative_to(settings.workspaces / limits.tenant) or limits.may_work_in(real)
+        ):
+            raise PermissionError(printable(f"its tenant may not work in {claim.workspace}"))
+    return Reach(settings.home, claim.jail)
 
 
 class Bounds(NamedTuple):

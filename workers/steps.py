@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from agenttrace.graph.disk import is_disk_full
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.masking import whole
 from agenttrace.graph.plan.models import Step
 from agenttrace.graph.plan.scripts import fits, stops_on_error
 from agenttrace.graph.states import Category
@@ -62,7 +63,7 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
             job.note_code()  # it may have imported more
         return ending
     try:
-        env |= _write_files(job)
+        paths, withheld = _write_files(job)
     except Refused as refused:
         return watch.failed(Category.NOT_STARTED, str(refused))
     except OSError as error:
@@ -75,8 +76,12 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
     shell = ["/bin/sh", "-ec" if stops_on_error(spec, step) else "-c"]
     argv = [*shell, step.run] if isinstance(step.run, str) else step.run
     if job.claim.is_sandboxed:
-        return _run_in_sandbox(job, argv, env, watch)
-    return job.runner.command(argv, job.cwd, env, watch, may_leave_running=job.is_executing)
+        ending = _run_in_sandbox(job, argv, env | paths, watch)
+    else:
+        ending = job.runner.command(argv, job.cwd, env | paths, watch, job.is_executing)
+    if ending.failure and withheld:
+        ending.failure.message += f", and it was given no $AGENTTRACE_INPUT. {withheld}"
+    return ending
 
 
 def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
@@ -98,7 +103,8 @@ def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch
         return job.runner.command(argv, Path("/"), outside, limited, False, inherits=False)
 
 
-def _write_files(job: Job) -> dict[str, str]:
+def _write_files(job: Job) -> tuple[dict[str, str], str]:
+    """Also why its input is missing, if it is. That stops only a command that reads it."""
     job.has_files = True
     key = job.claim.key
     paths = {
@@ -108,16 +114,24 @@ def _write_files(job: Job) -> dict[str, str]:
     }
     for path in paths.values():
         remove(path)
-    with paths["AGENTTRACE_INPUT"].open("wb") as file:
-        _write_input(job, file)
+    withheld = ""
+    try:
+        with paths["AGENTTRACE_INPUT"].open("wb") as file:
+            _write_input(job, file)
+    except Refused as refusal:
+        withheld = str(refusal)
+        remove(paths["AGENTTRACE_INPUT"])
     stored = {
         "AGENTTRACE_RESULT": job.claim.attempt.result,
         "AGENTTRACE_CHECKPOINT": job.claim.checkpoint,
     }
     for name, reference in stored.items():
         if reference:
-            paths[name].write_bytes(job.load(reference))
-    return {name: str(path) for name, path in paths.items()}
+            content = job.load(reference)
+            paths[name].write_bytes(
+                whole(content, "Its checkpoint") if job.is_executing else content
+            )
+    return {name: str(path) for name, path in paths.items()}, withheld
 
 
 def _write_input(job: Job, file: BinaryIO) -> None:

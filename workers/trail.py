@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
-from agenttrace.graph.errors import NoRoom, Refused, TooLarge, Unavailable
+from agenttrace.graph.errors import NoRoom, TooLarge, Unavailable
 from agenttrace.graph.masking import Mask, held_a_secret
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.records import Claim, Lease
@@ -77,12 +77,13 @@ def store_log(blobs: Blobs, log: Path | str) -> str | None:
 
 
 def store_checkpoint(memory: Memory, lease: Lease, task: str, content: bytes, mask: Mask) -> None:
-    """A command's. One that cannot be stored as it is leaves the earlier one in place."""
+    """A command's. One for which there is no room leaves the earlier one in place."""
+    content, secrets = mask.raw(content)
+    for name in secrets:
+        memory.graph.warn(lease.run, *held_a_secret(name))
     try:
-        if secrets := mask.names_in(content):
-            raise Refused(f"It holds the secret {secrets[0]}.")
         memory.leases.save_checkpoints(lease, {task: memory.blobs.put(content)})
-    except (Refused, NoRoom) as refusal:
+    except NoRoom as refusal:
         memory.graph.warn(lease.run, "A checkpoint was not stored. ", str(refusal))
 
 

@@ -106,6 +106,8 @@ def _observe(job: Job, verdict: Verdict) -> None:
 
     # The files come first: checks that ran on edited tests, or on other inputs, prove nothing.
     baseline = job.load_manifest(claim.baseline) if claim.baseline else None
+    if spec.agent and spec.protect and baseline is None and not claim.attempt.reconciled:
+        require("protected files", Category.PROTECTED, "it was submitted before they were hashed")
     if baseline is not None:
         changes = files.differences(baseline, job.digests(spec.protect))
         require("protected files", Category.PROTECTED, changes, _coverage(job, "protect"))

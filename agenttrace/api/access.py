@@ -17,7 +17,7 @@ from fastapi.security import HTTPBearer
 from agenttrace.api.metrics import Metrics
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
-from agenttrace.graph.allowances import ANY, is_among
+from agenttrace.graph.allowances import ANY
 from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.plan.trust import Trust
@@ -107,8 +107,13 @@ class Caller:
         return self.token is not None and self.backend.store.tokens.find(self.token) is None
 
     def check_folder(self, folder: str) -> str:
+        """Returns the name to store, which for a token without a shell has no link to redirect."""
         if not os.path.isabs(folder):
             raise Refused(f"{folder!r} is no absolute path.")
+        if not self.shell and Path(
+            folder := os.path.normpath(f"/{folder.lstrip('/')}")
+        ).is_relative_to("/proc"):
+            raise Forbidden(f"{folder} is no place for a workspace.")
         settings, real = self.backend.store.settings, Path(os.path.realpath(folder))
         is_confined = self.memory.graph.sandbox_rule() is not SandboxRule.OPTIONAL
         if is_confined and not is_own_workspace(settings, self.tenant, Path(folder)):
@@ -116,13 +121,17 @@ class Caller:
                 f"This tenant's commands run in the sandbox, and only in a folder right in "
                 f"{self.workspaces}. Name one with --workspace."
             )
+        folder = folder if self.shell else str(real)
         if self.token is None or real.is_relative_to(self.workspaces):
             return folder
         if real.is_relative_to(settings.home) or real.is_relative_to(self.backend.home.sockets):
             raise Forbidden("That folder belongs to the fleet, or to another tenant.")
-        if not is_among(folder, allowed := self.memory.limits().own.folders):
+        allowed = (limits := self.memory.limits()).own.folders
+        if not limits.may_work_in(real):
+            if ANY in allowed:
+                raise Forbidden("That folder is another tenant's, or holds one that is.")
             places = ", ".join([*allowed, str(self.workspaces)])
-            raise Forbidden(f"This tenant may work only in {places}, and {folder} is not there.")
+            raise Forbidden(f"This tenant may work only in {places}.")
         is_the_project = real == project_of(settings.home)
         if ANY in allowed and not (self.shell or is_the_project) and _is_of_the_system(real):
             raise Forbidden(f"{folder} is no place for a workspace.")

@@ -1,6 +1,7 @@
 """Prepares a claimed task for an agent: the digests of its files, and what it should know."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from agenttrace.graph.memory.agents import claim_id
 from agenttrace.graph.plan.models import Check
 from agenttrace.graph.plan.remarks import matches_nothing
 from agenttrace.graph.records import Claim, Lease, Snapshot
+from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import RunState
 from agenttrace.workers import files
-from agenttrace.workers.reach import Reach
+from agenttrace.workers.reach import Reach, reach_of
 
 EARLIER_ATTEMPTS = 5
 NOTES = 20
@@ -22,9 +24,31 @@ RELATED = 5
 MIN_SHARE_OF_WORDS = 0.3
 
 
-def take_snapshot(memory: Memory, lease: Lease, claim: Claim, home: Path) -> None:
+def is_stand_in(folder: str, workspace: str) -> bool:
+    """Whether it is the workspace, or the same place in another worktree of its repository."""
+    return _place_in_repository(folder) == _place_in_repository(workspace)
+
+
+def _place_in_repository(folder: str) -> tuple[Path, Path]:
+    real = Path(os.path.realpath(folder))
+    for top in (real, *real.parents):
+        with suppress(OSError):
+            if (git := top / ".git").is_file():  # it names REPOSITORY/worktrees/NAME
+                named = os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+                git = (top / named).resolve()
+                return git.parents[1] if git.parent.name == "worktrees" else git, real.relative_to(
+                    top
+                )
+            if git.is_dir():
+                return git, real.relative_to(top)
+    return real, Path()
+
+
+def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings) -> None:
     def reach(workspace: Path) -> Reach:
-        return Reach(home, claim.jail and workspace)
+        # The run's own workspace is the operator's choice, wherever the agent works.
+        whose = claim if workspace == claim.workspace else claim.in_its_runs_workspace()
+        return reach_of(whose, settings, memory.limits())
 
     def stored(patterns: list[str], *workspaces: Path) -> str | None:
         found = (files.digests(w / (claim.spec.cwd or ""), patterns, reach(w)) for w in workspaces)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Viewer
-from agenttrace.api.assignments import assignment, take_snapshot
+from agenttrace.api.assignments import assignment, is_stand_in, take_snapshot
 from agenttrace.api.requests import Body, Repeatable
 from agenttrace.api.values import mask_of, stored_value
 from agenttrace.graph import briefing
@@ -18,7 +18,7 @@ from agenttrace.graph.memory.agents import Unclaimed, claim_id
 from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
 from agenttrace.graph.plan.models import MIN_LEASE_SECONDS
 from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
-from agenttrace.graph.records import Failure, Lease, Report
+from agenttrace.graph.records import Failure, Lease, Place, Report
 from agenttrace.graph.states import Category, Outcome, RunState, TaskState
 from agenttrace.workers.context import MAX_NOTE_CHARACTERS
 from agenttrace.workers.trail import EXCERPT_BYTES
@@ -105,6 +105,10 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
     named = memory.graph.standing(record, wanted.task) if wanted.task else None
     if named and not named.spec.agent:
         raise Conflict(f"Task {wanted.task} is for the fleet's executors, not for an agent.")
+    place = None
+    if wanted.cwd:
+        cwd = caller.check_folder(wanted.cwd)
+        place = Place(cwd, confined=not (caller.shell or is_stand_in(cwd, record.workspace)))
     won = memory.agents.claim(
         record,
         wanted.agent,
@@ -112,7 +116,7 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
         task=wanted.task,
         seconds=wanted.lease,
         default_seconds=RENEWED_LEASE_SECONDS if wanted.renewed else AGENT_LEASE_SECONDS,
-        cwd=wanted.cwd and caller.check_folder(wanted.cwd),
+        place=place,
         take_over=wanted.take_over,
     )
     caller.ring()
@@ -127,7 +131,7 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
     for name in mask_of(caller, won[1].run.secrets).missing:
         rest = "so it is masked only by an agent that has it too."
         memory.graph.warn(record.key, f"The API has no variable {name}, ", rest)
-    take_snapshot(memory, *won, caller.backend.store.settings.home)
+    take_snapshot(memory, *won, caller.backend.store.settings)
     memory.agents.note_handoff(won[0])
     return assignment(memory, *won)
 

@@ -23,7 +23,6 @@ from agenttrace.graph.views import (
     Extended,
     RunPage,
     RunStatus,
-    Workspace,
 )
 
 router = APIRouter(tags=["runs"])
@@ -53,7 +52,7 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
         earlier = caller.memory.graph.find_run(run_id)
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
     _require_room(caller, len(plan.tasks))
-    _provide(caller, workspace)
+    workspace = _provide(caller, workspace)
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
@@ -74,18 +73,19 @@ def _require_room(caller: Caller, tasks: int) -> None:
         raise NoRoom("The database's disk has no room for this plan. Make room, or prune.")
 
 
-def _provide(caller: Caller, workspace: str) -> None:
-    if Path(caller.check_folder(workspace)).parent == caller.workspaces:
+def _provide(caller: Caller, workspace: str) -> str:
+    if Path(workspace := caller.check_folder(workspace)).parent == caller.workspaces:
         try:
             Path(workspace).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refused(f"The workspace cannot be made: {error}.") from None
+    return workspace
 
 
-@router.get("/workspace")
-def check_workspace(caller: Agent, path: Annotated[Text, Query(max_length=4096)]) -> Workspace:
+@router.get("/workspace", status_code=204)
+def check_workspace(caller: Agent, path: Annotated[Text, Query(max_length=4096)]) -> None:
     """Refuses a folder that the caller may not name as a workspace."""
-    return Workspace(workspace=caller.check_folder(path))
+    caller.check_folder(path)
 
 
 class ExtensionOrder(Body):
@@ -146,8 +146,7 @@ class Resumption(Body):
 @router.post("/runs/{run}/resume")
 def resume_run(caller: Operator, run: str, order: Resumption | None = None) -> RunStatus:
     if order and order.workspace:
-        _provide(caller, order.workspace)
-        caller.memory.control.set_workspace(run, order.workspace, caller.name)
+        caller.memory.control.set_workspace(run, _provide(caller, order.workspace), caller.name)
     caller.memory.control.set_paused(run, False, caller.name)
     caller.ring()
     return caller.status(run)

@@ -43,7 +43,7 @@ def salvage(as_json: AsJson = False) -> None:
         say(f"The rest of the log is in {kept}. Unfinished runs are paused:")
         say("  agenttrace runs --state paused")
     else:
-        say("The log is whole.")
+        say("No damage was found in the log.")
 
 
 def prune(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from agenttrace.coordinator.broker import Broker
+from agenttrace.deploy.append_log import SET_ASIDE
 from agenttrace.deploy.checkout import exposure
 from agenttrace.deploy.home import Home
 from agenttrace.graph.disk import lack_of_room
@@ -75,6 +76,8 @@ def _folder() -> str:
     free = shutil.disk_usage(home.path).free
     if free < LOW_DISK_BYTES:
         raise _Doubt(f"{home.path} {lack_of_room(home.path) or f'has only {free >> 20} MB free'}")
+    for rest in home.data.glob(f"{SET_ASIDE}-*"):
+        raise _Doubt(f"a damaged part of the database's log is in {rest}. Delete it once seen")
     if exposed := exposure(home.path):
         raise _Doubt(f"{home.path}: {exposed}")
     return f"{home.path} is private, with {free >> 20:,} MB free"

@@ -14,7 +14,7 @@ from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Claim, Failure, Lease, Report
+from agenttrace.graph.records import Claim, Failure, Lease, Place, Report
 from agenttrace.graph.states import Category, Outcome, Role, RunState, TaskState
 
 MAX_TASKS_A_LOOK = 2000
@@ -92,7 +92,7 @@ class Agents:
         task: str | None,
         seconds: float | None,
         default_seconds: float,
-        cwd: str | None,
+        place: Place | None,
         take_over: bool,
     ) -> tuple[Lease, Claim] | Unclaimed:
         """The same `request` gets the same claim."""
@@ -112,7 +112,7 @@ class Agents:
         for one in (one for one in found if one.is_claimable and not one.is_past_deadline):
             lease = self._lease(run.key, one.key, lease_id, agent)
             held_ms = round((seconds or one.spec.lease or default_seconds) * 1000)
-            for claim in self.leases.claim(Role.EXECUTOR, lease, held_ms, cwd):
+            for claim in self.leases.claim(Role.EXECUTOR, lease, held_ms, place):
                 return lease, claim
         is_listing = bool(self.graph.read("listing_tests", run=run.key))
         return Unclaimed(soon=is_listing or any(one.is_nearly_ready for one in found))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from agenttrace.graph.dependencies import Dependencies
-from agenttrace.graph.errors import ClaimLost, Conflict, Fault, PlanError
+from agenttrace.graph.errors import ClaimLost, Conflict, Fault, Forbidden, PlanError
 from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
@@ -59,6 +59,8 @@ class Extensions:
             ]
             if defaults.approval and not trust.operator:
                 tasks = [task.model_copy(update={"approval": True}) for task in tasks]
+            if defaults.sandbox and not trust.operator:
+                _require_sandbox(tasks, defaults)
             require_startable(tasks, run.params)
             self._require_same(run, [task for task in tasks if task.id in graph.needs])
             links = self._links(run, graph, extension, holder)
@@ -170,3 +172,9 @@ class Extensions:
                 **chunk.rows,
             )
         )
+
+
+def _require_sandbox(tasks: Sequence[Task], defaults: TaskOptions) -> None:
+    for task in tasks:
+        if not task.sandbox or task.network > defaults.network:
+            raise Forbidden(f"Only an operator can take task {task.id} out of its run's sandbox.")

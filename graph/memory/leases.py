@@ -7,7 +7,7 @@ from agenttrace.graph.database import Row
 from agenttrace.graph.memory import quick
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Claim, Lease, Report, Ruling, Snapshot, Verdict, present
+from agenttrace.graph.records import Claim, Lease, Place, Report, Ruling, Snapshot, Verdict, present
 from agenttrace.graph.states import CLAIMED_FROM, Role
 from agenttrace.graph.terms import terms_of
 
@@ -17,7 +17,7 @@ class Leases:
         self.graph = graph
 
     def claim(
-        self, role: Role, lease: Lease, held_ms: int | None = None, cwd: str | None = None
+        self, role: Role, lease: Lease, held_ms: int | None = None, place: Place | None = None
     ) -> list[Claim]:
         """An outside agent chooses how long it holds the task, and where it works."""
         claims = [] if held_ms else quick.claim(self.graph, role, lease)
@@ -25,7 +25,8 @@ class Leases:
         if not (rest := [item for item in _named(lease) if item["task"] not in won]):
             return claims
         query = "claim" if role is Role.EXECUTOR else "claim_review"
-        rows = self._write(query, lease, rest, state=CLAIMED_FROM[role], held_ms=held_ms, cwd=cwd)
+        how = {"held_ms": held_ms, "place": place and place._asdict()}
+        rows = self._write(query, lease, rest, state=CLAIMED_FROM[role], **how)
         if role is Role.VERIFIER and not (rows or claims):
             rows = self._write("claim_recheck", lease, rest)
         return claims + self.graph.readable(rows, _claim, lease.run)

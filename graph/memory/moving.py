@@ -14,13 +14,14 @@ def follow_move(memory: Memory, move: Move) -> None:
     """Doing it again changes nothing."""
     (_, _), (original, _) = move.folders
     for run in memory.graph.read("unmoved_runs", move=move.id):
-        # The project may have been named by way of a link.
-        names = (run["workspace"], os.path.realpath(run["workspace"]))
-        inside = [move.followed(name) for name in names if move.followed(name) != name]
-        if move.is_copy and not run["has_ended"]:
-            _warn_of_original(memory, run, original, is_shared=not inside)
-        if inside:
-            memory.control.move(run["key"], inside[0], move, ACTOR, when_idle=False)
+        with memory.graph.containing(run["key"]):
+            # The project may have been named by way of a link.
+            names = (run["workspace"], os.path.realpath(run["workspace"]))
+            inside = [move.followed(name) for name in names if move.followed(name) != name]
+            if move.is_copy and not run["has_ended"]:
+                _warn_of_original(memory, run, original, is_shared=not inside)
+            if inside:
+                memory.control.move(run["key"], inside[0], move, ACTOR, when_idle=False)
 
 
 def _warn_of_original(memory: Memory, run: Row, original: str, is_shared: bool) -> None:

@@ -1,5 +1,6 @@
 """Reads what attempts left: results, artifacts and logs."""
 
+import json
 import os
 from typing import BinaryIO, NamedTuple
 
@@ -59,6 +60,10 @@ class Outputs:
             },
             {row["task"]: row["reason"] for row in rows if row["state"] == TaskState.FAILED},
         )
+
+    def test_lists(self, task_key: str, lister_key: str) -> list[list[str]]:
+        rows = self.graph.read("test_lists", task=task_key, lister=lister_key)
+        return [json.loads(self.blobs.get_json(row["result"])) for row in rows]
 
     def log(
         self,

@@ -169,8 +169,8 @@ class Repairs:
         **params: Any,
     ) -> bool:
         lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
-        is_by_hand = isinstance(target, Standing)
-        chunk = Chunk(run, lanes, confined=False if is_by_hand else None)
+        # Whoever wrote a failing task has chosen the procedure. An operator's own is trusted.
+        chunk = Chunk(run, lanes, confined=target.confined if isinstance(target, Claim) else False)
         for position, task in enumerate(tasks, run.loaded):
             is_last = task is tasks[-1]
             chunk.add(task, position, own_retries=True, depth=target.depth + 1, ends_repair=is_last)

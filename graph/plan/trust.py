@@ -36,7 +36,9 @@ class Trust:
                     f"Task {task.id} gives the tool {task.tool} the effect {task.effect}, and it "
                     f"counts as {declared}. Only an operator can weaken that."
                 )
-        if self.shell or not powers(task):
+        if self.shell or not (
+            commands_of(task) or task.env or outside_paths(task) or _acts_in_checks(task, catalog)
+        ):
             return task
         return task.model_copy(update={"approval": True})
 
@@ -49,10 +51,17 @@ def steps_of(task: Task) -> list[Step]:
     return [task, *task.verify, *filter(None, [task.reconcile])]
 
 
-def powers(task: Task) -> bool:
-    """Whether it runs a command, steers a tool by variables, or asks for files outside its folder.
+def commands_of(task: Task) -> list[Step]:
+    return [step for step in steps_of(task) if step.run]
 
-    This only lets an operator allow those files. Unapproved, none is opened, whatever the text.
-    """
+
+def outside_paths(task: Task) -> list[str]:
+    """So that an operator can allow them. Unapproved, none is opened, whatever its text."""
     paths = [*task.inputs, *task.outputs, *task.protect, *(c.file for c in task.verify if c.file)]
-    return bool(any(step.run for step in steps_of(task)) or task.env or any(map(leads_out, paths)))
+    return list(filter(leads_out, paths))
+
+
+def _acts_in_checks(task: Task, catalog: Catalog) -> bool:
+    """Checks and probes are repeated freely."""
+    tools = (catalog[step.tool] for step in steps_of(task)[1:] if step.tool)
+    return any(tool.effect is Effect.EXTERNAL for tool in tools)

@@ -18,7 +18,7 @@ SET t.attempts = t.attempts + 1, t.fence = t.fence + 1, t.reason = null,
 WITH r, now, t, resources
 CREATE (t)-[:HAS_ATTEMPT]->(:Attempt {
     id: r.id + '/' + t.id + '#' + toString(t.attempts), number: t.attempts, fence: t.fence,
-    lease: $lease, agent: $actor, started: now, cwd: $cwd,
+    lease: $lease, agent: $actor, started: now, cwd: $place.cwd, confined: $place.confined,
     permit: CASE WHEN t.permit = t.attempts - 1 THEN t.permit_from END
   }),
   (d:Decision {

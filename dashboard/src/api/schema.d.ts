@@ -25,6 +25,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/workspace": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Check Workspace
+         * @description Refuses a folder that the caller may not name as a workspace.
+         */
+        get: operations["check_workspace"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run}/extend": {
         parameters: {
             query?: never;
@@ -1156,6 +1176,8 @@ export interface components {
             notes?: components["schemas"]["Note"][];
             /** Related */
             related?: components["schemas"]["Recollection"][];
+            /** Warnings */
+            warnings?: string[];
             /** Idempotency Key */
             idempotency_key?: string | null;
             /** Fence */
@@ -1190,6 +1212,8 @@ export interface components {
             checks?: components["schemas"]["CheckView"][];
             /** Artifacts */
             artifacts?: components["schemas"]["ArtifactView"][];
+            /** Code */
+            code?: string | null;
             late_outcome?: components["schemas"]["Outcome"] | null;
         };
         /**
@@ -1328,6 +1352,11 @@ export interface components {
         Effect: "none" | "idempotent" | "external";
         /** EffectEnd */
         EffectEnd: {
+            /**
+             * Masked
+             * @description The secrets in whose place the sender has put `***`.
+             */
+            masked?: (string | number | boolean)[];
             /** Key */
             key: string | number | boolean;
             /** Result */
@@ -1342,6 +1371,12 @@ export interface components {
             request?: string | number | boolean;
             /** Key */
             key: string | number | boolean;
+            /**
+             * Awaited
+             * @description Kept for whoever finds the effect done. The same request may say it later.
+             * @default false
+             */
+            awaited?: boolean;
         };
         /** Event */
         Event: {
@@ -1423,6 +1458,8 @@ export interface components {
             warnings: string[];
             /** Unshared */
             unshared: string[];
+            /** Faults */
+            faults?: string[];
             /** Broker Trouble */
             broker_trouble?: string | null;
             /** Pools */
@@ -1513,6 +1550,11 @@ export interface components {
              */
             request?: string | number | boolean;
             /**
+             * Attempt
+             * @description The task's latest attempt as the operator saw it. If there is a later one, it is refused.
+             */
+            attempt?: number | null;
+            /**
              * Reason
              * @default
              */
@@ -1592,6 +1634,11 @@ export interface components {
             run: boolean;
             /** Result */
             result?: unknown;
+            /**
+             * Awaited
+             * @default false
+             */
+            awaited?: boolean;
         };
         /** Order */
         Order: {
@@ -1720,6 +1767,11 @@ export interface components {
         };
         /** Progress */
         Progress: {
+            /**
+             * Masked
+             * @description The secrets in whose place the sender has put `***`.
+             */
+            masked?: (string | number | boolean)[];
             /** Checkpoint */
             checkpoint: unknown;
         };
@@ -1884,6 +1936,19 @@ export interface components {
              * @description Which of the task's `once` effects this is about.
              */
             key?: (string | number | boolean) | null;
+            /**
+             * Result
+             * @description What the effect, or without a key the task, would have returned.
+             */
+            result?: unknown;
+        };
+        /** Resumption */
+        Resumption: {
+            /**
+             * Workspace
+             * @description An absolute path where the run's files are from now on. No task may be under way.
+             */
+            workspace?: (string | number | boolean) | null;
         };
         /** Retry */
         Retry: {
@@ -1948,10 +2013,21 @@ export interface components {
              */
             later?: (string | number) | null;
         };
-        /** Rules */
+        /**
+         * Rules
+         * @description What is not given is left as it is. In a list, `*` stands for any that is nobody's.
+         */
         Rules: {
-            /** @description Left as it is, if it is not given. */
             sandbox?: components["schemas"]["SandboxRule"] | null;
+            /**
+             * Folders
+             * @description Where its tokens may have workspaces, besides its own folder in the fleet's home.
+             */
+            folders?: (string | number | boolean)[] | null;
+            /** Secrets */
+            secrets?: ("*" | (string | number | boolean))[] | null;
+            /** Pools */
+            pools?: ("*" | (string | number | boolean))[] | null;
         };
         /** RunPage */
         RunPage: {
@@ -2005,6 +2081,8 @@ export interface components {
             updated: string;
             /** Attention */
             attention: components["schemas"]["Attention"][];
+            /** Warnings */
+            warnings?: string[];
         };
         /** RunSummary */
         RunSummary: {
@@ -2091,6 +2169,8 @@ export interface components {
             updated: string;
             /** Attention */
             attention: components["schemas"]["Attention"][];
+            /** Warnings */
+            warnings?: string[];
             /** Stale */
             stale: string[];
             /** Reasons */
@@ -2193,6 +2273,12 @@ export interface components {
             /** Tenant */
             tenant: string;
             sandbox: components["schemas"]["SandboxRule"];
+            /** Folders */
+            folders?: string[];
+            /** Secrets */
+            secrets?: string[];
+            /** Pools */
+            pools?: string[];
         };
         /** TokenPage */
         TokenPage: {
@@ -2318,9 +2404,20 @@ export interface components {
             related: components["schemas"]["PastFailure"][];
             /** Decisions */
             decisions: components["schemas"]["DecisionView"][];
+            /** Code */
+            code?: {
+                [key: string]: {
+                    [key: string]: string;
+                };
+            };
         };
         /** Work */
         Work: {
+            /**
+             * Masked
+             * @description The secrets in whose place the sender has put `***`.
+             */
+            masked?: (string | number | boolean)[];
             /**
              * Log
              * @default
@@ -2404,6 +2501,46 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["RunStatus"];
                 };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    check_workspace: {
+        parameters: {
+            query: {
+                path: string | number | boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description Try again */
             503: {
@@ -2611,7 +2748,11 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Resumption"] | null;
+            };
+        };
         responses: {
             /** @description Successful Response */
             200: {

@@ -6,5 +6,5 @@ RETURN t {.key, .id, .spec, .fence, .generation, .lease_ms, .checked, .own_retri
     .confined, expired: t.expires <= now, spent_ms: now - t.began,
     prerequisites: outdegree(t, 'DEPENDS_ON')} AS task,
   a {.number, .outcome, .result, .inputs, .category, .error, .reconciled, .later_ms, .cwd,
-    .unstarted, ended_ms_ago: now - a.ended} AS attempt,
+    .confined, .unstarted, ended_ms_ago: now - a.ended} AS attempt,
   //> run_context
