@@ -163,7 +163,8 @@ class Runner:
         if is_usable and (self._is_code_checked or tool_code.is_current(self.code)):
             self._is_code_checked = True
             return ""
-        self.guard.stop()
+        if self.code:  # an earlier host must be gone, or its end could be taken for this one's
+            self.guard.stop()
         self._forget_host()
         self.code = {}
         self.host = self.guard.spawn_host(host_command(self.sources), self.env)

@@ -65,10 +65,10 @@ def store_file(blobs: Blobs, name: Path | str) -> str | None:
 
 def store_log(blobs: Blobs, log: Path | str) -> str | None:
     """Never waits for room. Where that is short, only the end is kept."""
-    if (size := size_of(log)) <= MAX_INLINE_BYTES // 2 and excerpt_of(log).isascii():
-        return store_file(blobs, log)
+    if not (size := size_of(log)):
+        return None
     with suppress(NoRoom):
-        if size <= (room := blobs.room() // 2):
+        if size <= MAX_INLINE_BYTES or size <= (room := blobs.room() // 2):
             return store_file(blobs, log)
         if room > 0:
             return blobs.put((CUT_NOTE + excerpt_of(log, min(room, CUT_LOG_BYTES))).encode())
