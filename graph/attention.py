@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from agenttrace.graph.commands import needs_permit
-from agenttrace.graph.phrases import command_line, some
+from agenttrace.graph.phrases import command_line
 from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step, Task
 from agenttrace.graph.plan.trust import outside_paths, steps_of
 from agenttrace.graph.records import Standing
@@ -13,6 +13,7 @@ from agenttrace.graph.states import Role, TaskState
 from agenttrace.graph.views import Attention
 
 MAX_REASON_CHARACTERS = 1000
+MAX_QUESTION_CHARACTERS = 600
 
 
 def describe(step: Step) -> str:
@@ -25,24 +26,25 @@ def describe(step: Step) -> str:
     return step.run.strip() if step.run else f"tool {step.tool}"
 
 
-def _beside(task: Task) -> str:
-    """What an approval also allows, where the task itself looks harmless."""
-    if task.run:
-        return ""
+def _all_it_does(task: Task) -> str:
     parts = {
         "running": [f"`{describe(step)}`" for step in steps_of(task)[1:] if step.run or step.tool],
         "setting": list(task.env),
         "reading": outside_paths(task),
     }
-    return "".join(f", {verb} {some(names, 5)}" for verb, names in parts.items() if names)
+    beside = (f", {verb} {', '.join(names)}" for verb, names in parts.items() if names)
+    said = describe(task) + "".join(beside)
+    if len(said) <= MAX_QUESTION_CHARACTERS:
+        return said
+    return f"(only a part; read all of it in `agenttrace ui`) {said[:MAX_QUESTION_CHARACTERS]}"
 
 
 def asks_operator(run_id: str, task: Standing) -> Attention:
     names = [run_id, task.id]
     reason = task.reason
     if task.state is TaskState.HELD:
-        question = f"waits for approval to {task.asks}: {describe(task.spec)}{_beside(task.spec)}"
-        reason = f"{reason}; {question}" if task.asks == "repeat" else question
+        question = f"waits for approval to {task.asks}: {_all_it_does(task.spec)}"
+        reason = f"{reason[:300]}; {question}" if task.asks == "repeat" else question
         commands = [command_line("approve", names), command_line("reject", names)]
     elif task.state is TaskState.UNCERTAIN:
         key = [f"--key={shlex.quote(name)}" for name in task.open_effects[:1]]

@@ -21,6 +21,7 @@ from agenttrace.graph.shelf import Shelf, reaching
 INLINE = "inline:"
 STORED = "sha256:"
 REFERENCE = re.compile(STORED + "[0-9a-f]{64}")
+UNFINISHED = "new-"
 MAX_INLINE_BYTES = 1024
 CHUNK_BYTES = 1 << 20
 
@@ -46,7 +47,7 @@ class Blobs:
             reaching(self.shelf),
             crash_points("blob"),
             tempfile.NamedTemporaryFile(
-                dir=self.shelf.scratch(self.tenant), prefix="new-", delete_on_close=False
+                dir=self.shelf.scratch(self.tenant), prefix=UNFINISHED, delete_on_close=False
             ) as new,
         ):
             while chunk := source.read(CHUNK_BYTES):
@@ -118,6 +119,14 @@ class Blobs:
     def delete(self, reference: str) -> None:
         with reaching(self.shelf):
             self.shelf.delete(self._name(reference))
+
+    def delete_unfinished(self, before: float) -> None:
+        """The copies that killed writers left."""
+        with reaching(self.shelf):
+            for name in list(self.shelf.names(self.tenant)):
+                is_unfinished = name.startswith(f"{self.tenant}/{UNFINISHED}")
+                if is_unfinished and (self.shelf.modified(name) or before) < before:
+                    self.shelf.delete(name)
 
     def append_live(self, task_key: str, attempt: int, content: bytes, offset: int) -> None:
         """Add to the log of a running attempt, which has no digest yet."""

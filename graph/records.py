@@ -35,8 +35,8 @@ class Place(NamedTuple):
     """Where an outside agent works, if not in the workspace."""
 
     cwd: str
-    confined: bool
-    """The choice of that folder is all that lets the task open files there."""
+    confined: bool | None
+    """None if the agent has a shell. Else whether the folder is a stranger to the workspace."""
 
 
 class Lease(Model):
@@ -80,7 +80,7 @@ class AttemptRecord(Model):
     ended_ms_ago: int = 0
     later_ms: int | None = None
     cwd: str | None = None
-    confined: bool = False
+    confined: bool | None = None
     """Those two are its `Place`."""
 
 
@@ -147,8 +147,13 @@ class Claim(Model):
         stays = stays_in_workspace(self.spec, self.is_trusted, self.run.sandbox)
         return self.workspace if stays or self.attempt.confined else None
 
+    @property
+    def folder_is_in_doubt(self) -> bool:
+        """Somebody without a shell chose it, or what is done there."""
+        return not self.is_trusted or self.attempt.confined is not None
+
     def in_its_runs_workspace(self) -> "Claim":
-        attempt = self.attempt.model_copy(update={"cwd": None, "confined": False})
+        attempt = self.attempt.model_copy(update={"cwd": None, "confined": None})
         return self.model_copy(update={"attempt": attempt})
 
     @property

@@ -7,6 +7,7 @@ import pytest
 from agenttrace import Check, Client, Plan, Probe, Refused, Task
 from agenttrace.graph.keys import new_id
 from tests.fleet import finish, states, until
+from tests.test_projects import checkout, git
 from tests.test_tenants import call, holder
 
 PRIVATE = "confidential"
@@ -75,6 +76,7 @@ def confined(fleet, tmp_path):
     fleet.client().tenant(tenant, folders=[allowed], secrets=[], pools=["default"])
     agent, token = holder(fleet, "agent", tenant)
     yield agent, token, tenant, allowed
+    fleet.client().tenant(tenant, folders=[])  # or they are closed to other tests' tenants
     assert not (tmp_path / "ran").exists()
     assert agent.audit().violations == []
 
@@ -194,6 +196,61 @@ def test_neither_a_claims_folder_nor_a_repair_lends_an_operators_rights(fleet, c
         assert [(file.path, file.stored) for file in run.artifacts(task)] == [("own", False)]
 
 
+def swap(folder, target):
+    folder.rename(folder.with_suffix(".old"))
+    folder.symlink_to(target)
+
+
+@pytest.mark.parametrize("target", ["outside the list", "in the fleet's home"])
+def test_a_workspace_that_is_swapped_for_a_link_is_neither_read_nor_worked_in(
+    fleet, confined, tmp_path, target
+):
+    agent, _, tenant, allowed = confined
+    elsewhere = (
+        tmp_path if target == "outside the list" else fleet.home.path / "workspaces" / new_id()
+    )
+    elsewhere.mkdir(exist_ok=True)
+    (elsewhere / "private").write_text(PRIVATE)
+    fleet.client().tenant(tenant, folders=[allowed, fleet.home.path])
+    (workspace := allowed / "work").mkdir()
+    tasks = [
+        {"id": "early", **ECHO, "inputs": "p*"},
+        {"id": "gate", "agent": "x", "needs": "early"},
+        {"id": "tool", **ECHO, "needs": "gate"},
+    ]
+    run = agent.start({"tasks": tasks}, workspace=workspace)
+    claim = agent.claim(run.claim("one", wait=60))
+    swap(workspace, elsewhere)
+    claim.submit()
+    assert "may not work in" in finish(run).attention[0].reason
+    stale = holder(fleet, "operator", tenant)[0].run(run.id).refresh(dry_run=True)
+    assert ("may not work in" in (why := stale.reasons["early"]), "private" in why) == (True, False)
+
+
+def test_only_a_true_worktree_that_stays_in_the_list_stands_in_for_the_workspace(fleet, confined):
+    agent, _, tenant, allowed = confined
+    top = checkout(allowed / "top")
+    for name in ("true", "swapped"):
+        git(top, "worktree", "add", "-q", allowed / name)
+    (allowed / "forged").mkdir()
+    (allowed / "forged/.git").write_text((allowed / "true/.git").read_text())
+    names = ("true", "forged", "swapped")
+    tasks = [{"id": name, "agent": "x", "retries": 0, "outputs": "private"} for name in names]
+    tasks[2]["verify"] = "touch ran"
+    run = holder(fleet, "operator", tenant)[0].start({"tasks": tasks}, workspace=top)
+    for name in names:
+        (allowed / name / "private").write_text("own")
+        claim = agent.claim(agent.run(run.id).claim("one", task=name, cwd=allowed / name))
+        if name == "swapped":
+            swap(allowed / name, allowed.parent)
+        claim.submit()
+    assert [[file.stored for file in run.artifacts(name)] for name in names] == [
+        [True],
+        [False],
+        [],
+    ]
+
+
 def test_an_approval_allows_what_its_question_shows_and_no_more(fleet, confined):
     agent, _, tenant, allowed = confined
     hidden = {"id": "a", **ECHO, "approval": True, **reading("l*/private")}
@@ -202,6 +259,9 @@ def test_an_approval_allows_what_its_question_shows_and_no_more(fleet, confined)
     assert (
         run.status().attention[1].reason.endswith("running `true`, setting X, reading ../private")
     )
+    for task, said in [({"run": "true"}, "running `rm x`"), ({"agent": "x" * 999}, "only a part")]:
+        held = agent.start({"tasks": [{"id": "a", "verify": "rm x", **task}]}, workspace=allowed)
+        assert said in held.status().attention[0].reason
     operators = holder(fleet, "operator", tenant)[0].run(run.id)
     operators.approve("a")
     assert "does not exist" in finish(run).attention[1].reason

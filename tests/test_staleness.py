@@ -383,6 +383,6 @@ def test_a_join_of_20000_is_reviewed_after_one_of_them_was_invalidated(new_fleet
     run = Driver(memory, *tasks, {"id": "join", "needs": names})
     for some in (*batched(names, 500), ["join"]):
         run.execute(*some)
-    fleet.up(executors=1).expects_clean_audit = False  # of this size it takes half a minute
+    fleet.up(executors=1)
     (handle := fleet.client().run(run.id)).invalidate("t19999")
     assert (finish(handle).state, outcomes(handle, "join")) == ("succeeded", ["succeeded"] * 2)

@@ -1,6 +1,7 @@
 """Backup, restore and prune."""
 
 import json
+import os
 import zipfile
 
 import pytest
@@ -212,3 +213,12 @@ def test_prune_spares_a_blob_that_a_lease_has_yet_to_name(memory):
     assert memory.pruning.prune(0).blobs == 0
     memory.leases.finish(lease, [Report(task=claim.key, outcome="succeeded", log=log)])
     assert audit(memory).violations == []
+
+
+def test_prune_deletes_the_half_written_blobs_of_killed_workers(memory):
+    old, fresh = (memory.blobs.shelf.scratch(memory.graph.tenant) / f"new-{n}" for n in "ab")
+    for file in (old, fresh):
+        file.write_text("half")
+    os.utime(old, (1, 1))
+    memory.pruning.prune(0)
+    assert (old.exists(), fresh.exists()) == (False, True)

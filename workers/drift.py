@@ -12,16 +12,18 @@ from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.staleness import Files, Marking, Writer
 from agenttrace.graph.plan.repairs import FAILED_TASK_VARIABLE
 from agenttrace.graph.records import stays_in_workspace
+from agenttrace.graph.settings import Settings
 from agenttrace.graph.states import TaskState
 from agenttrace.workers import files
-from agenttrace.workers.reach import Reach
+from agenttrace.workers.reach import Reach, folder_refusal
 
 
 class Drift:
-    def __init__(self, memory: Memory, run_id: str, home: Path) -> None:
+    def __init__(self, memory: Memory, run_id: str, settings: Settings) -> None:
         self.memory = memory
         self.run = memory.graph.run(run_id)
-        self.home = home
+        self.settings = settings
+        self.limits = memory.limits(may_be_late=True)
         self._asked: set[str] = set()
         self._written: dict[tuple[str, str], set[tuple[str, bool]]] = {}
 
@@ -109,8 +111,12 @@ class Drift:
 
     def _reach(self, task: Files) -> Reach:
         is_trusted = self.run.trusted if task.confined is None else not task.confined
+        workspace = Path(task.cwd or self.run.workspace)
+        is_in_doubt = not is_trusted or task.confined_to_cwd is not None
+        if is_in_doubt and (refusal := folder_refusal(workspace, self.settings, self.limits)):
+            raise PermissionError(refusal)
         stays = task.confined_to_cwd or stays_in_workspace(task.spec, is_trusted, self.run.sandbox)
-        return Reach(self.home, Path(task.cwd or self.run.workspace) if stays else None)
+        return Reach(self.settings.home, workspace if stays else None)
 
     def _folder(self, task: Files | Writer) -> Path:
         return Path(task.cwd or self.run.workspace, task.spec.cwd or "")

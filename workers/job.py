@@ -27,7 +27,7 @@ from agenttrace.graph.terms import terms_of
 from agenttrace.workers import files, tool_code
 from agenttrace.workers.drift import Drift
 from agenttrace.workers.guard.handle import Interrupted
-from agenttrace.workers.reach import Reach, reach_of
+from agenttrace.workers.reach import Reach, folder_refusal
 from agenttrace.workers.runner import Runner
 from agenttrace.workers.time_limit import limited
 from agenttrace.workers.trail import excerpt_of, remove, size_of
@@ -60,7 +60,7 @@ class Job:
         """Raises PermissionError if it may open no file at all."""
         if refusal := self.refusal():
             raise PermissionError(refusal)
-        return reach_of(self.claim, self.settings, self._limits)
+        return Reach(self.settings.home, self.claim.jail)
 
     @cached_property
     def _limits(self) -> Limits:
@@ -68,8 +68,11 @@ class Job:
 
     def refusal(self) -> str:
         """Why its tenant may not have this task, if it may not any more."""
-        refusal = self._limits.refusal(self.claim.spec)
-        return refusal and f"it {refusal}"
+        if refusal := self._limits.refusal(self.claim.spec):
+            return f"it {refusal}"
+        if self.claim.folder_is_in_doubt:
+            return folder_refusal(self.claim.workspace, self.settings, self._limits)
+        return ""
 
     def note_start(self) -> None:
         """Leaves word for the guard, which reports it if the slot dies."""
@@ -133,7 +136,7 @@ class Job:
         )
 
     def drift(self) -> Drift:
-        return Drift(self.memory, self.claim.run.id, self.settings.home)
+        return Drift(self.memory, self.claim.run.id, self.settings)
 
     def look_for_drift(self, outputs: str | None = None) -> None:
         """At the end of a repair, whose last task has left these `outputs`."""

@@ -44,14 +44,22 @@ class Reach(NamedTuple):
             os.close(descriptor)
 
 
+def folder_refusal(workspace: Path, settings: Settings, limits: Limits) -> str:
+    """A link or the tenant's list may have changed since the folder was accepted."""
+    real = Path(os.path.realpath(workspace))
+    if real.is_relative_to(settings.workspaces / limits.tenant):
+        return ""
+    if real.is_relative_to(settings.home):
+        # Only the fleet's own token can have named such a folder outright.
+        is_allowed = real == workspace
+    else:
+        is_allowed = limits.may_work_in(real)
+    return "" if is_allowed else printable(f"its tenant may not work in {workspace}")
+
+
 def reach_of(claim: Claim, settings: Settings, limits: Limits) -> Reach:
-    """Its tenant's list may have changed since it was submitted, and so may a link."""
-    if not claim.is_trusted and limits.allowances:
-        real = Path(os.path.realpath(claim.workspace))
-        if not (
-            real.is_relative_to(settings.workspaces / limits.tenant) or limits.may_work_in(real)
-        ):
-            raise PermissionError(printable(f"its tenant may not work in {claim.workspace}"))
+    if claim.folder_is_in_doubt and (refusal := folder_refusal(claim.workspace, settings, limits)):
+        raise PermissionError(refusal)
     return Reach(settings.home, claim.jail)
 
 

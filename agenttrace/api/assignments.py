@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,22 +27,25 @@ MIN_SHARE_OF_WORDS = 0.3
 
 def is_stand_in(folder: str, workspace: str) -> bool:
     """Whether it is the workspace, or the same place in another worktree of its repository."""
-    return _place_in_repository(folder) == _place_in_repository(workspace)
+    real, own = Path(os.path.realpath(folder)), Path(os.path.realpath(workspace))
+    top = next((above for above in (own, *own.parents) if (above / ".git").exists()), None)
+    return real == own or bool(
+        top and any(real == t / own.relative_to(top) for t in _worktrees(top))
+    )
 
 
-def _place_in_repository(folder: str) -> tuple[Path, Path]:
-    real = Path(os.path.realpath(folder))
-    for top in (real, *real.parents):
-        with suppress(OSError):
-            if (git := top / ".git").is_file():  # it names REPOSITORY/worktrees/NAME
-                named = os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-                git = (top / named).resolve()
-                return git.parents[1] if git.parent.name == "worktrees" else git, real.relative_to(
-                    top
-                )
-            if git.is_dir():
-                return git, real.relative_to(top)
-    return real, Path()
+def _worktrees(top: Path) -> Iterator[Path]:
+    """By the repository's own record, since an agent can write anything into its folder."""
+    with suppress(OSError):
+        if (git := top / ".git").is_file():  # it names REPOSITORY/worktrees/NAME
+            git = (top / _path_in(git).removeprefix("gitdir: ")).resolve().parents[1]
+            yield git.parent
+        for record in git.glob("worktrees/*/gitdir"):
+            yield Path(os.path.normpath(record.parent / _path_in(record))).parent
+
+
+def _path_in(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()).strip()
 
 
 def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings) -> None:

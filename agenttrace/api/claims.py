@@ -108,7 +108,7 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
     place = None
     if wanted.cwd:
         cwd = caller.check_folder(wanted.cwd)
-        place = Place(cwd, confined=not (caller.shell or is_stand_in(cwd, record.workspace)))
+        place = Place(cwd, None if caller.shell else not is_stand_in(cwd, record.workspace))
     won = memory.agents.claim(
         record,
         wanted.agent,

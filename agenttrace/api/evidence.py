@@ -38,7 +38,7 @@ def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Sta
     """One round: finds what went stale, and marks it. The workers then redo it."""
     order, memory = order or Refresh(), caller.memory
     record = memory.graph.open_run(run)
-    drift = Drift(memory, run, caller.backend.store.settings.home)
+    drift = Drift(memory, run, caller.backend.store.settings)
     roots = drift.survey()
     if not order.dry_run:
         refresh = order.refresh or order.request

@@ -60,6 +60,7 @@ class Pruning:
             if (self.blobs.stored_at(reference) or spared_from) < spared_from:
                 self.blobs.delete(reference)
                 deleted += 1
+        self.blobs.delete_unfinished(before=spared_from - CLOCK_SLACK_SECONDS)
         for logs in batched(self.blobs.live_logs(), NODES_A_STEP):
             living = {task.key for task in self.graph.standings([key for key, _ in logs])}
             for key, attempt in logs:

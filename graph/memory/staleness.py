@@ -50,7 +50,7 @@ class Files(Model):
     spec: Json[Task]
     cwd: str | None
     confined: bool | None
-    confined_to_cwd: bool
+    confined_to_cwd: bool | None
     began_with: str | None
     expired: bool
     verified: list[Manifests] = Field(max_length=1)

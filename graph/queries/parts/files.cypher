@@ -2,6 +2,6 @@
 //> attempt
 RETURN t.id AS id, t.position AS position, t.state AS state, t.spec AS spec,
   CASE WHEN a.category = 'unstable' THEN t.failed_on ELSE a.inputs END AS began_with,
-  t.confined AS confined, a.cwd AS cwd, coalesce(a.confined, false) AS confined_to_cwd,
+  t.confined AS confined, a.cwd AS cwd, a.confined AS confined_to_cwd,
   coalesce(t.expires <= timestamp(), false) AS expired,
   [(a)<-[:CHECKED]-(v) WHERE v.id = t.verification | v {.inputs, .outputs}] AS verified
