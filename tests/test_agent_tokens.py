@@ -6,7 +6,7 @@ import pytest
 
 from agenttrace import Check, Client, Plan, Probe, Refused, Task
 from agenttrace.graph.keys import new_id
-from tests.fleet import finish, states, until
+from tests.fleet import finish, states
 from tests.test_projects import checkout, git
 from tests.test_tenants import call, holder
 
@@ -299,11 +299,7 @@ def test_a_secret_or_a_pool_that_is_bound_to_one_tenant_is_closed_to_the_rest(fl
     )
     assert finish(stored).state == "succeeded"
     fleet.cli("tenant", other, "--secret", "")
-
-    def is_refused_by_its_worker():
-        stored.invalidate("a")
-        finish(stored)
-        stored.approve("a")
-        return "may not use" in "".join(item.reason for item in finish(stored).attention)
-
-    until(is_refused_by_its_worker)
+    stored.invalidate("a")
+    finish(stored)
+    stored.approve("a")
+    assert "may not use" in finish(stored).attention[0].reason

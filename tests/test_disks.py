@@ -56,7 +56,9 @@ def test_on_a_full_disk_tasks_wait_and_an_operator_can_still_act(disk, new_fleet
     until(lambda: "tasks wait until" in fleet.cli("status", run.id, expect=None).stdout, 30)
     assert "tasks wait until" in fleet.cli("doctor").stdout
     assert (other.cancel().state, outcomes(run, "a")) == ("cancelled", [])
+    later = fleet.start(tmp_path, {"id": "c", "run": "true", "effect": "external"})
     (disk / "filler").unlink()
+    assert finish(later).state == "succeeded"
     assert (finish(run).state, lines(tmp_path / "ledger")) == ("succeeded", ["a"])
 
 

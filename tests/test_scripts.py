@@ -75,6 +75,8 @@ def test_a_command_that_could_not_start_is_refused_with_its_plan(
 ):
     with pytest.raises(PlanError, match=said):
         fleet.start(tmp_path, {"id": "a", **task}, params=params)
+    with pytest.raises(PlanError, match=said):
+        fleet.client().validate({"tasks": [{"id": "a", **task}], "params": params})
 
 
 def test_a_tool_gets_a_parameter_of_any_size_and_a_command_one_at_the_limit(fleet, tmp_path):

@@ -23,7 +23,7 @@ class Drift:
         self.memory = memory
         self.run = memory.graph.run(run_id)
         self.settings = settings
-        self.limits = memory.limits(may_be_late=True)
+        self.limits = memory.limits()
         self._asked: set[str] = set()
         self._written: dict[tuple[str, str], set[tuple[str, bool]]] = {}
 

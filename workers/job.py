@@ -18,7 +18,7 @@ from agenttrace.graph.masking import Mask, whole
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.outputs import Handed
 from agenttrace.graph.memory.staleness import Writer
-from agenttrace.graph.plan.models import Step
+from agenttrace.graph.plan.models import DEFAULT_POOL, Step
 from agenttrace.graph.records import Claim, Failure, Lease, Ruling
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
@@ -64,7 +64,10 @@ class Job:
 
     @cached_property
     def _limits(self) -> Limits:
-        return persist(lambda: self.memory.limits(may_be_late=True))
+        """A list that has just changed holds at once for every task that names something."""
+        spec = self.claim.spec
+        is_plain = not (spec.secrets or spec.pool != DEFAULT_POOL or self.claim.folder_is_in_doubt)
+        return persist(lambda: self.memory.limits(may_be_late=is_plain))
 
     def refusal(self) -> str:
         """Why its tenant may not have this task, if it may not any more."""

@@ -1,5 +1,6 @@
 """Routes that start, read and steer runs."""
 
+import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,6 @@ from pydantic import Field
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.graph.audit import audit
-from agenttrace.graph.disk import reserve_bytes, spare_bytes
 from agenttrace.graph.errors import NoRoom, Refused
 from agenttrace.graph.keys import new_id, new_run_id
 from agenttrace.graph.plan.fields import Id, Text
@@ -69,7 +69,7 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
 def _require_room(caller: Caller, tasks: int) -> None:
     """Only where the database is on this disk, as the local fleet's is."""
     data = caller.backend.home.data
-    if data.is_dir() and tasks * LOG_BYTES_A_TASK > spare_bytes(data) + reserve_bytes(data) // 2:
+    if data.is_dir() and tasks * LOG_BYTES_A_TASK > shutil.disk_usage(data).free // 2:
         raise NoRoom("The database's disk has no room for this plan. Make room, or prune.")
 
 

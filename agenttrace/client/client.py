@@ -124,10 +124,13 @@ class Client:
     def validate(self, plan: "PlanSource") -> list[str]:
         """Raise PlanError with every fault, or return advice. Only tools need a fleet."""
         from agenttrace.client import plans
-        from agenttrace.graph.plan.spec import advice
+        from agenttrace.graph.plan.scripts import require_startable
+        from agenttrace.graph.plan.spec import advice, merged
 
         document, folder = plans.read_plan(plan)
         valid, catalog = self._validate(document)
+        params = {name: value or "" for name, value in valid.params.items()}
+        require_startable((merged(valid.defaults, task) for task in valid.tasks), params)
         return advice(valid, catalog) + plans.idle_patterns(valid, folder)
 
     def schema(self) -> dict[str, Any]:
