@@ -376,13 +376,15 @@ def test_a_held_effect_stands_again_when_the_edit_is_undone(fleet, tmp_path):
     assert len(set(lines(tmp_path / "keys"))) == 2
 
 
-def test_a_join_of_20000_is_reviewed_after_one_of_them_was_invalidated(new_fleet):
+@pytest.mark.timeout(600)
+def test_a_wide_join_is_reviewed_after_one_of_its_prerequisites_was_invalidated(new_fleet):
+    """So wide that a query whose time grows with the square of that runs into the limit."""
     fleet = new_fleet().up(executors=0)
-    memory, names = fleet.store.memory("default"), [f"t{n}" for n in range(20_000)]
-    tasks = ({"id": name, "optional": True} for name in names)
-    run = Driver(memory, *tasks, {"id": "join", "needs": names})
+    memory, names = fleet.store.memory("default"), [f"t{n}" for n in range(40_000)]
+    run = Driver(memory, *({"id": name} for name in names), {"id": "join", "needs": names})
     for some in (*batched(names, 500), ["join"]):
         run.execute(*some)
     fleet.up(executors=1)
-    (handle := fleet.client().run(run.id)).invalidate("t19999")
+    (handle := fleet.client().run(run.id)).invalidate("t7")
     assert (finish(handle).state, outcomes(handle, "join")) == ("succeeded", ["succeeded"] * 2)
+    assert "timed out" not in fleet.log("verifier")
