@@ -21,7 +21,7 @@ from agenttrace.deploy.chaos.storage import MAX_DISK_BYTES
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.launcher import LocalFleet
 from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
-from agenttrace.graph.states import Outcome, RunState, TaskState
+from agenttrace.graph.machine.states import Outcome, RunState, TaskState
 from agenttrace.graph.views import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}

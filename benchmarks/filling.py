@@ -6,10 +6,10 @@ from pathlib import Path
 from agenttrace import Client
 from agenttrace.deploy.home import Home
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine.records import Lease, Report, Verdict
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Lease, Report, Verdict
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import Role
 from agenttrace.graph.views import CheckView
 
 SEEN = [CheckView(check="tool check", passed=True, saw="returned null")]
@@ -24,7 +24,7 @@ def store_finished(client: Client, folder: Path, plan: dict) -> str:
     for batch in (*batched(keys, 500), [join]):
         lease = Lease(id=new_id(), tenant="default", run=run.key, tasks=batch, actor="filler-12345")
         memory.leases.claim(Role.EXECUTOR, lease)
-        reports = [Report(task=key, outcome="succeeded", checked=True) for key in batch]
+        reports = [Report(task=key, outcome="succeeded") for key in batch]
         memory.leases.finish(lease, reports)
         memory.leases.claim(Role.VERIFIER, lease)
         memory.leases.judge(lease, [Verdict(task=key, checks=SEEN) for key in batch])

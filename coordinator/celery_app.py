@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 
-from agenttrace.graph.states import Role
+from agenttrace.graph.machine.states import Role
 
 TASK_NAMES = {
     Role.EXECUTOR: "agenttrace.execute",

@@ -21,10 +21,10 @@ from agenttrace.coordinator.choosing import (
 )
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine.states import Role, RunState
 from agenttrace.graph.memory import Store
 from agenttrace.graph.phrases import some
 from agenttrace.graph.routes import Member, Pace
-from agenttrace.graph.states import Role, RunState
 
 # For each slot: one message being claimed, one in the queue, and one to offer now.
 OFFERS_A_SLOT = 3

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.states import LEASE_EXPIRED
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
-from agenttrace.graph.records import Lease
 from agenttrace.graph.routes import Alarm
-from agenttrace.graph.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000
 DISCARDS_A_SWEEP = 3
@@ -21,8 +21,13 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
     """
     alarms = memory.schedule.alarms(horizon_ms, ALARMS_A_SWEEP)
     ringing = [alarm for alarm in alarms if alarm.in_ms <= 0]
-    if backoffs := [alarm.task for alarm in ringing if alarm.lease is None]:
-        memory.schedule.wake(backoffs)
+    backoffs = defaultdict(list)
+    for alarm in ringing:
+        if alarm.lease is None:
+            backoffs[alarm.run].append(alarm.task)
+    for run, tasks in backoffs.items():
+        with memory.graph.containing(run):
+            memory.schedule.wake(run, tasks, actor)
     has_moved = bool(backoffs)
     lapsed: dict[str, list[Alarm]] = defaultdict(list)
     steady_ms = steady() if ringing else 0

@@ -11,10 +11,10 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.states import ENDED, Outcome, RunState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.feed import Reader, TimedVerdict, ends_attempt, ends_verification
 from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.states import ENDED, Outcome, RunState
 from agenttrace.graph.views import Event
 
 _NO_FAULT = (Outcome.SUCCEEDED, Outcome.DEFERRED, Outcome.UNCLAIMED, Outcome.CANCELLED)

@@ -11,11 +11,11 @@ from contextlib import closing
 from typing import Any
 
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.machine.states import ENDED, TaskState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.asking import MAX_ATTENTION
 from agenttrace.graph.memory.feed import Reader
 from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.states import ENDED, TaskState
 from agenttrace.graph.views import Event
 from agenttrace.graph.web import connection_to, web_address
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from agenttrace.deploy.forking import fork
-from agenttrace.deploy.home import Home, read_json, write_privately
+from agenttrace.deploy.home import Home, note_format, read_json, write_privately
 from agenttrace.deploy.services import Service
 from agenttrace.deploy.whereabouts import is_unused_copy
 from agenttrace.workers.guard import tree
@@ -99,6 +99,7 @@ def start(home: Home, service: Service, env: Mapping[str, str], keep: Sequence[i
 
 
 def record(folder: Path, service: Service, pid: int) -> None:
+    note_format(folder)
     write_privately(folder / "service", json.dumps(asdict(service)))
     tree.record_identity(folder / "identity", pid)
 

@@ -9,8 +9,8 @@ from agenttrace.deploy import roles
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.services import Service
 from agenttrace.graph import forks
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.settings import find_home
-from agenttrace.graph.states import Role
 
 
 def fork(

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from agenttrace.deploy import checkout
 from agenttrace.graph.disk import sync
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.formats import FORMAT_VERSION
 
 FLOWER_USER = "agenttrace"
 
@@ -27,6 +28,7 @@ class Home:
         self.tools = path / "tools.json"
         self.whereabouts = path / "whereabouts.json"
         self.ballast = path / "ballast"
+        self.supervisor = self.run / "process-0"
         self.api_url = self.run / "api-url"
         self.flower_secret = path / "flower-password"
         self.flower_url = self.run / "flower-url"
@@ -107,6 +109,16 @@ class Home:
     def lock_file(self, name: str) -> Iterator[BinaryIO]:
         with (self.run / f"{name}.lock").open("ab") as file:
             yield file
+
+
+def note_format(record: Path) -> None:
+    (record / f"format-{FORMAT_VERSION}").touch()
+
+
+def is_outdated(record: Path) -> bool:
+    """Whether the process that is on record in this folder writes an earlier format."""
+    noted = (int(file.name.removeprefix("format-")) for file in record.glob("format-*"))
+    return max(noted, default=1) < FORMAT_VERSION and (record / "identity").exists()
 
 
 def try_lock(file: BinaryIO) -> bool:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -15,7 +16,14 @@ from typing import TYPE_CHECKING
 from agenttrace.deploy import whereabouts
 from agenttrace.deploy.ballast import tend_ballast
 from agenttrace.deploy.control import Answer, Wish, ask
-from agenttrace.deploy.home import Home, read_json, read_secret, try_lock, write_privately
+from agenttrace.deploy.home import (
+    Home,
+    is_outdated,
+    read_json,
+    read_secret,
+    try_lock,
+    write_privately,
+)
 from agenttrace.graph.errors import Conflict, Refused, Stopped, Unavailable
 from agenttrace.graph.settings import Settings, find_home
 from agenttrace.workers.tool_sources import resolve_sources, split_sources
@@ -187,12 +195,24 @@ class LocalFleet:
     def _ask(self, wish: Wish) -> Answer:
         try:
             for _ in range(MAX_SUPERVISOR_STARTS):
-                if answer := ask(self.home, wish):
+                if is_outdated(self.home.supervisor):
+                    self._end_supervisor()
+                elif answer := ask(self.home, wish):
                     return answer
                 self._start_supervisor()
         except TimeoutError:
             raise Unavailable("The fleet's supervisor does not answer. Is it stopped?") from None
         raise Unavailable(f"The fleet's supervisor keeps ending. See {self.home.logs}.")
+
+    def _end_supervisor(self) -> None:
+        """The next one drains what it leaves, and starts the same again."""
+        from agenttrace.deploy import children, shutdown
+
+        for child in children.recorded(self.home):
+            if child.folder == self.home.supervisor and is_outdated(child.folder):
+                self.notify("An earlier release started this fleet, so it is restarted.")
+                child.signal(signal.SIGKILL)
+                shutdown.wait_until_gone([child], DRAIN_SECONDS)
 
     def _start_supervisor(self) -> None:
         import subprocess

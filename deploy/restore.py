@@ -9,20 +9,22 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
 import redis
 
-from agenttrace.deploy.backup import MANIFEST, SNAPSHOT, Manifest
-from agenttrace.deploy.janitor import removing
 from agenttrace.deploy.services import falkordb
 from agenttrace.graph.blobs import CHUNK_BYTES, STORED
-from agenttrace.graph.database import require_readable
 from agenttrace.graph.errors import Conflict, Refused, Unavailable
+from agenttrace.graph.formats import require_readable
+from agenttrace.graph.janitor import removing
 from agenttrace.graph.keys import new_id
 from agenttrace.graph.memory import Store
+from agenttrace.graph.memory.backup import MANIFEST, SNAPSHOT, Manifest
 from agenttrace.graph.memory.restoring import settle_restored
+from agenttrace.graph.memory.upgrading import upgrade
 from agenttrace.graph.model import Model
 from agenttrace.graph.views import Restored
 
@@ -85,6 +87,7 @@ def _staged(store: Store, archive: zipfile.ZipFile) -> Iterator[Store]:
         socket, log = f"{private}/database", Path(private, "log")
         argv = falkordb(socket, data, "--dbfilename", SNAPSHOT, "--logfile", str(log))
         stage = Store(replace(store.settings, graph_url=f"unix://{socket}"))
+        stage.database.upgrade = partial(upgrade, stage.database)  # the file is its backup
         with subprocess.Popen(argv, stdin=subprocess.DEVNULL, process_group=group) as server:
             try:
                 while not _answers(stage):

@@ -9,7 +9,7 @@ from pathlib import Path
 from agenttrace.deploy.home import Home
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import digest_of
-from agenttrace.graph.states import Role
+from agenttrace.graph.machine.states import Role
 
 DEFAULT_SIZES = {"executor": 4, "verifier": 4, "recovery": 1, "coordinator": 1}
 MAX_SLOTS = 256  # each is two processes

@@ -17,7 +17,14 @@ from agenttrace.deploy import append_log, children, control, shutdown, whereabou
 from agenttrace.deploy.ballast import tend_ballast
 from agenttrace.deploy.children import Child
 from agenttrace.deploy.control import Answer, Wish
-from agenttrace.deploy.home import Home, read_json, read_secret, try_lock, write_privately
+from agenttrace.deploy.home import (
+    Home,
+    is_outdated,
+    read_json,
+    read_secret,
+    try_lock,
+    write_privately,
+)
 from agenttrace.deploy.idleness import Idleness
 from agenttrace.deploy.launcher import DRAIN_SECONDS
 from agenttrace.deploy.services import Service, Shape, services
@@ -53,9 +60,8 @@ class Supervisor:
         self.noted = Wish()
         self.idleness = Idleness(home)
         self.is_settled = whereabouts.last_known(home).is_settled
-        self.children = self._adopt()
         self.shape = Shape()
-        self._inherit_shape()
+        self.children = self._adopt()
         self.last_sound = self.shape, self.environment
         self.api_socket = self._bind_api()
         self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
@@ -64,7 +70,7 @@ class Supervisor:
         if not self.shape.flower:
             home.flower_url.unlink(missing_ok=True)
         home.operator_token()
-        self.folder = home.run / "process-0"
+        self.folder = home.supervisor
         self.folder.mkdir(exist_ok=True)
         children.record(self.folder, Service("supervisor", "supervisor"), os.getpid())
 
@@ -99,6 +105,9 @@ class Supervisor:
         found = children.recorded(self.home)
         if whereabouts.last_known(self.home).moves:  # they know the folder by its old name
             shutdown.stop_all(self.home, found, 0)
+        self._inherit_shape([child for child in found if child.is_alive])
+        if any(is_outdated(child.folder) for child in found):
+            shutdown.stop_all(self.home, found, DRAIN_SECONDS)
         for child in found:
             if child.service.role == "api":  # it keeps no state, and holds the port
                 child.signal(signal.SIGKILL)
@@ -108,9 +117,9 @@ class Supervisor:
             shutil.rmtree(folder)
         return alive
 
-    def _inherit_shape(self) -> None:
+    def _inherit_shape(self, found: list[Child]) -> None:
         """A fleet that is still working goes on as it was. One that died whole stays still."""
-        if any(child.service.role not in ("database", "broker") for child in self.children):
+        if any(child.service.role not in ("database", "broker", "api") for child in found):
             stored = read_json(self.home.shape) or [{}, self.environment]
             self.shape, self.environment = Shape(**stored[0]), stored[1]
 

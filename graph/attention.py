@@ -3,13 +3,12 @@
 import shlex
 from collections.abc import Sequence
 
-from agenttrace.graph.commands import needs_permit
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.states import Role, TaskState
 from agenttrace.graph.phrases import command_line
 from agenttrace.graph.plan.models import DEFAULT_POOL, Check, Step, Task
 from agenttrace.graph.plan.trust import outside_paths, steps_of
-from agenttrace.graph.records import Standing
 from agenttrace.graph.routes import Member, Route
-from agenttrace.graph.states import Role, TaskState
 from agenttrace.graph.views import Attention
 
 MAX_REASON_CHARACTERS = 1000
@@ -39,7 +38,7 @@ def _all_it_does(task: Task) -> str:
     return f"(only a part; read all of it in `agenttrace ui`) {said[:MAX_QUESTION_CHARACTERS]}"
 
 
-def asks_operator(run_id: str, task: Standing) -> Attention:
+def asks_operator(run_id: str, task: TaskRecord) -> Attention:
     names = [run_id, task.id]
     reason = task.reason
     if task.state is TaskState.HELD:
@@ -51,13 +50,13 @@ def asks_operator(run_id: str, task: Standing) -> Attention:
         commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
     else:
         commands = [command_line("logs", names)] if task.attempts else []
-        commands.append(command_line("retry", names, *(["--again"] if needs_permit(task) else [])))
+        commands.append(command_line("retry", names, *(["--again"] if task.needs_permit else [])))
         commands.append(command_line("why", names))
     return _attention(task, reason, commands)
 
 
 def lacks_worker(
-    run_id: str, task: Standing, role: Role, route: Route, members: Sequence[Member]
+    run_id: str, task: TaskRecord, role: Role, route: Route, members: Sequence[Member]
 ) -> Attention:
     in_pool = [member for member in members if (member.role, member.pool) == (role, route.pool)]
     for member in in_pool:
@@ -76,13 +75,13 @@ def lacks_worker(
     return _attention(task, f"no {role} worker is running in the pool {route.pool}", [command])
 
 
-def _attention(task: Standing, reason: str, commands: list[str]) -> Attention:
+def _attention(task: TaskRecord, reason: str, commands: list[str]) -> Attention:
     return Attention(
         task=task.id,
         state=task.state,
         attempt=task.attempts,
         reason=reason[:MAX_REASON_CHARACTERS],
         next=commands,
-        open_effects=task.open_effects,
-        needs_permit=needs_permit(task),
+        open_effects=list(task.open_effects),
+        needs_permit=task.needs_permit,
     )

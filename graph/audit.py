@@ -11,21 +11,22 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from agenttrace.graph.database import Row
-from agenttrace.graph.memory import Memory, restoring
-from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.replay import Replay, is_excused
-from agenttrace.graph.states import (
+from agenttrace.graph.machine.states import (
     CLAIMED_FROM,
     IN_FLIGHT,
+    MET,
+    MET_IF_OPTIONAL,
     NEEDS_OPERATOR,
-    TRANSITIONS,
     Category,
     Effect,
     Outcome,
     Permit,
     TaskState,
-    run_state,
 )
+from agenttrace.graph.machine.table import MOVES, run_state
+from agenttrace.graph.memory import Memory
+from agenttrace.graph.memory.tenant import RunRecord
+from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.views import AuditReport, Event, Violation
 
 TASKS_A_READ = 1000
@@ -45,8 +46,6 @@ PERMIT_DECISIONS = {
 DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt")
 # These move a task that waits for a decision, without being one.
 UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
-
-STAYING = {TaskState.WAITING, TaskState.VERIFYING, TaskState.RECOVERING, TaskState.UNCERTAIN}
 
 type Finding = tuple[int, str]
 
@@ -167,6 +166,10 @@ class _RunAudit:
         asks = state in NEEDS_OPERATOR and not (task["excused"] or _is_met(task))
         if asks and task["queue"] != f"{self.run.uid}:{state}":
             yield 11, f"it is {state}, but status would not show it"
+        if (state is TaskState.WAITING) != bool(task["next"]):
+            yield 11, f"it is {state}, and its stored next state is {task['next']}"
+        if bool(row["holds"]) != bool(task["holds"]):
+            yield 12, "it and its resources disagree on whether it holds them"
         if row["holds"] and state not in IN_FLIGHT:
             yield 12, f"it is {state}, and still holds {', '.join(row['holds'])}"
         if state is TaskState.RUNNING and sorted(row["holds"]) != sorted(row["uses"]):
@@ -179,6 +182,8 @@ class _RunAudit:
 
     def _attempts(self, row: Row) -> Iterator[Finding]:
         task, attempts = row["task"], sorted(row["attempts"], key=lambda a: a["number"])
+        if task["latest"] != (attempts[-1]["node"] if attempts else None):
+            yield 2, "it names another attempt than its last as its latest"
         if [attempt["number"] for attempt in attempts] != list(range(1, task["attempts"] + 1)):
             yield 2, "its attempts are not numbered from 1 without gaps"
         fences = [attempt["fence"] for attempt in attempts]
@@ -218,7 +223,7 @@ class _RunAudit:
             return
         if task["open_effects"]:
             yield 5, f"it is verified, and the outcome of {task['open_effects'][0]!r} is unknown"
-        current = [v for v in row["verifications"] if v["id"] == task["verification"]]
+        current = [v for v in row["verifications"] if v["node"] == task["proof"]]
         if not any(v["passed"] and v["attempt"] == task["attempts"] for v in current):
             yield 3, "it is verified without a passed Verification of its last attempt"
 
@@ -232,24 +237,23 @@ class _RunAudit:
                 event.was in (*NEEDS_OPERATOR, TaskState.RECOVERING) and event.kind not in UNDECIDED
             )
         ]
-        stored = [decision["kind"] for decision in row["decisions"]]
+        starts = [attempt for attempt in row["attempts"] if attempt["after"] is not None]
+        stored = row["decisions"] + ["start"] * len(starts)
         stored += ["start" for event in events if event.kind == "handed_back"]
         if sorted(stored) != sorted(decided):
             yield 7, f"its events call for the Decisions {decided}, and it has {stored}"
         bound = defaultdict(set)
-        for decision, verification in row["evidence"]:
-            bound[decision].add(verification)
-        for decision in row["decisions"]:
-            start = row["task"]["id"], decision["attempt"] if decision["kind"] == "start" else None
-            for need in self.needed.get(start, ()):
+        for number, verification in row["evidence"]:
+            bound[number].add(verification)
+        for number in (attempt["number"] for attempt in starts):
+            for need in self.needed.get((row["task"]["id"], number), ()):
                 passed = {v["id"] for v in self.stored[need]["verifications"] if v["passed"]}
-                if passed.isdisjoint(bound[decision["id"]]):
-                    yield 7, f"start {decision['attempt']} is bound to no Verification of {need}"
+                if passed.isdisjoint(bound[number]):
+                    yield 7, f"start {number} is bound to no Verification of {need}"
 
 
 def _is_met(task: Row) -> bool:
-    state = task["state"]
-    return bool(state == TaskState.VERIFIED or (task["optional"] and state == TaskState.FAILED))
+    return task["state"] in (MET_IF_OPTIONAL if task["optional"] else MET)
 
 
 def _move(before: Replay, event: Event) -> Iterator[Finding]:
@@ -258,15 +262,10 @@ def _move(before: Replay, event: Event) -> Iterator[Finding]:
     task, to = before.tasks[event.task], TaskState(event.to)
     if event.was != task.state:
         yield 8, f"event {event.seq} moves it from {event.was}, but it was {task.state}"
-    stays = to is task.state and (to in STAYING or event.kind == "extended")
-    is_restored = event.actor == restoring.ACTOR and to is TaskState.UNCERTAIN
     if task.state is TaskState.VERIFIED and event.kind != "stale":
         yield 4, f"event {event.seq} moves it from verified to {to}, and its evidence was not stale"
-    elif not (stays or is_restored) and to not in TRANSITIONS[task.state]:
+    elif (event.kind, task.state, to) not in MOVES:
         yield 8, f"event {event.seq} moves it from {task.state} to {to}, which is not legal"
-    is_taken_back = task.state is TaskState.RUNNING and to is TaskState.READY
-    if is_taken_back and event.kind != "handed_back":
-        yield 8, f"event {event.seq} makes it ready again, and no recovery has ruled on it"
     if event.kind == "handed_back" and task.effect is Effect.EXTERNAL:
         yield 5, f"event {event.seq} takes back an attempt at an external effect"
     if to in (TaskState.RUNNING, TaskState.VERIFIED):

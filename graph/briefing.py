@@ -5,10 +5,10 @@ import re
 from typing import NamedTuple
 
 from agenttrace.graph.claims import Brief
+from agenttrace.graph.machine.states import RunState, TaskState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.phrases import command_line
 from agenttrace.graph.replay import is_excused
-from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import Attention, RunStatus, TaskView
 
 MIN_CHARACTERS = 200

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from agenttrace.graph.explanations import Recollection
+from agenttrace.graph.machine.states import Outcome, RunState, TaskState
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import Outcome, RunState, TaskState
 from agenttrace.graph.views import AttemptView, CheckView
 
 

@@ -15,8 +15,14 @@ from falkordb import FalkorDB
 from agenttrace.graph import queries
 from agenttrace.graph.crashpoints import crash_points
 from agenttrace.graph.errors import Refused, TooSlow, Unavailable
+from agenttrace.graph.formats import (
+    FORMAT_VERSION,
+    ROSTER_NAME,
+    TENANT_PREFIX,
+    require_readable,
+    stored_name,
+)
 
-FORMAT_VERSION = 1
 BACKUP_CLIENT = "agenttrace-backup"
 REPLY_TIMEOUT_SECONDS = 12  # just over the server's own limit for a query
 CONNECT_TIMEOUT_SECONDS = 2
@@ -33,14 +39,6 @@ log = logging.getLogger(__name__)
 
 def without_password(url: str) -> str:
     return re.sub(r"//[^/]*@", "//", url).partition("?")[0]
-
-
-def require_readable(what: str, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise Refused(
-            f"{what} is in format {version}, and this AgentTrace reads up to {FORMAT_VERSION}. "
-            "Upgrade AgentTrace."
-        )
 
 
 def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], object] = id) -> T:
@@ -60,6 +58,8 @@ def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], objec
 class Database:
     def __init__(self, url: str) -> None:
         self.url = url
+        self.upgrade: Callable[[], None] = lambda: None
+        """Called when a graph of an earlier format is opened."""
 
     @cached_property
     def client(self) -> Any:
@@ -90,10 +90,27 @@ class Database:
         with self.reaching():
             return list(self.client.list_graphs())
 
-    def is_being_backed_up(self) -> bool:
+    def tenants(self) -> list[str]:
+        names = self.graph_names()
+        return [n.removeprefix(TENANT_PREFIX) for n in names if n.startswith(TENANT_PREFIX)]
+
+    def graphs_of_format_1(self) -> list[str]:
+        """Those that no upgrade has touched."""
+        ours = [n for n in self.graph_names() if n == ROSTER_NAME or n.startswith(TENANT_PREFIX)]
         with self.reaching():
-            clients = self.client.connection.client_list()
-        return any(client["name"] == BACKUP_CLIENT for client in clients)
+            found = {n: self.client.select_graph(n).ro_query(queries.load("format")) for n in ours}
+        return [name for name, result in found.items() if result.result_set == [[1]]]
+
+    def is_being_backed_up(self) -> bool:
+        return any(client["name"] == BACKUP_CLIENT for client in self._clients())
+
+    def clients_in_queries(self) -> set[str]:
+        blocked = (client for client in self._clients() if "b" in client["flags"])
+        return {client["id"] for client in blocked if client["cmd"].lower() == "graph.query"}
+
+    def _clients(self) -> list[dict[str, str]]:
+        with self.reaching():
+            return list(self.client.connection.client_list())
 
     def uptime_ms(self) -> int:
         """Never more than the truth: the server subtracts two times in whole seconds."""
@@ -134,22 +151,29 @@ class Database:
 class Graph:
     """One graph in the database, queried by the names of the files in `queries`."""
 
-    def __init__(self, database: Database, name: str) -> None:
+    def __init__(
+        self, database: Database, name: str, constants: Row | None = None, is_open: bool = False
+    ) -> None:
+        self.constants = constants or {}
         self.database = database
         self.name = name
-        self._is_open = False
+        self._is_open = is_open
 
     def read(self, query: str, /, **params: Any) -> list[Row]:
         with self._opened():
-            return _rows(self._graph.ro_query(_text(query, params)))
+            return _rows(self._graph.ro_query(_text(queries.load(query), self.constants | params)))
 
     def write(self, query: str, /, **params: Any) -> list[Row]:
-        with self._opened(), crash_points(query):
-            return _rows(self._graph.query(_text(query, params)))
+        return self.send(query, queries.load(query), params)
+
+    def send(self, name: str, text: str, params: Row) -> list[Row]:
+        """A write. Its `name` is that of its crash points, and shows in the database's logs."""
+        with self._opened(), crash_points(name.replace("/", "_")):
+            return _rows(self._graph.query(_text(text, self.constants | params, f'w="{name}"')))
 
     @cached_property
     def _graph(self) -> Any:
-        return self.database.client.select_graph(self.name)
+        return self.database.client.select_graph(stored_name(self.name))
 
     @contextmanager
     def _opened(self) -> Iterator[None]:
@@ -163,8 +187,14 @@ class Graph:
             raise
 
     def _open(self) -> None:
-        stored = self._graph.query(queries.load("format")).result_set
-        if not stored:
+        signpost = self.database.client.select_graph(self.name)
+        said = signpost.query(queries.load("signpost"), {"version": FORMAT_VERSION})
+        version = said.result_set[0][0]
+        require_readable(f"The graph {self.name}", version)
+        # A query makes the graph that it names, which must not get in the way of an upgrade.
+        if version < FORMAT_VERSION or self._stored_version() not in (None, FORMAT_VERSION):
+            self.database.upgrade()
+        if self._stored_version() is None:
             for statement in queries.load("indexes").split(";"):
                 try:
                     self._graph.query(statement)
@@ -172,9 +202,13 @@ class Graph:
                     if "already indexed" not in str(error):
                         raise
             self._graph.query(queries.load("set_format"), {"version": FORMAT_VERSION})
-        else:
-            require_readable(f"The graph {self.name}", stored[0][0])
         self._is_open = True
+
+    def _stored_version(self) -> int | None:
+        for [version] in self._graph.query(queries.load("format")).result_set:
+            require_readable(f"The graph {self.name}", version)
+            return int(version)
+        return None
 
 
 def _rows(result: Any) -> list[Row]:
@@ -182,12 +216,12 @@ def _rows(result: Any) -> list[Row]:
     return [dict(zip(names, row, strict=True)) for row in result.result_set]
 
 
-def _text(query: str, params: dict[str, Any]) -> str:
+def _text(query: str, params: Row, label: str = "") -> str:
     """With the parameters that it uses. The client's own encoder is several times slower."""
     used = queries.parameters(query)
     header = " ".join([f"`{name}`={_literal(params[name])}" for name in used & params.keys()])
     # Values that must come back exact are stored as JSON text, which escapes these.
-    return f"CYPHER {_UNSENDABLE.sub('\ufffd', header)} {queries.load(query)}"
+    return f"CYPHER {label} {_UNSENDABLE.sub('\ufffd', header)} {query}"
 
 
 def _literal(value: Any) -> str:

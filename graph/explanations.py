@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from agenttrace.graph.machine.states import ProcedureState, TaskState
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import ProcedureState, TaskState
 from agenttrace.graph.views import AttemptView, Attention, RunStatus, TurnedDown
 
 

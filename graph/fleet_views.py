@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import TaskState
 
 
 class MemberView(Model):

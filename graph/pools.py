@@ -6,9 +6,9 @@ from pydantic import Json
 
 from agenttrace.graph.fleet_views import Hold, PoolView
 from agenttrace.graph.keys import is_lease_of
+from agenttrace.graph.machine.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 from agenttrace.graph.model import Model
 from agenttrace.graph.routes import Member, Route
-from agenttrace.graph.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 
 AGENTS = "agent"
 STALLED_AFTER_MS = 60_000

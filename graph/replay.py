@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from agenttrace.graph.states import Outcome, RunState, TaskState
+from agenttrace.graph.machine.states import Outcome, RunState, TaskState
 from agenttrace.graph.views import AttemptView, Event, TaskView
 
 

@@ -8,12 +8,12 @@ from typing import Literal
 from pydantic import ValidationError
 
 from agenttrace.graph.database import Database, Graph
+from agenttrace.graph.formats import ROSTER_NAME
 from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.plan.tools import ToolSpec
 from agenttrace.graph.routes import Member
-from agenttrace.graph.states import Role
 
-GRAPH_NAME = "agenttrace-fleet"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_MS = 10_000  # five missed heartbeats
 
@@ -27,7 +27,7 @@ def this_process(role: Role | Literal["coordinator"]) -> Member:
 
 class Roster:
     def __init__(self, database: Database) -> None:
-        self.graph = Graph(database, GRAPH_NAME)
+        self.graph = Graph(database, ROSTER_NAME)
 
     def join(self, member: Member) -> None:
         self.graph.write("announce", key=key_of(member.name), profile=member.model_dump_json())

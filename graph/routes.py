@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.states import Role
 
 
 class Route(Model):

@@ -5,7 +5,7 @@ import secrets
 
 from agenttrace.graph.database import Graph, Row
 from agenttrace.graph.errors import NotFound, Refused
-from agenttrace.graph.states import Access
+from agenttrace.graph.machine.states import Access
 from agenttrace.graph.views import NewToken, TokenPage, TokenView
 
 PREFIX = "at_"

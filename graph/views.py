@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from agenttrace.graph.model import Model
-from agenttrace.graph.states import (
+from agenttrace.graph.machine.states import (
     Access,
     Category,
     Effect,
@@ -15,6 +14,7 @@ from agenttrace.graph.states import (
     SandboxRule,
     TaskState,
 )
+from agenttrace.graph.model import Model
 
 
 class Attention(Model):

@@ -1,8 +1,15 @@
+from tests import reaper
 import pytest
 
 from agenttrace.graph.audit import audit
 from agenttrace.graph.keys import new_id
 from tests.fleet import TOOLS, Fleet
+
+
+def pytest_sessionstart(session):
+    config = session.config
+    if not hasattr(config, "workerinput"):
+        config.add_cleanup(reaper.start(config._tmp_path_factory.getbasetemp()).communicate)
 
 
 @pytest.fixture(scope="session")

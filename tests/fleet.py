@@ -13,10 +13,10 @@ import psutil
 
 from agenttrace import Client
 from agenttrace.deploy.home import Home
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Store
 from agenttrace.graph.routes import Route
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import Role
 from agenttrace.workers.guard import tree
 
 TOOLS = str(Path(__file__).with_name("tools.py"))

@@ -6,8 +6,6 @@ import socketserver
 import threading
 from contextlib import contextmanager, suppress
 
-from agenttrace.graph import queries
-
 
 @contextmanager
 def losing_replies(fleet, names):
@@ -32,7 +30,7 @@ def losing_replies(fleet, names):
 
     def lose(sent):
         for name in list(names):
-            if queries.load(name).encode() in sent:
+            if f'CYPHER w="{name}"'.encode() in sent:
                 names.remove(name)
                 return True
         return False

@@ -1,12 +1,12 @@
 """Drives the store by hand, as workers would."""
 
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine.records import Failure, Lease, Report, Verdict
+from agenttrace.graph.machine.recovery import rule
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.models import Plan
 from agenttrace.graph.plan.trust import OPERATOR
-from agenttrace.graph.records import Failure, Lease, Report, Verdict
-from agenttrace.graph.states import Role
-from agenttrace.workers.rulings import rule
 
 
 class Driver:
@@ -35,10 +35,7 @@ class Driver:
 
     def finish(self, lease, claims, outcome="succeeded", category="exit"):
         failure = None if outcome == "succeeded" else Failure(category=category, message="it broke")
-        reports = [
-            Report(task=claim.key, outcome=outcome, failure=failure, checked=claim.checked)
-            for claim in claims
-        ]
+        reports = [Report(task=claim.key, outcome=outcome, failure=failure) for claim in claims]
         return self.leases.finish(lease, reports)
 
     def execute(self, *tasks, outcome="succeeded"):

@@ -3,7 +3,7 @@
 import pytest
 
 from agenttrace.graph.audit import audit
-from agenttrace.workers.rulings import Answer
+from agenttrace.graph.machine.recovery import Answer
 from tests.store import Driver
 
 
@@ -24,7 +24,7 @@ from tests.store import Driver
             "CREATE (a)-[:CAUSED]->(:Failure {category: 'exit'})",
         ),
         (6, "MATCH (t:Task {id: 'effect'}) SET t.failures = 2"),
-        (7, "MATCH (:Decision)-[e:BASED_ON]->(:Verification) DELETE e"),
+        (7, "MATCH (:Attempt)-[e:BASED_ON]->(:Verification) DELETE e"),
         (7, "MATCH (d:Decision {kind: 'retry'}) DELETE d"),
         (8, "MATCH (e:Event {kind: 'unblocked'}) DELETE e"),
         (8, "MATCH (t:Task {id: 'last'}) SET t.state = 'cancelled'"),

@@ -5,11 +5,10 @@ from collections import Counter
 import pytest
 
 from agenttrace.coordinator import batching
-from agenttrace.graph import commands
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.recovery import Answer
 from agenttrace.graph.replay import Replay
 from agenttrace.graph.routes import Pace
-from agenttrace.graph.states import Role
-from agenttrace.workers.rulings import Answer
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
 from tests.store import Driver
 
@@ -137,7 +136,7 @@ def test_handing_back_leaves_no_attempt_and_heeds_a_cancel_and_a_marking(memory)
 
     def hand_back(task):
         part = lease.model_copy(update={"tasks": [run.run.task_key(task)]})
-        run.leases.hand_back(Role.EXECUTOR, part)
+        run.leases.hand_back(part)
         return run.task(task).state, [attempt.outcome for attempt in run.task(task).attempts]
 
     assert hand_back("a") == hand_back("a") == ("ready", [])

@@ -49,9 +49,9 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
     ("file", "safeguard", "damage", "fault", "signs"),
     [
         (
-            "graph/queries/parts/fence.cypher",
-            "t.lease = $lease",
-            "true",
+            "graph/machine/change.py",
+            "task.lease == lease.id",
+            "True",
             "freeze-past-lease",
             {"late_result", "audit", "repeated_effect", "overlap"},
         ),

@@ -71,9 +71,8 @@ def ordinary_work(fleet, workspace, point):
     succeeds_with_one_effect(start(fleet, workspace, EFFECT, checked), workspace)
 
 
-def batches(fleet, workspace, point):
+def batches(fleet, workspace, point, phase="run"):
     wait = f"while [ -e '{point}' ]; do sleep 0.05; done"
-    phase = "verify" if point.name.endswith("review") else "run"
     tasks = [{"id": f"t{n}", "run": "true", "verify": "true", "lease": "1h"} for n in range(20)]
     if "hand_back" in point.name:
         tasks[0][phase] = wait
@@ -82,6 +81,10 @@ def batches(fleet, workspace, point):
         assume_quick(fleet, run)
     run.approve("effect")
     succeeds_with_one_effect(run, workspace)
+
+
+def batches_of_checks(fleet, workspace, point):
+    batches(fleet, workspace, point, phase="verify")
 
 
 def python_tool(fleet, workspace, point):
@@ -110,7 +113,7 @@ def late_result(fleet, workspace, point):
 
 
 def lost_reply(fleet, workspace, point):
-    with losing_replies(fleet, {"quick_claim"}) as env:
+    with losing_replies(fleet, {"claim"}) as env:
         workers = [
             fleet.spawn("worker", role, "--pool", "lossy", env=env)
             for role in ("executor", "recovery")
@@ -256,19 +259,17 @@ def new_worker(fleet, workspace, point):
 REACHED_BY = {
     work: "create_run add_tasks add_needs activate_run claim begin save_checkpoint finish "
     "claim_review judge recover wake blob ring offer publish spawn effect",
-    ordinary_work: "quick_claim quick_finish quick_finish_unchecked quick_claim_review quick_judge",
-    batches: "set_pace hand_back hand_back_review",
+    batches: "set_pace hand_back",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",
-    lost_reply: "reclaim",
     orders: "command pause_run",
     cancel: "cancel_run cancel_tasks stop_expiry",
     abandoned_plan: "abandon_runs discard_tasks discard_events discard_runs",
     pruning: "retire_runs discard_leftovers set_sandbox",
-    repairs: "repair_by_hand judge_mended add_procedures approve_procedure repair",
-    revocation: "plan_procedures revoke_procedure hold_repair",
-    staleness: "open_marking mark close_marking review claim_recheck remember",
+    repairs: "repair_by_hand add_procedures approve_procedure repair",
+    revocation: "plan_procedures revoke_procedure revoke",
+    staleness: "open_marking mark close_marking review remember",
     invalidation: "invalidate",
     upkeep: "warn move_run set_allowance",
     once: "extend once_begin once_end",
@@ -281,6 +282,20 @@ POINTS = {
     for name in names.split()
     for side in ("before", "after")
 } | {"after-tool": python_tool}
+# The same writes, as other work makes them.
+ALSO_REACHED_BY = {
+    ordinary_work: "claim finish claim_review judge",
+    batches_of_checks: "hand_back",
+    lost_reply: "renew",
+    repairs: "judge",
+    staleness: "claim_review",
+}
+CASES = [*POINTS.items()] + [
+    (f"{side}-{name}", scenario)
+    for scenario, names in ALSO_REACHED_BY.items()
+    for name in names.split()
+    for side in ("before", "after")
+]
 
 
 @pytest.fixture(scope="module")
@@ -296,12 +311,12 @@ def fragile(tmp_path_factory):
     fleet.close()
 
 
-@pytest.mark.parametrize("name", POINTS)
-def test_a_crash_loses_nothing_and_repeats_no_effect(fragile, tmp_path, name):
+@pytest.mark.parametrize(("name", "scenario"), CASES)
+def test_a_crash_loses_nothing_and_repeats_no_effect(fragile, tmp_path, name, scenario):
     fleet, points = fragile
     fleet.up()
     (point := points / name).touch()
-    POINTS[name](fleet, tmp_path, point)
+    scenario(fleet, tmp_path, point)
     until(lambda: not point.exists())
     for run in through_outage(lambda: list(islice(fleet.client().runs(), 2))):
         assert fleet.client().audit(run.id).violations == []
@@ -311,12 +326,15 @@ def test_every_write_and_every_named_point_is_tried():
     source = Path(agenttrace.__file__).parent
     code = "".join(path.read_text() for path in source.glob("*/**/*.py"))
     names = set(re.findall(r'crash_points\("(\w+)"', code))
-    assert "publish" in names
+    names |= set(re.findall(r'(?:apply\(\s*|commit\(|yield )"(\w+)",', code))
+    names |= {"claim", "claim_review"}  # their name is chosen by the role
+    assert {"publish", "judge", "add_tasks"} <= names
     for path in queries.FOLDER.glob("*.cypher"):
         if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
             names.add(path.stem)
-    names -= {"indexes", "set_format"}  # they hold no data, and are sent again until both are in
-    names -= {"guard_restored"}  # on a private copy, which a crash throws away
+    names -= {"indexes", "set_format", "signpost"}  # no data, and sent again until all are in
+    names -= {"raise_fences"}  # on a private copy, which a crash throws away
+    names -= {"backup", "move_graphs"}  # test_upgrades.py has these
     names -= {"take_turn", "mark_read", "note_fault"}  # losing one only repeats a report
     assert {f"after-{name}" for name in names} | {"after-tool"} == {
         name for name in POINTS if name.startswith("after-")

@@ -84,7 +84,7 @@ def test_an_attempt_that_never_started_its_tool_needs_no_again(fleet, tmp_path, 
 def test_a_worker_that_dies_before_it_starts_the_tool_leaves_no_doubt(new_fleet, tmp_path):
     (points := tmp_path / "points").mkdir()
     fleet = new_fleet(AGENTTRACE_CRASH_POINTS=str(points)).up()
-    (points / "after-quick_claim").touch()
+    (points / "after-claim").touch()
     run = fleet.start(tmp_path, {"id": "a", "run": LEDGER, "effect": "external"})
     assert (finish(run).state, outcomes(run, "a")) == ("succeeded", ["interrupted", "succeeded"])
     assert lines(tmp_path / "ledger") == ["a"]

@@ -10,9 +10,9 @@ import typer
 
 from agenttrace import Plan, Task
 from agenttrace.cli.app import GROUPS, make_app
+from agenttrace.graph.machine.table import MOVES, diagram
 from agenttrace.graph.plan.document import Document
 from agenttrace.graph.plan.validation import validate_library, validate_plan
-from agenttrace.graph.states import TRANSITIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,11 +23,8 @@ def block(page, language):
 
 
 def test_the_diagram_shows_every_legal_move():
-    drawn = set(re.findall(r"(\w+) --> (\w+)", block("docs/concepts.md", "mermaid")))
-    for state in set(TRANSITIONS) - {"cancelled"}:
-        drawn |= {(state, to) for to in ("waiting", "verifying") if to != state}
-        drawn |= {(state, "cancelled")} if state not in ("verified", "failed") else set()
-    assert drawn == {(was, to) for was in TRANSITIONS for to in TRANSITIONS[was]}
+    drawn = block("docs/architecture.md", "mermaid").splitlines()
+    assert drawn == list(diagram()), "paste what `python -m agenttrace.graph.machine.table` prints"
 
 
 @pytest.mark.parametrize(
@@ -43,10 +40,11 @@ def test_every_command_and_field_is_described(page, names):
 
 
 def test_every_kind_of_event_is_described():
-    files = [*ROOT.glob("graph/queries/**/*.cypher"), *ROOT.glob("graph/**/*.py")]
-    source = "".join(path.read_text() for path in [*files, *ROOT.glob("workers/*.py")])
-    kinds = set(re.findall(r"""(?:kind: '|kind="|\bruling\(")(\w+)""", source))
-    only_of_decisions = {"plan", "start"}
+    files = [*ROOT.glob("graph/**/*.cypher"), *ROOT.glob("graph/**/*.py")]
+    source = "".join(path.read_text() for path in files)
+    named = r"""(?:kind: '|kind="|\bnote\(task, "|NewEvent\([\w.]+, ")(\w+)"""
+    kinds = {*re.findall(named, source), *(kind for kind, _, _ in MOVES)}
+    only_of_decisions = {"plan"}
     text = (ROOT / "docs/api.md").read_text().partition("## Events")[2]
     assert {kind for kind in kinds if f"`{kind}`" not in text} == only_of_decisions
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from agenttrace import NotFound
-from agenttrace.graph import commands
-from agenttrace.graph.records import Failure, Report
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.records import Failure, Report
 from tests.fleet import finish, outcomes
 from tests.store import Driver
 

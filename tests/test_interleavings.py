@@ -10,13 +10,11 @@ from random import Random
 import pytest
 
 from agenttrace import Conflict, Plan
-from agenttrace.graph import commands
 from agenttrace.graph.audit import audit
 from agenttrace.graph.keys import new_id
-from agenttrace.graph.memory.staleness import Marking
-from agenttrace.graph.records import Failure, Verdict
-from agenttrace.graph.states import Role
-from agenttrace.workers import reviews, rulings
+from agenttrace.graph.machine import commands, recovery, reviews
+from agenttrace.graph.machine.records import Failure, Marking, Verdict
+from agenttrace.graph.machine.states import Role
 from tests.fleet import LEDGER, finish, lines, outcomes, states, until
 from tests.store import Driver
 
@@ -84,7 +82,7 @@ class History:
         elif role is Role.EXECUTOR:
             self.run.finish(lease, claims, "succeeded" if luck > 0.5 else "failed")
         elif role is Role.RECOVERY:
-            leases.recover(lease, [rulings.rule(claim, None, 99, 0) for claim in claims])
+            leases.recover(lease, [recovery.rule(claim, None, 99, 0) for claim in claims])
         for claim in claims if role is Role.VERIFIER and luck >= 0.15 else ():
             self.verify(lease, claim, passes=luck > 0.3)
         leases.interrupt(lease, "gone", charged=False)
@@ -99,7 +97,7 @@ class History:
             leases.review(lease, [(ruling, None)])
         else:
             failure = None if passes else Failure(category="check", message="it is wrong")
-            leases.judge(lease, [Verdict(task=claim.key, failure=failure)], claim.mended)
+            leases.judge(lease, [Verdict(task=claim.key, failure=failure)])
 
     def order(self):
         task = self.chance.choice(list(self.tasks().values()))
@@ -124,24 +122,18 @@ class History:
                 self.run.extend(added, {"id": self.chance.choice(own), "needs": added["id"]})
 
     def overtaken(self):
-        """Something else happens between a command's reading and its writing."""
+        """Something else happens between a rule's reading and its commit."""
         graph = self.memory.graph
 
-        def record(*arguments, **options):
-            del graph.record
+        def commit(*arguments):
+            del graph.commit
             for _ in range(2):
                 self.chance.choice([self.report, self.report, self.claim, self.order])()
-            return graph.record(*arguments, **options)
+            return graph.commit(*arguments)
 
-        def standing(*arguments):
-            del graph.standing
-            graph.record = record
-            return graph.standing(*arguments)
-
-        graph.standing = standing
-        self.order()
-        for name in ("standing", "record"):
-            vars(graph).pop(name, None)
+        graph.commit = commit
+        self.chance.choice([self.order, self.order, self.report, self.extend])()
+        vars(graph).pop("commit", None)
 
     def finish(self):
         """With workers that succeed and an operator who allows all."""
@@ -157,7 +149,9 @@ class History:
                     self.run.order(
                         item.task, ORDERS["approve" if item.state == "held" else "again"]
                     )
-        raise AssertionError(f"it cannot be finished: {self.run.states()}")
+        events = self.memory.history.events(self.run.id, 0, 9999).events
+        past = [(event.task, event.kind, event.to) for event in events]
+        raise AssertionError(f"it cannot be finished: {self.run.states()}, after {past}")
 
 
 @pytest.mark.parametrize("first_seed", [0, 100])

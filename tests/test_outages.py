@@ -224,7 +224,6 @@ def test_a_write_whose_reply_is_lost_counts_once(new_fleet, tmp_path):
     fleet = new_fleet().up(executors=0, verifiers=0, recoverers=0)
     names = {"create_run", "add_tasks", "activate_run", "command", "begin", "finish", "recover"}
     names |= {"save_checkpoint", "claim_review", "judge", "add_needs", "claim"}
-    names |= {f"quick_{name}" for name in ("claim", "finish", "claim_review", "judge")}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with losing_replies(fleet, names) as env:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agenttrace.graph.database import FORMAT_VERSION
-from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.formats import FORMAT_VERSION
+from agenttrace.graph.machine.states import RunState, TaskState
 from tests import surface
 from tests.fleet import finish, lines, until
 from tests.formats.making import answers

@@ -2,19 +2,17 @@
 
 import pytest
 
-from agenttrace import Task
-from agenttrace.graph.records import AttemptRecord, Claim
-from agenttrace.workers.rulings import Answer, backoff_ms, rule, wait_for_probe, wants_probe
+from agenttrace.graph.machine.recovery import Answer, backoff_ms, rule, wait_for_probe, wants_probe
+from tests.snapshots import NOW, record
 
 CATEGORIES = {"interrupted": None, "timed_out": "timeout", "failed": "exit", "rejected": "check"}
 
 
 def claim(effect, outcome, category=None, retries=1, reconciled=False, **counters):
-    spec = Task(id="a", run="x", effect=effect, retries=retries, reconcile={"run": "x", "after": 2})
-    attempt = AttemptRecord(
-        number=1, outcome=outcome, category=category or CATEGORIES[outcome], reconciled=reconciled
-    )
-    return Claim.model_construct(key="k", generation=1, spec=spec, attempt=attempt, **counters)
+    attempt = {"outcome": outcome, "category": category or CATEGORIES[outcome]}
+    written = {"retries": retries, "reconcile": {"run": "x", "after": 2}}
+    attempt["reconciled"] = reconciled
+    return record("a", "recovering", effect, written, attempt, **counters)
 
 
 @pytest.mark.parametrize(
@@ -67,9 +65,9 @@ def test_a_probe_runs_once_an_attempt_and_only_for_an_external_effect():
 
 def test_a_probe_waits_out_its_delay():
     evidence = claim("external", "interrupted")
-    evidence.attempt.ended_ms_ago = 500
+    evidence.attempt.ended = NOW - 500
     assert wait_for_probe(evidence).delay_ms == 1500
-    evidence.attempt.ended_ms_ago = 2000
+    evidence.attempt.ended = NOW - 2000
     assert wait_for_probe(evidence) is None
 
 

@@ -9,9 +9,10 @@ from itertools import batched
 import pytest
 
 from agenttrace import Conflict, WaitTimeout
-from agenttrace.graph import commands
-from agenttrace.graph.memory.staleness import TASKS_A_WRITE, Marking
-from agenttrace.graph.states import Role
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.records import Marking
+from agenttrace.graph.machine.states import Role
+from agenttrace.graph.memory.staleness import TASKS_A_WRITE
 from tests.fleet import (
     LEDGER,
     PATIENCE_SECONDS,
@@ -289,13 +290,13 @@ def test_a_large_marking_that_breaks_off_blocks_the_run_until_it_is_finished(mem
     run.execute("root")
     run.execute(*(task["id"] for task in wide))
     late, claims = run.claim("late")
-    record = memory.graph.record
+    commit = memory.graph.commit
 
     def once(*arguments, **options):
-        monkeypatch.setattr(memory.graph, "record", lambda *_, **__: 1 / 0)
-        return record(*arguments, **options)
+        monkeypatch.setattr(memory.graph, "commit", lambda *_, **__: 1 / 0)
+        return commit(*arguments, **options)
 
-    monkeypatch.setattr(memory.graph, "record", once)
+    monkeypatch.setattr(memory.graph, "commit", once)
     marking = Marking(id="m", run=run.id, roots={"root": "it changed"}, actor="test")
     with pytest.raises(ZeroDivisionError):
         memory.staleness.mark(marking)

@@ -16,12 +16,11 @@ from hypothesis.stateful import (
 )
 
 from agenttrace import Conflict
-from agenttrace.graph import commands
 from agenttrace.graph.audit import audit
 from agenttrace.graph.keys import new_id
-from agenttrace.graph.records import Failure, Verdict
-from agenttrace.graph.states import CLAIMED_FROM, Role
-from agenttrace.workers import rulings
+from agenttrace.graph.machine import commands, recovery
+from agenttrace.graph.machine.records import Failure, Verdict
+from agenttrace.graph.machine.states import CLAIMED_FROM, Role
 from tests import reference
 from tests.store import Driver
 
@@ -33,7 +32,7 @@ ORDERS = {
     "done": partial(commands.resolve, done=True),
     "absent": partial(commands.resolve, done=False),
 }
-answers = st.sampled_from(list(reversed(rulings.Answer)))
+answers = st.sampled_from(list(reversed(recovery.Answer)))
 rarely = st.sampled_from([False, False, False, True])
 
 
@@ -120,8 +119,8 @@ class Histories(RuleBasedStateMachine):
             for task in held:
                 self.model.judge(task, well)
         else:
-            found = {c.id: answer if rulings.wants_probe(c) else None for c in claims}
-            decided = [rulings.rule(c, found[c.id], reference.POISON_AT, 0) for c in claims]
+            found = {c.id: answer if recovery.wants_probe(c) else None for c in claims}
+            decided = [recovery.rule(c, found[c.id], reference.POISON_AT, 0) for c in claims]
             self.run.leases.recover(lease, decided)
             for name in found if held else ():
                 self.model.recover(self.model.tasks[name], found[name])
@@ -140,7 +139,7 @@ class Histories(RuleBasedStateMachine):
     def hand_back(self, age):
         role, lease, _, held = self._pick(age)
         if role is not Role.RECOVERY and not any(task.external or task.uses for task in held):
-            self.run.leases.hand_back(role, lease)
+            self.run.leases.hand_back(lease)
             for task in held:
                 self.model.hand_back(task)
                 self.reached["handed back"] += 1

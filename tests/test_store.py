@@ -10,16 +10,22 @@ from threading import Barrier
 import pytest
 
 from agenttrace import Conflict, NotFound, Refused
-from agenttrace.graph import commands, queries
-from agenttrace.graph.database import FORMAT_VERSION
+from agenttrace.graph import queries
+from agenttrace.graph.formats import FORMAT_VERSION
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.states import Role, TaskState
+from agenttrace.graph.machine.table import IllegalMove
 from agenttrace.graph.memory import Store
 from agenttrace.graph.memory.tenant import TenantGraph
-from agenttrace.graph.states import Role
 from tests.store import Driver
 
 RACERS = 16
 ROUNDS = 200
+QUERIES = sorted(
+    str(path.relative_to(queries.FOLDER).with_suffix(""))
+    for path in queries.FOLDER.rglob("*.cypher")
+)
 
 
 def race(settings, tenant, leases, role, barrier, wins):
@@ -56,6 +62,31 @@ def test_racing_processes_give_one_winner_each_round(database, memory, role, one
     assert sum(map(bool, won)) > 1, "they did not race"
 
 
+@pytest.mark.parametrize("how", ["by an event", "in silence"])
+def test_the_commit_refuses_a_move_that_the_table_lacks(memory, how):
+    run = Driver(memory, {"id": "a", "verify": "x"})
+    key, before = run.run.task_key("a"), run.status()
+
+    def skip_the_work(change):
+        task = change.edit(change.snapshot.tasks[key])
+        if how == "by an event":
+            change.move(task, "verified", TaskState.VERIFIED)
+        task.state = TaskState.VERIFIED
+
+    with pytest.raises(IllegalMove, match="ready to verified"):
+        memory.graph.apply("test", run.run.key, [key], "test", skip_the_work)
+    assert (run.status(), run.states()) == (before, {"a": "ready"})
+
+
+def test_no_query_but_the_commit_writes_the_state_of_a_task():
+    moving = [
+        name for name in QUERIES if re.search(r"(SET|,) t(\.state =| \+=)", queries.load(name))
+    ]
+    keeps_it = ["format2/tasks"]
+    plays_what_the_machine_stored = ["commit/dependents", "commit/needs", "parts/free"]
+    assert moving == sorted(["commit/tasks", *keeps_it, *plays_what_the_machine_stored])
+
+
 def test_a_task_named_twice_is_claimed_once(memory):
     run = Driver(memory, {"id": "a"})
     assert len(run.claim("a", "a")[1]) == 1
@@ -87,7 +118,7 @@ def test_a_start_is_bound_to_the_verifications_that_allowed_it(memory):
     run.verify("a")
     run.execute("b")
     assert run.cypher(
-        "MATCH (:Task {id: 'b'})<-[:ABOUT]-(:Decision)-[:BASED_ON]->(v)-[:CHECKED]->(a) "
+        "MATCH (:Task {id: 'b'})-[:HAS_ATTEMPT]->()-[:BASED_ON]->(v)-[:CHECKED]->(a) "
         "RETURN a.id, v.passed"
     ) == [["r/a#2", True]]
 
@@ -214,11 +245,11 @@ def test_a_value_that_the_client_would_paste_or_bend_is_never_sent(memory, value
         memory.graph.read("run", run=value)
 
 
-@pytest.mark.parametrize("name", [path.stem for path in queries.FOLDER.glob("*.cypher")])
+@pytest.mark.parametrize("name", QUERIES)
 def test_no_two_pattern_comprehensions_share_a_variable(name):
     for clause in re.split(r"\b(?:WITH|RETURN)\b", queries.load(name)):
         paths = re.findall(r"\[\(\w+\)(<?-\[.*?)\|", clause)
-        variables = [found for path in paths for found in re.findall(r"\((\w+)", path)]
+        variables = [found for path in paths for found in re.findall(r"(?<!\w)\((\w+)", path)]
         assert len(variables) == len(set(variables))
 
 
@@ -232,12 +263,12 @@ def test_a_tenant_that_many_open_at_once_is_set_up_once(database):
             return graph.read("format")
 
         with ThreadPoolExecutor(6) as pool:
-            assert list(pool.map(open_it, range(6)))[-1] == [{"version": 1}]
+            assert list(pool.map(open_it, range(6)))[-1] == [{"version": FORMAT_VERSION}]
 
 
 def test_every_label_and_edge_type_exists_before_the_first_write(memory):
     memory.graph.read("format")
     cypher = memory.graph._graph.query
     known = cypher("CALL db.labels()").result_set + cypher("CALL db.relationshipTypes()").result_set
-    text = " ".join(queries.load(path.stem) for path in queries.FOLDER.glob("*.cypher"))
+    text = " ".join(map(queries.load, QUERIES))
     assert set(re.findall(r"[:|]([A-Z]\w+)", text)) == {name for [name] in known}

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 
 from agenttrace.graph.blobs import INLINE, STORED, Blobs
+from agenttrace.graph.machine.records import Artifact
 from agenttrace.graph.phrases import printable
-from agenttrace.graph.records import Artifact
 from agenttrace.workers.files import Manifest
 from agenttrace.workers.job import Job
 from agenttrace.workers.trail import store_file

@@ -11,8 +11,8 @@ from agenttrace.coordinator import batching
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.routes import Pace
-from agenttrace.graph.states import Role
 from agenttrace.workers.job import Job
 
 LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel
@@ -41,7 +41,7 @@ class Batch:
                 self._note_pace()
                 if unbegun:
                     rest = self.lease.model_copy(update={"tasks": [j.claim.key for j in unbegun]})
-                    persist(lambda: self.memory.leases.hand_back(self.role, rest))
+                    persist(lambda: self.memory.leases.hand_back(rest))
                 if done:
                     write(done)
 

@@ -8,12 +8,13 @@ import os
 from pathlib import Path
 
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine.records import Marking
+from agenttrace.graph.machine.snapshot import stays_in_workspace
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.staleness import Files, Marking, Writer
+from agenttrace.graph.memory.staleness import Files, Writer
 from agenttrace.graph.plan.repairs import FAILED_TASK_VARIABLE
-from agenttrace.graph.records import stays_in_workspace
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import TaskState
 from agenttrace.workers import files
 from agenttrace.workers.reach import Reach, folder_refusal
 

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Mapping, Sequence
 
+from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.plan.models import param_variable
-from agenttrace.graph.records import Claim
 
 # The fleet's credentials and settings, and what an outer task would pass on to an inner fleet's.
 _WITHHELD = (

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from agenttrace.graph.database import persist
+from agenttrace.graph.machine.records import Digests, Failure, Report
+from agenttrace.graph.machine.states import Category, Outcome
 from agenttrace.graph.masking import held_a_secret
-from agenttrace.graph.records import Failure, Report, Snapshot
-from agenttrace.graph.states import Category, Outcome
 from agenttrace.workers import junit, reports
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
@@ -43,7 +43,7 @@ def execute(batch: Batch) -> None:
 
 def _attempt(job: Job, trail: Trail) -> Report:
     claim, blobs = job.claim, job.memory.blobs
-    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED, checked=claim.checked)
+    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
     job.clear_log()
     if claim.attempt.number > 1:
         end_service(job.settings.home, claim.key)
@@ -102,7 +102,7 @@ def _snapshot(job: Job) -> Ending | None:
     spec = job.claim.spec
     if not (spec.cwd or spec.inputs or spec.protect):
         return None
-    snapshot = Snapshot(task=job.claim.key)
+    snapshot = Digests(task=job.claim.key)
     try:
         if spec.cwd:
             job.reach.require(job.cwd, Path(job.claim.run.workspace))

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from agenttrace.graph.states import Category
+from agenttrace.graph.machine.states import Category
 from agenttrace.workers.tool_code import Code
 
 

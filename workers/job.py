@@ -14,15 +14,16 @@ from agenttrace.graph.attention import describe
 from agenttrace.graph.database import persist
 from agenttrace.graph.disk import spare_bytes
 from agenttrace.graph.errors import NoRoom, TooSlow, Unavailable
+from agenttrace.graph.machine.records import Failure, Lease, Ruling
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import Category
 from agenttrace.graph.masking import Mask, whole
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.outputs import Handed
 from agenttrace.graph.memory.staleness import Writer
 from agenttrace.graph.plan.models import DEFAULT_POOL, Step
-from agenttrace.graph.records import Claim, Failure, Lease, Ruling
 from agenttrace.graph.settings import Settings
 from agenttrace.graph.signatures import signature_of, symptoms
-from agenttrace.graph.states import Category
 from agenttrace.graph.terms import terms_of
 from agenttrace.workers import files, tool_code
 from agenttrace.workers.drift import Drift

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agenttrace.graph.allowances import Limits
+from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.phrases import printable
-from agenttrace.graph.records import Claim
 from agenttrace.graph.settings import Settings
 
 

@@ -4,13 +4,13 @@ import json
 import random
 
 from agenttrace.graph.database import persist
-from agenttrace.graph.records import Ruling
-from agenttrace.graph.states import TaskState
+from agenttrace.graph.machine.records import Ruling
+from agenttrace.graph.machine.recovery import Answer, may_repair, rule, wait_for_probe, wants_probe
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.services import end_service
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.repairing import repair
-from agenttrace.workers.rulings import Answer, may_repair, rule, wait_for_probe, wants_probe
 from agenttrace.workers.steps import run_step
 from agenttrace.workers.trail import excerpt_of
 
@@ -28,7 +28,7 @@ def _settle(job: Job) -> Ruling | None:
     end_service(job.settings.home, job.claim.key)
     ruling = job.remember_inputs(_ruling(job))
     if job.claim.baseline:  # a new baseline must not cover up what this attempt did
-        ruling.changes["meddled"] = None if job.protected_are_intact() else 1
+        ruling.changes["meddled"] = not job.protected_are_intact()
     left = persist(lambda: repair(job, ruling)) if may_repair(job.claim, ruling) else ruling
     if left and left.to is TaskState.FAILED and job.claim.depth:
         job.look_for_drift()  # the repair ends here, and may have changed files on the way

@@ -3,16 +3,16 @@
 import os
 
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.memory.repairs import LastFailure
+from agenttrace.graph.machine import procedures
+from agenttrace.graph.machine.evidence import LastFailure
+from agenttrace.graph.machine.procedures import Option
+from agenttrace.graph.machine.records import Ruling
+from agenttrace.graph.machine.states import ProcedureState
 from agenttrace.graph.plan.models import Task
 from agenttrace.graph.plan.spec import fill_paths
-from agenttrace.graph.records import Ruling
 from agenttrace.graph.signatures import ESCAPES
-from agenttrace.graph.states import ProcedureState
 from agenttrace.graph.views import TurnedDown
-from agenttrace.workers import choices
 from agenttrace.workers.checks import run_check
-from agenttrace.workers.choices import Option
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.job import Job
 
@@ -27,16 +27,16 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
         return otherwise
     run = memory.graph.run(claim.run.id)
     if mended := memory.repairs.mended_meanwhile(run, claim, failure):
-        return choices.shared_repair_ruling(claim, otherwise, mended)
+        return procedures.shared_repair_ruling(claim, otherwise, mended)
     similar = memory.repairs.similar(failure.signature, failure.id)
     versions = memory.procedures.candidates(run, failure.signature)
     output = _output(job, failure) if versions else ""
 
     chosen: Option | None = None
     turned_down, proposed = [], []
-    for option in choices.options(versions, claim, failure, output, similar):
-        state = option.version.state_in(run)
-        reason = choices.objection(option, state, claim, failure)
+    for option in procedures.options(versions, claim, failure, output, similar):
+        state = option.version.state_in(run.procedures)
+        reason = procedures.objection(option, state, claim, failure)
         if chosen and not reason:
             reason = f"its record, {option.record}, is no better than that of {chosen.version.id}"
         if reason := reason or _unmet_precondition(job, option):
@@ -46,7 +46,7 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
             chosen = option
 
     if chosen:
-        ruling = choices.repair_ruling(claim, otherwise, chosen)
+        ruling = procedures.repair_ruling(claim, otherwise, chosen)
     else:
         ruling = otherwise.model_copy(deep=True)
         if proposed:

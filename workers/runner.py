@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from agenttrace.graph.crashpoints import crash_points
-from agenttrace.graph.records import Failure
-from agenttrace.graph.states import Category
+from agenttrace.graph.machine.records import Failure
+from agenttrace.graph.machine.states import Category
 from agenttrace.workers import tool_code
 from agenttrace.workers.environment import host_command
 from agenttrace.workers.guard import protocol

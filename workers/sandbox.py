@@ -14,9 +14,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import psutil
 
-from agenttrace.graph.records import Claim
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import SandboxRule
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import SandboxRule
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.protocol import GuardFolder
 from agenttrace.workers.trail import MAX_VALUE_BYTES, version_of

@@ -16,13 +16,13 @@ from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
 from agenttrace.graph.disk import lack_of_room
 from agenttrace.graph.errors import Refused, Unavailable
 from agenttrace.graph.forks import name_process
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Store
 from agenttrace.graph.plan.tools import ToolSpec
 from agenttrace.graph.process import announce_ready, collect_garbage_rarely
 from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
 from agenttrace.graph.routes import Pace
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import Role
 from agenttrace.workers.environment import host_command, inherited
 from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.handle import channel_pair

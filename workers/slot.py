@@ -12,11 +12,12 @@ from agenttrace.graph.database import persist
 from agenttrace.graph.disk import is_disk_full, spare_bytes
 from agenttrace.graph.errors import Unavailable
 from agenttrace.graph.keys import new_lease_id
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.records import Claim, Lease
 from agenttrace.graph.routes import Pace
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import Role
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.environment import inherited
 from agenttrace.workers.executor import execute

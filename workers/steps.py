@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 from agenttrace.graph.disk import is_disk_full
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.machine.states import Category
 from agenttrace.graph.masking import whole
 from agenttrace.graph.plan.models import Step
 from agenttrace.graph.plan.scripts import fits, stops_on_error
-from agenttrace.graph.states import Category
 from agenttrace.workers import environment, sandbox
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.host_protocol import Call

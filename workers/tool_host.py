@@ -20,8 +20,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agenttrace.graph.crashpoints import crash_point
+from agenttrace.graph.machine.states import Category
 from agenttrace.graph.phrases import printable
-from agenttrace.graph.states import Category
 from agenttrace.workers.context import Context, Later
 from agenttrace.workers.host_protocol import (
     Call,

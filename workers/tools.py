@@ -9,8 +9,8 @@ from typing import Any, Literal, overload
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.states import Effect
 from agenttrace.workers.context import Context
 
 

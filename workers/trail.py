@@ -9,9 +9,10 @@ from pathlib import Path
 
 from agenttrace.graph.blobs import MAX_INLINE_BYTES, Blobs
 from agenttrace.graph.errors import NoRoom, TooLarge, Unavailable
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.masking import Mask, held_a_secret
 from agenttrace.graph.memory import Memory
-from agenttrace.graph.records import Claim, Lease
 from agenttrace.workers.guard.protocol import GuardFolder
 
 EXCERPT_BYTES = 2000

@@ -4,11 +4,12 @@ from functools import partial
 from typing import NamedTuple
 
 from agenttrace.graph.database import persist
+from agenttrace.graph.machine import reviews
+from agenttrace.graph.machine.records import Failure, Ruling, Verdict
+from agenttrace.graph.machine.states import Category, TaskState
 from agenttrace.graph.plan.remarks import matches_nothing
-from agenttrace.graph.records import Failure, Ruling, Verdict
-from agenttrace.graph.states import Category, TaskState
 from agenttrace.graph.views import CheckView
-from agenttrace.workers import files, reviews
+from agenttrace.workers import files
 from agenttrace.workers.artifacts import keep_artifacts
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.checks import run_check
@@ -39,8 +40,7 @@ def verify(batch: Batch) -> None:
     def write(found: list[_Finding]) -> None:
         verdicts = [one.verdict for one in found if one.verdict and not one.ruling]
         rulings = [(one.ruling, one.verdict) for one in found if one.ruling]
-        mended = any(one.job.claim.mended for one in found)
-        accepted = set(persist(lambda: leases.judge(lease, verdicts, mended)) if verdicts else ())
+        accepted = set(persist(lambda: leases.judge(lease, verdicts)) if verdicts else ())
         accepted.update(persist(lambda: leases.review(lease, rulings)) if rulings else ())
         log_endings((one.job, one.summary) for one in found if one.job.claim.key in accepted)
         if refused := {one.job.claim.key for one in found}.difference(accepted):

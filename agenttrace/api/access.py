@@ -19,11 +19,11 @@ from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.home import Home
 from agenttrace.graph.allowances import ANY
 from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
+from agenttrace.graph.machine.states import Access, SandboxRule
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.plan.trust import Trust
 from agenttrace.graph.routes import Member
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings, project_of
-from agenttrace.graph.states import Access, SandboxRule
 from agenttrace.graph.views import RunStatus
 from agenttrace.workers.environment import inherited
 from agenttrace.workers.sandbox import is_own_workspace

@@ -119,6 +119,7 @@ def serve(settings: Settings, token: str, host: str, port: int, descriptor: int 
     try:
         for warning in backend.store.database.check_settings():
             log.warning(warning)
+        backend.store.roster.graph.read("format")  # upgrades it, or refuses a later one
     except Unavailable as error:
         log.warning("%s Requests will be told so until it is back.", error)
     try:

@@ -9,13 +9,14 @@ from pathlib import Path
 from agenttrace.graph.attention import describe
 from agenttrace.graph.claims import Assignment
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.machine.records import Digests, Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import RunState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.agents import claim_id
 from agenttrace.graph.plan.models import Check
 from agenttrace.graph.plan.remarks import matches_nothing
-from agenttrace.graph.records import Claim, Lease, Snapshot
 from agenttrace.graph.settings import Settings
-from agenttrace.graph.states import RunState
 from agenttrace.workers import files
 from agenttrace.workers.reach import Reach, reach_of
 
@@ -62,7 +63,7 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
     as_planned = Path(claim.run.workspace)
     try:
         reach(claim.workspace).require(claim.folder, claim.workspace)
-        snapshot = Snapshot(
+        snapshot = Digests(
             task=claim.key,
             inputs=claim.attempt.inputs or stored(claim.spec.inputs, claim.workspace),
             baseline=claim.baseline or stored(claim.spec.protect, as_planned, claim.workspace),

@@ -13,13 +13,13 @@ from agenttrace.api.values import mask_of, stored_value
 from agenttrace.graph import briefing
 from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
 from agenttrace.graph.errors import Conflict, Refused
+from agenttrace.graph.machine.records import Failure, Lease, Place, Report
+from agenttrace.graph.machine.states import Category, Outcome, RunState, TaskState
 from agenttrace.graph.masking import Mask
 from agenttrace.graph.memory.agents import Unclaimed, claim_id
 from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
 from agenttrace.graph.plan.models import MIN_LEASE_SECONDS
 from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
-from agenttrace.graph.records import Failure, Lease, Place, Report
-from agenttrace.graph.states import Category, Outcome, RunState, TaskState
 from agenttrace.workers.context import MAX_NOTE_CHARACTERS
 from agenttrace.workers.trail import EXCERPT_BYTES
 
@@ -102,7 +102,7 @@ def get_brief(
 def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
     memory = caller.memory
     record = memory.graph.run(run)
-    named = memory.graph.standing(record, wanted.task) if wanted.task else None
+    named = memory.graph.task(record, wanted.task) if wanted.task else None
     if named and not named.spec.agent:
         raise Conflict(f"Task {wanted.task} is for the fleet's executors, not for an agent.")
     place = None

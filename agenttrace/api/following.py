@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from agenttrace.api.access import Caller, Viewer
 from agenttrace.api.requests import Seq
 from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.states import ENDED, RunState
+from agenttrace.graph.machine.states import ENDED, RunState
 from agenttrace.graph.views import (
     RunStatus,
 )

@@ -9,10 +9,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily
 
 from agenttrace.graph.fleet_views import PoolView
+from agenttrace.graph.machine.states import ENDED, LEASE_EXPIRED, Outcome, Role, RunState, TaskState
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.memory.feed import ends_attempt, ends_verification
 from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.states import ENDED, LEASE_EXPIRED, Outcome, Role, RunState, TaskState
 from agenttrace.graph.views import Event
 
 FRESH_SECONDS = 1.0  # anybody may ask, so asking often must cost the database nothing more

@@ -12,10 +12,10 @@ from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.graph.audit import audit
 from agenttrace.graph.errors import NoRoom, Refused
 from agenttrace.graph.keys import new_id, new_run_id
+from agenttrace.graph.machine.states import RunState
 from agenttrace.graph.plan.fields import Id, Text
 from agenttrace.graph.plan.outline import tools_named
 from agenttrace.graph.plan.validation import validate_plan
-from agenttrace.graph.states import RunState
 from agenttrace.graph.views import (
     AttentionPage,
     AuditReport,

@@ -9,11 +9,11 @@ from pydantic import Field
 from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import mask_of, stored_value
-from agenttrace.graph import commands
 from agenttrace.graph.errors import Refused
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory.journal import effect_key
 from agenttrace.graph.plan.fields import Text
-from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved, TaskPage, TaskView
 
 LOG_BYTES_A_PIECE = 1 << 20

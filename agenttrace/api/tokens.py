@@ -6,8 +6,8 @@ from pydantic import Field
 from agenttrace.api.access import Caller, Operator
 from agenttrace.api.requests import Body, Limit
 from agenttrace.graph.errors import Forbidden
+from agenttrace.graph.machine.states import Access
 from agenttrace.graph.plan.fields import Text
-from agenttrace.graph.states import Access
 from agenttrace.graph.views import NewToken, TokenPage, TokenView
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])

@@ -12,9 +12,9 @@ from agenttrace.cli.output import inert, tell
 from agenttrace.client.claim import Claim
 from agenttrace.graph.claims import Assignment, ClaimView
 from agenttrace.graph.errors import ClaimLost, Refused
+from agenttrace.graph.machine.states import Outcome
 from agenttrace.graph.plan.models import param_variable
 from agenttrace.graph.settings import find_home
-from agenttrace.graph.states import Outcome
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.trail import excerpt_of, size_of

@@ -9,7 +9,7 @@ from agenttrace.cli.output import one_line, tell
 from agenttrace.cli.summary import tally, warning_line
 from agenttrace.client import Run
 from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.states import NEEDS_OPERATOR, TaskState
+from agenttrace.graph.machine.states import NEEDS_OPERATOR, TaskState
 from agenttrace.graph.views import Event, RunStatus
 
 MAX_TASKS_FOR_LINES = 5000  # past this, reading every event would slow the run that it shows

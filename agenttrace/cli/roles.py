@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import Tools, sources
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.states import Role
+from agenttrace.graph.machine.states import Role
 
 MIN_TOKEN_LENGTH = 16
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agenttrace.cli.output import emit, one_line, say
+from agenttrace.graph.machine.states import NEEDS_OPERATOR, RunState, TaskState
 from agenttrace.graph.phrases import command_line, some
-from agenttrace.graph.states import NEEDS_OPERATOR, RunState, TaskState
 
 if TYPE_CHECKING:
     from agenttrace.graph.explanations import Staleness

@@ -238,10 +238,8 @@ class Client:
 
     def backup(self, file: str | os.PathLike[str]) -> BackupView:
         """Write every tenant's graph and blobs to a new file. The fleet goes on working."""
-        from agenttrace.deploy.backup import back_up
-
         with self._local_fleet().store(must_exist=True) as store:
-            return back_up(store, Path(file))
+            return store.back_up(Path(file))
 
     def restore(self, file: str | os.PathLike[str]) -> Restored:
         """Into a fleet that has no runs and no workers."""

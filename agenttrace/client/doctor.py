@@ -14,11 +14,11 @@ from agenttrace.deploy.home import Home
 from agenttrace.graph.disk import lack_of_room
 from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
 from agenttrace.graph.fleet_views import FleetView, PoolView
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Store
 from agenttrace.graph.model import Model
 from agenttrace.graph.pools import unshared
 from agenttrace.graph.settings import DEFAULT_TENANT, Settings, find_home
-from agenttrace.graph.states import Role
 from agenttrace.workers.sandbox import why_unavailable
 
 LOW_DISK_BYTES = 500 << 20

@@ -11,7 +11,7 @@ from agenttrace.client.durations import Duration, deadline_in, seconds_in
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
 from agenttrace.graph.errors import Refused, WaitTimeout
 from agenttrace.graph.keys import new_id
-from agenttrace.graph.states import RunState, TaskState
+from agenttrace.graph.machine.states import RunState, TaskState
 from agenttrace.graph.views import (
     ArtifactView,
     Event,

@@ -16,8 +16,8 @@ from agenttrace.graph.claims import Assignment, ClaimView, OnceAnswer
 from agenttrace.graph.errors import AgentTraceError, Forbidden, WaitTimeout
 from agenttrace.graph.explanations import Recalled, Why
 from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.machine.states import Access
 from agenttrace.graph.settings import DEFAULT_TENANT
-from agenttrace.graph.states import Access
 from agenttrace.graph.views import Extended, RunStatus
 
 VERDICT_SECONDS = 45  # clients commonly give a call a minute

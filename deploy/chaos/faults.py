@@ -18,7 +18,7 @@ from agenttrace.deploy.chaos import ledger, storage
 from agenttrace.deploy.chaos.workload import LEASE_SECONDS
 from agenttrace.deploy.launcher import LocalFleet
 from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.states import Role
+from agenttrace.graph.machine.states import Role
 from agenttrace.workers.guard import tree
 
 ROLES = (*Role, "coordinator", "api", "broker", "database")

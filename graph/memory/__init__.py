@@ -14,6 +14,7 @@ from agenttrace.graph.faults import in_words, is_outage, trouble_warning
 from agenttrace.graph.fleet_views import PoolView
 from agenttrace.graph.memory.agents import Agents
 from agenttrace.graph.memory.asking import Asking
+from agenttrace.graph.memory.backup import back_up
 from agenttrace.graph.memory.control import Control
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.extensions import Extensions
@@ -29,7 +30,8 @@ from agenttrace.graph.memory.pruning import Pruning
 from agenttrace.graph.memory.repairs import Repairs
 from agenttrace.graph.memory.schedule import Schedule
 from agenttrace.graph.memory.staleness import Staleness
-from agenttrace.graph.memory.tenant import GRAPH_PREFIX, TenantGraph
+from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.memory.upgrading import upgrade_after_backup
 from agenttrace.graph.pools import pool_views
 from agenttrace.graph.roster import Roster
 from agenttrace.graph.settings import Settings
@@ -72,6 +74,10 @@ class Store:
         self.settings = settings
         self.database = Database(settings.graph_url)
         self.shelf = open_shelf(settings)
+        self.back_up = partial(back_up, self.database, self.shelf)
+        self.database.upgrade = partial(
+            upgrade_after_backup, self.database, settings.home / "upgrade", self.back_up
+        )
         self.roster = Roster(self.database)
         self.tokens = Tokens(self.roster.graph)
         self.allowances = Allowances(self.roster.graph)
@@ -79,9 +85,10 @@ class Store:
         self._troubles: dict[str, tuple[str, float]] = {}
 
     def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
-        """At start-up: wait for the database, and refuse one that would give wrong answers."""
+        """At start-up: wait for the database, upgrade it, and refuse one that is unfit."""
         for warning in persist(lambda: [] if give_up() else self.database.check_settings()):
             log.warning(warning)
+        persist(lambda: give_up() or self.roster.graph.read("format"))
 
     def memory(self, tenant: str) -> Memory:
         if tenant not in self._memories:
@@ -102,8 +109,7 @@ class Store:
             raise Refused(f"The workspaces or the blobs cannot be written: {error}.") from None
 
     def tenants(self) -> list[str]:
-        names = self.database.graph_names()
-        return [name.removeprefix(GRAPH_PREFIX) for name in names if name.startswith(GRAPH_PREFIX)]
+        return self.database.tenants()
 
     @contextmanager
     def containing(self, tenant: str) -> Iterator[None]:

@@ -9,13 +9,14 @@ from pydantic import Json
 from agenttrace.graph.claims import ClaimView, Note
 from agenttrace.graph.errors import ClaimLost, NotFound
 from agenttrace.graph.keys import key_of, new_id
+from agenttrace.graph.machine.records import Failure, Lease, Place, Report
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import Category, Outcome, Role, RunState, TaskState
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.leases import Leases
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Claim, Failure, Lease, Place, Report
-from agenttrace.graph.states import Category, Outcome, Role, RunState, TaskState
 
 MAX_TASKS_A_LOOK = 2000
 SOON_MS = 3000

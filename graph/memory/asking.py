@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from agenttrace.graph.attention import asks_operator, lacks_worker
 from agenttrace.graph.database import Row
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.states import CLAIMED_FROM, Role, TaskState
 from agenttrace.graph.memory.rows import task_view
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.records import Standing, present
 from agenttrace.graph.routes import Member, Route
-from agenttrace.graph.states import CLAIMED_FROM, Role, TaskState
 from agenttrace.graph.views import (
     Attention,
 )
@@ -29,7 +29,7 @@ class Asking:
         found = self._queued(run, queues, MAX_ATTENTION)
         return self.attention(run, [task for _, task in found[:MAX_ATTENTION]])
 
-    def attention(self, run: RunRecord, tasks: Sequence[Standing]) -> list[Attention]:
+    def attention(self, run: RunRecord, tasks: Sequence[TaskRecord]) -> list[Attention]:
         attention = [asks_operator(run.id, task) for task in tasks]
         for item in attention:
             if item.attempt:
@@ -55,15 +55,14 @@ class Asking:
             for queue, task in self._queued(run, list(unserved), limit=1)
         ]
 
-    def _queued(self, run: RunRecord, queues: list[str], limit: int) -> list[tuple[str, Standing]]:
+    def _queued(
+        self, run: RunRecord, queues: list[str], limit: int
+    ) -> list[tuple[str, TaskRecord]]:
         rows = self.graph.read("queued", queues=queues, limit=limit) if queues else []
-        return [
-            (row["queue"], task)
-            for row in rows
-            for task in self.graph.readable(
-                map(present, row["tasks"]), Standing.model_validate, run.key
-            )
-        ]
+        queue_of = {row["key"]: row["queue"] for row in rows}
+        tasks = self.graph.snapshot(run.key, list(queue_of)).tasks if rows else {}
+        still = (task for task in tasks.values() if task.queue == queue_of[task.key])
+        return self.graph.readable(still, lambda task: task.spec and (task.queue, task), run.key)
 
 
 def _with_route(lane: Row) -> tuple[Row, Route]:

@@ -1,17 +1,17 @@
 """Turns settled tasks into the rows that store them."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.states import Effect, Role
 from agenttrace.graph.memory.tenant import RunRecord
 from agenttrace.graph.plan.models import Step, Task
 from agenttrace.graph.plan.spec import is_checked, lease_seconds
-from agenttrace.graph.records import present
 from agenttrace.graph.routes import Route
-from agenttrace.graph.states import Effect, Role, TaskState
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -21,7 +21,7 @@ class Kind(NamedTuple):
 
     lane: str
     effect: Effect | None
-    priority: int
+    priority: int | None
     lease_ms: int
     fresh_ms: int | None
     checked: bool
@@ -33,11 +33,11 @@ class Kind(NamedTuple):
     own_retries: bool | None
     uses: int | None
     approval: bool | None
-    state: TaskState | None
+    waits: bool
 
 
 class Chunk:
-    """The parameters of `parts/new_tasks`, or for a run that is loading of `add_tasks`."""
+    """Some tasks to add in one write."""
 
     def __init__(self, run: RunRecord, known_lanes: set[str], confined: bool | None = None) -> None:
         """Tasks are `confined` if whoever adds them to a live run may not run commands."""
@@ -45,21 +45,20 @@ class Chunk:
         self.secrets: set[str] = set()
         self.run = run
         self.known_lanes = known_lanes
-        self.states: Counter[TaskState | None] = Counter()
-        self._is_live = run.is_active
+        self._events: list[NewEvent] = []
+        self._needs: list[tuple[str, str]] = []
         self._kinds: dict[Kind, int] = {}
         self._lanes: dict[tuple[Any, ...], str] = {}
-        self._rows: dict[str, list[Any]] = {
-            name: [] for name in ("tasks", "details", "lanes", "needs", "uses")
-        }
+        self._rows: dict[str, list[Any]] = {"new": [], "lanes": [], "uses": []}
 
     @property
-    def rows(self) -> dict[str, Any]:
-        return self._rows | {
+    def new_tasks(self) -> NewTasks:
+        alike = {
             "kinds": list(map(self._stored, self._kinds)),
             "secrets": sorted(self.secrets),
             "ranked": any(kind.priority for kind in self._kinds),
         }
+        return NewTasks(self._events, self._needs, self._rows | alike)
 
     def add(
         self,
@@ -73,7 +72,7 @@ class Chunk:
         kind = Kind(
             lane=self._lane(task, depth),
             effect=task.effect,
-            priority=task.priority,
+            priority=task.priority or None,
             lease_ms=round(lease_seconds(task) * 1000),
             fresh_ms=round(task.fresh_for * 1000) if task.fresh_for else None,
             checked=is_checked(task),
@@ -85,24 +84,29 @@ class Chunk:
             own_retries=own_retries or None,
             uses=len(task.uses) or None,
             approval=task.approval or None,
-            # In a live run, that depends on what is verified already.
-            state=None if self._is_live else _first_state(task),
+            waits=bool(task.needs),
         )
-        self.states[kind.state] += 1
         self.secrets.update(task.secrets)
         place = self._kinds.setdefault(kind, len(self._kinds))
         spec = task.model_dump_json(exclude_unset=True)
-        self._rows["tasks"].append((key, task.id, position, spec, len(task.needs), place))
-        self._rows["details"].append(_detail(task, position, kind))
-        if self._is_live:
-            self._rows["needs"] += [(key, self.run.task_key(need)) for need in task.needs]
+        self._rows["new"].append((key, task.id, position, spec, len(task.needs), place))
+        state, detail = first_states(kind.waits, task.approval)[0], _detail(task, position, kind)
+        self._events.append(NewEvent(task.id, "added", None, state, 0, detail=detail))
+        if self.run.is_active:  # a loading run gets its edges once it has all its tasks
+            self._needs += [(key, self.run.task_key(need)) for need in task.needs]
         if task.uses:
             self._rows["uses"] += [(key, key_of(name)) for name in task.uses]
 
     def _stored(self, kind: Kind) -> dict[str, Any]:
-        queues = {TaskState.READY: f"{kind.lane}:ready", TaskState.HELD: f"{self.run.uid}:held"}
-        asks, queue = "start" if kind.approval else None, kind.state and queues.get(kind.state)
-        return present(kind._asdict() | {"asks": asks, "queue": queue})
+        state, then = first_states(kind.waits, bool(kind.approval))
+        place = {
+            "asks": "start" if kind.approval else None,
+            "state": state,
+            "queue": queue_of(self.run.uid, kind.lane, state),
+            "next": then,
+            "next_queue": then and queue_of(self.run.uid, kind.lane, then),
+        }
+        return present(kind._asdict() | place)
 
     def _lane(self, task: Task, depth: int) -> str:
         shares = not (task.effect is Effect.EXTERNAL or task.uses or task.agent or depth)
@@ -121,12 +125,6 @@ class Chunk:
                     {"key": key, "route": route, "uses": bool(task.uses), "agent": bool(task.agent)}
                 )
         return key
-
-
-def _first_state(task: Task) -> TaskState:
-    if task.needs:
-        return TaskState.WAITING
-    return TaskState.HELD if task.approval else TaskState.READY
 
 
 def _detail(task: Task, position: int, kind: Kind) -> str:

@@ -1,16 +1,19 @@
 """An operator's writes: pause, resume, cancel, and rulings on tasks."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import batched
 
-from agenttrace.graph.commands import Command
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine import decisions, runs
+from agenttrace.graph.machine.commands import Command
+from agenttrace.graph.machine.records import Invalidation, Ruling
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.states import SETTLED, TaskState
 from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.moves import Move
-from agenttrace.graph.records import Invalidation, Ruling, Standing, present
-from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Moved
 
 CHUNK_TASKS = 500
@@ -24,7 +27,8 @@ class Control:
         self.staleness = staleness
 
     def set_paused(self, run_id: str, paused: bool, actor: str) -> None:
-        self.graph.record("pause_run", run=self.graph.run(run_id).key, actor=actor, pause=paused)
+        rule = partial(runs.pause, paused=paused)
+        self.graph.apply("pause_run", self.graph.run(run_id).key, [], actor, rule)
 
     def set_workspace(self, run_id: str, workspace: str, actor: str) -> None:
         run = self.graph.run(run_id)
@@ -39,19 +43,22 @@ class Control:
         folders = [row | {"cwd": move.followed(row["cwd"])} for row in found]
         order = {"workspace": workspace, "move": move.id, "when_idle": when_idle}
         return bool(
-            self.graph.record("move_run", run=run_key, actor=actor, folders=folders, **order)
+            self.graph.write("move_run", run=run_key, actor=actor, folders=folders, **order)
         )
 
     def cancel(self, run_id: str, actor: str) -> None:
         run = self.graph.run(run_id)
-        self.graph.record("cancel_run", run=run.key, actor=actor)
+        self.graph.apply("cancel_run", run.key, [], actor, runs.cancel)
         while self.cancel_tasks(run.key, actor):
             pass
         self.graph.write("stop_expiry", run=run.key)
 
     def cancel_tasks(self, run_key: str, actor: str) -> bool:
         """One small step of a cancel. False when no task without a lease is left."""
-        return bool(self.graph.record("cancel_tasks", run=run_key, actor=actor, limit=CHUNK_TASKS))
+        wanted = list(set(TaskState) - SETTLED)
+        rows = self.graph.read("unleased", run=run_key, wanted=wanted, limit=CHUNK_TASKS)
+        keys = [row["key"] for row in rows]
+        return bool(self.graph.apply("cancel_tasks", run_key, keys, actor, runs.cancel_tasks))
 
     def rule(
         self,
@@ -66,7 +73,7 @@ class Control:
         """Apply a command to one task, if `attempt` is still its latest."""
         while True:
             run = self.staleness.between_markings(run_id)
-            task = self.graph.standing(run, task_id)
+            task = self.graph.task(run, task_id)
             if task.decided_by == request or self.staleness.has_marking(run, request):
                 return Moved(tasks={task_id: task.state})
             if attempt not in (None, task.attempts):
@@ -78,7 +85,7 @@ class Control:
                 is_written = self.staleness.invalidate(run, task, order, request, actor)
             else:
                 is_written = bool(self._write(run, [(task, order)], request, actor))
-            now = self.graph.standing(run, task_id)
+            now = self.graph.task(run, task_id)
             if is_written:
                 return Moved(tasks={task_id: now.state})
             # To invalidate fits any state. Other orders were given for the one that was seen.
@@ -92,18 +99,23 @@ class Control:
         """Apply a command to every task that had failed by event `seq`."""
         run = self.staleness.between_markings(run_id)
         queue = f"{run.uid}:{TaskState.FAILED}"
-        [row] = self.graph.read("queued", queues=[queue], limit=sum(run.counts))
-        failed = [Standing.model_validate(present(task)) for task in row["tasks"]]
-        seen = [task for task in failed if seq is None or task.seq <= seq]
+        rows = self.graph.read("queued", queues=[queue], limit=sum(run.counts))
         moved = Moved(tasks={})
-        for chunk in batched(seen, CHUNK_TASKS):
-            part = self._apply(run, chunk, command, request, actor)
+        for keys in batched((row["key"] for row in rows), CHUNK_TASKS):
+            failed = self.graph.snapshot(run.key, keys).tasks.values()
+            seen = [t for t in failed if t.queue == queue and (seq is None or t.seq <= seq)]
+            part = self._apply(run, seen, command, request, actor)
             moved.tasks |= part.tasks
             moved.skipped |= part.skipped
         return moved
 
     def _apply(
-        self, run: RunRecord, tasks: Sequence[Standing], command: Command, request: str, actor: str
+        self,
+        run: RunRecord,
+        tasks: Sequence[TaskRecord],
+        command: Command,
+        request: str,
+        actor: str,
     ) -> Moved:
         moved = Moved(tasks={})
         rulings = []
@@ -114,7 +126,7 @@ class Control:
             except Conflict as refusal:
                 moved.skipped[task.id] = str(refusal)
         written = self._write(run, rulings, request, actor)
-        for task in self.graph.standings([task.key for task in tasks]):
+        for task in self.graph.tasks(run, [task.id for task in tasks]):
             if task.key in written or task.decided_by == request:
                 moved.tasks[task.id] = task.state
             else:
@@ -122,12 +134,12 @@ class Control:
         return moved
 
     def _write(
-        self, run: RunRecord, rulings: Sequence[tuple[Standing, Ruling]], request: str, actor: str
+        self, run: RunRecord, rulings: Sequence[tuple[TaskRecord, Ruling]], request: str, actor: str
     ) -> set[str]:
-        items = [ruling.as_item() | {"seen": task.version} for task, ruling in rulings]
-        rows = self.graph.record("command", run=run.key, actor=actor, items=items, request=request)
-        return {key for row in rows for key in row["tasks"]}
+        keys = [task.key for task, _ in rulings]
+        rule = partial(decisions.order, orders=rulings, request=request)
+        return set(self.graph.apply("command", run.key, keys, actor, rule) or ())
 
 
-def _overtaken(task: Standing) -> str:
+def _overtaken(task: TaskRecord) -> str:
     return f"Task {task.id} has changed meanwhile, and is {task.state}. Look at it again."

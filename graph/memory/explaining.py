@@ -19,13 +19,13 @@ from agenttrace.graph.explanations import (
     Recollection,
     Why,
 )
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.states import NEEDS_OPERATOR, TaskState
 from agenttrace.graph.memory.asking import MAX_ATTENTION, Asking
 from agenttrace.graph.memory.history import History
 from agenttrace.graph.memory.repairs import Repairs
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.plan.models import Procedure
-from agenttrace.graph.records import Standing, present
-from agenttrace.graph.states import NEEDS_OPERATOR, TaskState
 from agenttrace.graph.terms import words_of
 
 MAX_BLOCKERS = 1000
@@ -48,9 +48,9 @@ class Explaining:
 
     def why(self, run_id: str, task_id: str) -> Why:
         run = self.graph.run(run_id)
-        task, view = self.graph.standing(run, task_id), self.history.task(run_id, task_id)
+        task, view = self.graph.task(run, task_id), self.history.task(run_id, task_id)
         rows = self.graph.read("upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
-        blockers = [Standing.model_validate(present(row["task"])) for row in rows]
+        blockers = self.graph.tasks(run, [row["id"] for row in rows])
         asking = [t for t in (task, *blockers) if t.state in NEEDS_OPERATOR and not t.excused]
         decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
@@ -133,8 +133,10 @@ def _label(labels: list[str]) -> str:
 
 def _decision(row: Row) -> DecisionView:
     stored = present(row["decision"])
-    if stored["kind"] == "start":  # its reason is always the same, so it is not stored each time
-        stored["reason"] = f"attempt {stored['attempt']} started, with every prerequisite verified"
+    if "after" in stored:  # an attempt
+        stored["id"] = f"{stored['id'].rpartition('#')[0]}!{stored['after']}"
+        stored["kind"] = "start"
+        stored["reason"] = f"attempt {stored['number']} started, with every prerequisite verified"
     checked = dict(row["checked"])
     evidence = [_evidence(present(node), checked.get(node["id"])) for node in row["evidence"]]
     return DecisionView(

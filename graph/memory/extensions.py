@@ -1,10 +1,14 @@
 """Adds tasks and dependencies to a live run, all or nothing."""
 
-import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from agenttrace.graph.dependencies import Dependencies
 from agenttrace.graph.errors import ClaimLost, Conflict, Fault, Forbidden, PlanError
+from agenttrace.graph.machine import runs
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory.chunks import Chunk
 from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
@@ -20,8 +24,6 @@ from agenttrace.graph.plan.validation import (
     find_cycles,
     validate_extension,
 )
-from agenttrace.graph.records import Claim, Lease
-from agenttrace.graph.states import TaskState
 from agenttrace.graph.views import Extended
 
 _UNSTARTED = (TaskState.WAITING, TaskState.READY, TaskState.HELD)
@@ -74,12 +76,8 @@ class Extensions:
                 for warning in on_scripts(task for task, _ in new):
                     self.graph.warn(run.key, warning)
                 return done
-            if holder and not self.graph.record(
-                "renew",
-                run=run.key,
-                actor=actor,
-                lease=holder[0].id,
-                items=[{"task": holder[1].key}],
+            if holder and not self.graph.record_under(
+                holder[0], "renew", items=[{"task": holder[1].key}]
             ):
                 raise ClaimLost("The task is no longer held, so it cannot extend the run.")
             if self.graph.run(run_id) == run:
@@ -88,7 +86,7 @@ class Extensions:
                 )
 
     def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
-        stored = {t.id: t.spec for t in self.graph.standings([run.task_key(t.id) for t in tasks])}
+        stored = {t.id: t.spec for t in self.graph.tasks(run, [t.id for t in tasks])}
         for task in tasks:
             if stored[task.id].model_dump(exclude={"approval"}) != task.model_dump(
                 exclude={"approval"}
@@ -129,9 +127,7 @@ class Extensions:
                         f"Task {task} is {graph.states[task]}, so it cannot get prerequisites."
                     )
         named = {*links, *(need for needs in (*links.values(), *tasks.values()) for need in needs)}
-        for linked in self.graph.standings(
-            [run.task_key(name) for name in named & graph.needs.keys()]
-        ):
+        for linked in self.graph.tasks(run, named & graph.needs.keys()):
             if linked.depth:
                 raise Conflict(f"Task {linked.id} is part of a repair, and cannot be linked.")
         return links
@@ -151,27 +147,9 @@ class Extensions:
         chunk = Chunk(run, lanes, confined=not trust.shell)
         for position, (task, own_retries) in enumerate(tasks, run.loaded):
             chunk.add(task, position, own_retries)
-        targets = [
-            {
-                "task": run.task_key(task),
-                "needs": list(map(run.task_key, needs)),
-                "detail": json.dumps({"needs_added": needs}),
-            }
-            for task, needs in links.items()
-        ]
-        return bool(
-            self.graph.record(
-                "extend",
-                run=run.key,
-                actor=actor,
-                offset=run.loaded,
-                extensions=run.extensions,
-                targets=targets,
-                lease=holder[0].id if holder else None,
-                holder=holder[1].key if holder else "",
-                **chunk.rows,
-            )
-        )
+        keys = [*map(run.task_key, links), *([holder[1].key] if holder else [])]
+        rule = partial(runs.extend, seen=run, new=chunk.new_tasks, links=links, holder=holder)
+        return bool(self.graph.apply("extend", run.key, keys, actor, rule))
 
 
 def _require_sandbox(tasks: Sequence[Task], defaults: TaskOptions) -> None:

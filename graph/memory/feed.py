@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import Json
 
+from agenttrace.graph.machine.states import Outcome
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import Outcome
 from agenttrace.graph.views import CheckView, Event
 
 TASKS_A_READ = 500

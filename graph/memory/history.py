@@ -7,12 +7,13 @@ from typing import Any
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.faults import trouble_warning
+from agenttrace.graph.machine.states import RunState, TaskState
 from agenttrace.graph.memory.asking import MAX_ATTENTION, Asking
+from agenttrace.graph.memory.commits import EVENTS_A_NODE
 from agenttrace.graph.memory.rows import run_summary, task_view, unpack_events
-from agenttrace.graph.memory.tenant import EVENTS_A_NODE, RunRecord, TenantGraph
+from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.replay import Replay, is_excused
 from agenttrace.graph.routes import Member
-from agenttrace.graph.states import RunState, TaskState
 from agenttrace.graph.views import (
     Attention,
     AttentionPage,

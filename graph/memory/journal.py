@@ -8,9 +8,9 @@ from agenttrace.graph.claims import OnceAnswer
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import ClaimLost, Conflict, OutcomeUnknown, Refused
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.masking import whole
 from agenttrace.graph.memory.tenant import TenantGraph
-from agenttrace.graph.records import Lease
 
 MAX_KEY_CHARACTERS = 200
 

@@ -1,15 +1,21 @@
 """Claims, and everything that is written under one. Each call takes a list."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from agenttrace.graph.database import Row
-from agenttrace.graph.memory import quick
+from agenttrace.graph.errors import NotFound
+from agenttrace.graph.machine import decisions, leases
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.records import Digests, Lease, Place, Report, Ruling, Verdict
+from agenttrace.graph.machine.snapshot import Claim, Snapshot
+from agenttrace.graph.machine.states import CLAIMED_FROM, Role
 from agenttrace.graph.memory.tenant import TenantGraph
-from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Claim, Lease, Place, Report, Ruling, Snapshot, Verdict, present
-from agenttrace.graph.states import CLAIMED_FROM, Role
 from agenttrace.graph.terms import terms_of
+
+type Rule = Callable[[Change], list[str]]
 
 
 class Leases:
@@ -20,28 +26,42 @@ class Leases:
         self, role: Role, lease: Lease, held_ms: int | None = None, place: Place | None = None
     ) -> list[Claim]:
         """An outside agent chooses how long it holds the task, and where it works."""
-        claims = [] if held_ms else quick.claim(self.graph, role, lease)
-        won = {claim.key for claim in claims}
-        if not (rest := [item for item in _named(lease) if item["task"] not in won]):
-            return claims
-        query = "claim" if role is Role.EXECUTOR else "claim_review"
-        how = {"held_ms": held_ms, "place": place and place._asdict()}
-        rows = self._write(query, lease, rest, state=CLAIMED_FROM[role], **how)
-        if role is Role.VERIFIER and not (rows or claims):
-            rows = self._write("claim_recheck", lease, rest)
-        return claims + self.graph.readable(rows, _claim, lease.run)
+        if not (snapshot := self._read(lease)):
+            return []
+        # A task that uses resources may be refused, and so goes alone.
+        groups = [[task.key] for task in snapshot.tasks.values() if task.uses]
+        groups.insert(0, [task.key for task in snapshot.tasks.values() if not task.uses])
+        won: list[str] = []
+        for keys in filter(None, groups):
+            if role is Role.EXECUTOR:
+                rule = partial(leases.start, lease=lease, keys=keys, held_ms=held_ms, place=place)
+            else:
+                rule = partial(leases.take, lease=lease, keys=keys, state=CLAIMED_FROM[role])
+            name = "claim" if role is Role.EXECUTOR else "claim_review"
+            won += self._apply(name, lease, keys, rule, snapshot)
+        return [lease.known[key] for key in won]
 
     def reclaim(self, lease: Lease) -> list[Claim]:
-        """What the lease holds. For a claimant that lost a reply, and so cannot know."""
-        return self.graph.readable(self._write("reclaim", lease, _named(lease)), _claim, lease.run)
+        """Renews what the lease holds. For a claimant that lost a reply, and so cannot know."""
+        held, _ = self.renew(lease)
+        snapshot = self._read(lease) if held else None
+        return [t for t in snapshot.tasks.values() if t.lease == lease.id] if snapshot else []
+
+    def _read(self, lease: Lease) -> Snapshot | None:
+        """Without the tasks that no worker could read."""
+        with self.graph.containing(lease.run), suppress(NotFound):
+            snapshot = self.graph.snapshot(lease.run, lease.tasks)
+            found = self.graph.readable(snapshot.tasks.values(), _with_spec, lease.run)
+            return snapshot._replace(tasks={task.key: task for task in found})
+        return None
 
     def renew(self, lease: Lease) -> tuple[list[str], bool]:
         """The tasks that are still held, and whether their run was cancelled."""
         rows = self._write("renew", lease, _named(lease))
         return [row["task"] for row in rows], any(row["cancelled"] for row in rows)
 
-    def begin(self, lease: Lease, snapshots: Sequence[Snapshot]) -> list[str]:
-        rows = self._write("begin", lease, [snapshot.model_dump() for snapshot in snapshots])
+    def begin(self, lease: Lease, digests: Sequence[Digests]) -> list[str]:
+        rows = self._write("begin", lease, [of_one.model_dump() for of_one in digests])
         return [row["task"] for row in rows]
 
     def save_checkpoints(self, lease: Lease, checkpoints: Mapping[str, str]) -> list[str]:
@@ -57,44 +77,31 @@ class Leases:
 
     def finish(self, lease: Lease, reports: Sequence[Report]) -> list[str]:
         """End attempts. Those that were given up meanwhile keep the report as evidence only."""
-        accepted = quick.finish(self.graph, lease, reports)
-        if not (rest := _without(reports, accepted)):
-            return accepted
-        items = [report.model_dump() for report in rest]
-        accepted += _tasks(self._write("finish", lease, items, keys=[r.task for r in rest]))
-        if late := [item for item in items if item["task"] not in accepted]:
-            self._write("keep_late", lease, late)
+        keys = [report.task for report in reports]
+        rule = partial(leases.finish, lease=lease, reports=reports)
+        accepted = self._apply("finish", lease, keys, rule, _known(lease, keys))
+        if late := set(keys).difference(accepted):
+            self._write("keep_late", lease, [r.model_dump() for r in reports if r.task in late])
         return accepted
 
-    def judge(self, lease: Lease, verdicts: Sequence[Verdict], mended: bool = False) -> list[str]:
+    def judge(self, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
         """A verdict on a task whose evidence went stale meanwhile is not among those accepted."""
-        accepted = quick.judge(self.graph, lease, verdicts)
-        if not (rest := _without(verdicts, accepted)):
-            return accepted
-        items = [
-            verdict.model_dump(include={"task", "failure", "artifacts"})
-            | {"verification": _verification(verdict)}
-            for verdict in rest
-        ]
-        query = "judge_mended" if mended else "judge"
-        return accepted + _tasks(self._write(query, lease, items, keys=[v.task for v in rest]))
+        keys = [verdict.task for verdict in verdicts]
+        rule = partial(leases.judge, lease=lease, verdicts=verdicts)
+        return self._apply("judge", lease, keys, rule, _known(lease, keys))
 
     def review(self, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> list[str]:
-        """Rule on stale tasks, each with the failed checks that led to it, if any did."""
-        items = [
-            ruling.as_item() | {"verification": verdict and _verification(verdict)}
-            for ruling, verdict in rulings
-        ]
-        return _held(lease, self._write("review", lease, items, request=lease.id))
+        rule = partial(decisions.review, lease=lease, rulings=rulings)
+        return self._apply("review", lease, [ruling.task for ruling, _ in rulings], rule)
 
     def recover(self, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
-        items = [ruling.as_item() for ruling in rulings]
-        return _held(lease, self._write("recover", lease, items, request=lease.id))
+        rule = partial(decisions.recover, lease=lease, rulings=rulings)
+        return self._apply("recover", lease, [ruling.task for ruling in rulings], rule)
 
-    def hand_back(self, role: Role, lease: Lease) -> None:
+    def hand_back(self, lease: Lease) -> None:
         """Give up tasks of a batch that were not begun, as if they had not been claimed."""
-        query = "hand_back" if role is Role.EXECUTOR else "hand_back_review"
-        if len(_tasks(self._write(query, lease, _named(lease)))) < len(lease.tasks):
+        rule = partial(leases.hand_back, lease=lease)
+        if len(self._apply("hand_back", lease, lease.tasks, rule)) < len(lease.tasks):
             self.interrupt(lease, "its batch ended before its turn", charged=False)
 
     def interrupt(
@@ -107,42 +114,44 @@ class Leases:
         log: str | None = None,
     ) -> list[str]:
         """Give up all that the lease holds. An outage or a drain is not `charged` to the tasks."""
-        how = {"reason": reason, "charged": charged, "lapsed_only": lapsed_only, "log": log}
-        how["unstarted"] = lease.unstarted
-        return _tasks(self._write("interrupt", lease, _named(lease), **how))
+        return self._apply(
+            "interrupt",
+            lease,
+            lease.tasks,
+            lambda change: leases.interrupt(change, lease, reason, charged, lapsed_only, log),
+        )
+
+    def _apply(
+        self, name: str, lease: Lease, keys: list[str], rule: Rule, known: Snapshot | None = None
+    ) -> list[str]:
+        def applied(change: Change) -> tuple[Change, list[str]]:
+            return change, rule(change)
+
+        if not (done := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)):
+            return []
+        lease.known |= done[0].tasks
+        return done[1]
 
     def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
         return self.graph.record_under(lease, query, items=items, **params)
 
 
 def _named(lease: Lease) -> list[Row]:
-    return [{"task": task} for task in lease.tasks]
+    return [{"task": task} for task in dict.fromkeys(lease.tasks)]
 
 
-def _without[T: (Report, Verdict)](endings: Sequence[T], tasks: list[str]) -> list[T]:
-    taken = set(tasks)
-    return [ending for ending in endings if ending.task not in taken]
+def _known(lease: Lease, keys: list[str]) -> Snapshot | None:
+    """A rule on a task with repairs needs those too."""
+    tasks = {key: task for key in keys if (task := lease.known.get(key)) and not task.mended}
+    if not keys or len(tasks) < len(keys):
+        return None
+    return Snapshot(tasks[keys[0]].run, tasks[keys[0]].read_at, tasks)
+
+
+def _with_spec(task: Claim) -> Claim:
+    assert task.spec
+    return task
 
 
 def _tasks(rows: list[Row]) -> list[str]:
     return [task for row in rows for task in row["tasks"]]
-
-
-def _held(lease: Lease, rows: list[Row]) -> list[str]:
-    """Without the other tasks that moved as a consequence."""
-    return [task for task in _tasks(rows) if task in lease.tasks]
-
-
-def _claim(row: Row) -> Claim:
-    return Claim.model_validate(
-        present(row["task"])
-        | {"run": row["run"], "attempt": present(row["attempt"])}
-        | {"spec": Task.model_validate_json(row["task"]["spec"])}
-    )
-
-
-def _verification(verdict: Verdict) -> Row:
-    return verdict.model_dump(include={"inputs", "outputs", "keeps_expiry"}) | {
-        "passed": verdict.failure is None,
-        "checks": verdict.stored_checks,
-    }

@@ -1,8 +1,9 @@
 """What waits for each pool, and what its workers hold."""
 
-from agenttrace.graph.memory.tenant import COUNTED_STATES, EVENTS_A_NODE, TenantGraph
+from agenttrace.graph.machine.states import CLAIMED_FROM
+from agenttrace.graph.memory.commits import places
+from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.pools import Backlog, Held
-from agenttrace.graph.states import CLAIMED_FROM
 
 MAX_HOLDS = 2000
 
@@ -12,8 +13,7 @@ class Loads:
         self.graph = graph
 
     def backlogs(self) -> list[Backlog]:
-        phases = [COUNTED_STATES.index(state) for state in CLAIMED_FROM.values()]
-        rows = self.graph.read("backlogs", states=COUNTED_STATES, phases=phases, pack=EVENTS_A_NODE)
+        rows = self.graph.read("backlogs", phases=places(*CLAIMED_FROM.values()))
         return self.graph.readable(rows, Backlog.model_validate)
 
     def holds(self) -> list[Held]:

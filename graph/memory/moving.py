@@ -3,9 +3,9 @@
 import os
 
 from agenttrace.graph.database import Row
+from agenttrace.graph.machine.states import RunState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.moves import Move
-from agenttrace.graph.states import RunState
 
 ACTOR = "move"
 

@@ -6,9 +6,9 @@ from typing import BinaryIO, NamedTuple
 
 from agenttrace.graph.blobs import INLINE, Blobs
 from agenttrace.graph.errors import Conflict, NotFound
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory.rows import task_view
 from agenttrace.graph.memory.tenant import TenantGraph
-from agenttrace.graph.states import TaskState
 
 
 class LogPiece(NamedTuple):

@@ -10,8 +10,12 @@ from typing import Any
 from agenttrace.graph.database import Row
 from agenttrace.graph.errors import Conflict
 from agenttrace.graph.keys import digest_of, key_of, new_id
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.snapshot import Snapshot
+from agenttrace.graph.machine.states import RunState
 from agenttrace.graph.memory.chunks import Chunk
-from agenttrace.graph.memory.tenant import COUNTED_STATES, EVENTS_A_NODE, RunRecord, TenantGraph
+from agenttrace.graph.memory.commits import EVENTS_A_NODE
+from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.plan.fields import parse_rate
 from agenttrace.graph.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.graph.plan.repairs import versions_in
@@ -84,7 +88,7 @@ class Plans:
         trusted: bool,
         actor: str,
     ) -> RunRecord | None:
-        [row] = self.graph.record(
+        [row] = self.graph.write(
             "create_run",
             run=key_of(run_id),
             actor=actor,
@@ -108,31 +112,42 @@ class Plans:
         return self.graph.find_run(run_id)
 
     def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
-        def write(query: str, params: Row) -> None:
-            self.graph.record(query, run=run.key, actor=actor, uid=run.uid, **params)
+        def write(name: str, what: Change | Row) -> None:
+            if isinstance(what, Change):
+                self.graph.commit(name, what)
+            else:
+                self.graph.write(name, run=run.key, uid=run.uid, **what)
             self.graph.read("merge_edges")
 
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:
             writing = None
-            for query, params in _writes(run, plan, settled):
+            for name, what in _writes(run, plan, settled, actor):
                 if writing:
                     writing.result()
-                writing = writer.submit(write, query, params)
+                writing = writer.submit(write, name, what)
             assert writing
             writing.result()
 
 
-def _writes(run: RunRecord, plan: Plan, tasks: Sequence[Task]) -> Iterator[tuple[str, Row]]:
+def _writes(
+    run: RunRecord, plan: Plan, tasks: Sequence[Task], actor: str
+) -> Iterator[tuple[str, Change | Row]]:
     """Those that a loading run still lacks."""
+
+    def at(loaded: int) -> Change:
+        change = Change(Snapshot(run.model_copy(update={"loaded": loaded}), 0, {}), actor)
+        change.run_was |= {"state": run.state, "loaded": loaded}
+        return change
+
     lanes: set[str] = set()
     for offset in range(0, len(tasks), CHUNK_TASKS):
         chunk = Chunk(run, lanes)
         for position, task in enumerate(tasks[offset : offset + CHUNK_TASKS], offset):
             chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
         if offset >= run.loaded:
-            counts = [chunk.states[state] for state in COUNTED_STATES]
-            yield "add_tasks", chunk.rows | {"offset": offset, "counts": counts}
+            (change := at(offset)).add(chunk.new_tasks)
+            yield "add_tasks", change
     size, linked = len(tasks), 0
     for edges in batched(((task.id, need) for task in tasks for need in task.needs), CHUNK_EDGES):
         if linked >= run.linked:
@@ -142,8 +157,11 @@ def _writes(run: RunRecord, plan: Plan, tasks: Sequence[Task]) -> Iterator[tuple
             ]
             yield "add_needs", {"size": size, "offset": linked, "edges": len(edges), "needs": needs}
         linked += len(edges)
-    origins = [plan.origin.model_dump()] if plan.origin else []
-    yield "activate_run", {"size": size, "edges": linked, "origins": origins}
+    change = at(size)
+    change.run_was["linked"], change.run_values["state"] = linked, RunState.RUNNING
+    if plan.origin:
+        change.parts["origin"] = {"origin": plan.origin.model_dump()}
+    yield "activate_run", change
 
 
 def _resource(name: str, resource: Resource) -> dict[str, Any]:

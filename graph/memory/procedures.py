@@ -1,45 +1,17 @@
 """The library of procedures: adding, approving, revoking and listing them."""
 
+from functools import partial
 from typing import Any
-
-from pydantic import Json
 
 from agenttrace.graph.errors import Conflict, NotFound
 from agenttrace.graph.explanations import ProcedurePage, ProcedureView
+from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine.evidence import Version
+from agenttrace.graph.machine.records import present
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Library
 from agenttrace.graph.plan.repairs import versions_in
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.records import present
-from agenttrace.graph.states import ProcedureState
-
-
-class Version(Model):
-    """One definition of a procedure. At most one of an id's is `listed` for all runs."""
-
-    node: int
-    key: str
-    id: str
-    version: str
-    definition: Json[dict[str, Any]]
-    state: ProcedureState | None = None
-    listed: bool = False
-    planned: int = 0
-    """When a plan last held it."""
-    successes: int
-    failures: int
-
-    def state_in(self, run: RunRecord) -> ProcedureState:
-        if self.state is not ProcedureState.REVOKED and self.key in run.procedures:
-            return ProcedureState.APPROVED
-        return self.state or ProcedureState.PROPOSED
-
-    def view(self) -> ProcedureView:
-        return ProcedureView(
-            **dict(self) | {"state": self.state or ProcedureState.APPROVED},
-            scope="all" if self.listed else "plan",
-        )
 
 
 class Procedures:
@@ -71,9 +43,8 @@ class Procedures:
     def revoke(self, id: str, actor: str) -> ProcedureView:
         self.get(id)
         for row in self.graph.write("revoke_procedure", id=id, actor=actor):
-            items = [{"task": task} for task in row["tasks"]]
-            note = f"the procedure {id} was revoked"
-            self.graph.record("hold_repair", run=row["run"], actor=actor, items=items, note=note)
+            rule = partial(repairs.revoke, note=f"the procedure {id} was revoked")
+            self.graph.apply("revoke", row["run"], row["tasks"], actor, rule)
         return self.get(id).view()
 
     def candidates(self, run: RunRecord, signature: str) -> list[Version]:

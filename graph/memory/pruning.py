@@ -62,7 +62,7 @@ class Pruning:
                 deleted += 1
         self.blobs.delete_unfinished(before=spared_from - CLOCK_SLACK_SECONDS)
         for logs in batched(self.blobs.live_logs(), NODES_A_STEP):
-            living = {task.key for task in self.graph.standings([key for key, _ in logs])}
+            living = {row["key"] for row in self.graph.read("living", keys=[k for k, _ in logs])}
             for key, attempt in logs:
                 if key not in living:
                     self.blobs.drop_live(key, attempt)

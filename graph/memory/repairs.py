@@ -1,56 +1,26 @@
 """Finds what a failure looked like, then and before, and inserts repairs into a run."""
 
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from pydantic import Json
-
-from agenttrace.graph import commands
 from agenttrace.graph.errors import Conflict, Refused
-from agenttrace.graph.explanations import PastFailure
 from agenttrace.graph.keys import digest_of, key_of
+from agenttrace.graph.machine import commands, decisions, repairs
+from agenttrace.graph.machine.change import Change, NewTasks
+from agenttrace.graph.machine.evidence import LastFailure, Similar, Version
+from agenttrace.graph.machine.records import Lease, Ruling
+from agenttrace.graph.machine.snapshot import Claim, TaskRecord
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory.chunks import Chunk
-from agenttrace.graph.memory.procedures import Version
 from agenttrace.graph.memory.staleness import Staleness
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
-from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import MAX_REPAIR_TASKS, Plan, Procedure, Symptom, Task
 from agenttrace.graph.plan.remarks import on_scripts
 from agenttrace.graph.plan.repairs import repair_tasks, settle_repair, version_of
 from agenttrace.graph.plan.scripts import require_startable
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.records import Claim, Evidence, Lease, Ruling, Standing
-from agenttrace.graph.states import Category
-from agenttrace.graph.views import CheckView, Moved
+from agenttrace.graph.views import Moved
 
 SIMILAR_FAILURES = 5
-
-
-class LastFailure(Model):
-    id: str
-    category: Category
-    signature: str
-    message: str
-    excerpt: str
-    exit_code: int | None
-    log: str | None
-    checks: list[Json[list[CheckView]]]
-    tried: list[str]
-    """For each repair that the task has had: the procedure's key and the signature."""
-
-    @property
-    def output(self) -> str | None:
-        """The reference of the log that shows it: a rejecting check's, else the attempt's."""
-        return self.checks[0][-1].log if self.checks and self.checks[0] else self.log
-
-
-class Similar(PastFailure):
-    node: int
-
-    @property
-    def evidence(self) -> Evidence:
-        return Evidence(node=self.node, id=self.id)
 
 
 class _Taken:
@@ -61,7 +31,7 @@ class _Taken:
         self.run = run
 
     def __contains__(self, task: object) -> bool:
-        return bool(self.graph.standings([self.run.task_key(str(task))]))
+        return bool(self.graph.tasks(self.run, [str(task)]))
 
 
 class Repairs:
@@ -102,19 +72,19 @@ class Repairs:
         turn = f"repair:{key_of(run.uid, version.key)}"
         for task in tasks:
             task.uses = [*task.uses, turn]
-        return self._insert(
-            "repair",
-            run,
-            claim,
-            tasks,
-            ruling,
-            actor=lease.actor,
-            lease=lease.id,
-            request=lease.id,
-            procedure={"key": version.key},
-            turn={"key": key_of(turn), "name": turn},
-            failure=failure.id,
-        )
+        # Whoever wrote a failing task has chosen the procedure.
+        steps = self._steps(run, claim, tasks, claim.confined)
+
+        def rule(change: Change) -> bool:
+            task = change.held(lease, claim.key, TaskState.RECOVERING)
+            if not task or change.run.cancel or change.run.loaded != run.loaded:
+                return False
+            change.parts["if_approved"] = {"procedure": version.key}
+            change.parts["turn"] = {"turn": {"key": key_of(turn), "name": turn}}
+            ruling.detail = repairs.insert(change, task, steps, version.key, failure, by_hand=False)
+            return bool(decisions.recover(change, lease, [ruling]))
+
+        return bool(self.graph.apply("repair", run.key, [claim.key], lease.actor, rule))
 
     def by_hand(
         self, run_id: str, task_id: str, plan: Plan, catalog: Catalog, request: str, actor: str
@@ -126,7 +96,7 @@ class Repairs:
         repair = settle_repair(plan.tasks, plan, catalog)
         while True:
             run = self.staleness.between_markings(run_id)
-            task = self.graph.standing(run, task_id)
+            task = self.graph.task(run, task_id)
             if task.decided_by == request:
                 return Moved(tasks={task_id: task.state})
             ruling = commands.repair(task)
@@ -137,10 +107,18 @@ class Repairs:
             for warning in on_scripts(tasks):
                 self.graph.warn(run.key, warning)
             draft = version_of(_learned(repair, failure)) | {"draft": True}
-            order = {"actor": actor, "request": request, "procedure": draft, "failure": failure.id}
-            if self._insert("repair_by_hand", run, task, tasks, ruling, **order):
-                keys = [*(run.task_key(added.id) for added in tasks), task.key]
-                return Moved(tasks={moved.id: moved.state for moved in self.graph.standings(keys)})
+            change = Change(self.graph.snapshot(run.key, [task.key], with_repairs=True), actor)
+            if decisions.is_as_seen(change, task) and change.run.loaded == run.loaded:
+                target = change.snapshot.tasks[task.key]
+                steps = self._steps(run, task, tasks, confined=False)
+                change.parts["draft"] = {"draft": draft}
+                ruling.detail = repairs.insert(
+                    change, target, steps, str(draft["key"]), failure, True
+                )
+                decisions.decide(change, target, ruling, request)
+                if self.graph.commit("repair_by_hand", change):
+                    moved = self.graph.tasks(run, [*(added.id for added in tasks), task.id])
+                    return Moved(tasks={one.id: one.state for one in moved})
 
     def _tasks(
         self,
@@ -159,26 +137,15 @@ class Repairs:
             keep_ids=keep_ids,
         )
 
-    def _insert(
-        self,
-        query: str,
-        run: RunRecord,
-        target: Claim | Standing,
-        tasks: Sequence[Task],
-        ruling: Ruling,
-        **params: Any,
-    ) -> bool:
+    def _steps(
+        self, run: RunRecord, target: TaskRecord, tasks: Sequence[Task], confined: bool | None
+    ) -> NewTasks:
         lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
-        # Whoever wrote a failing task has chosen the procedure. An operator's own is trusted.
-        chunk = Chunk(run, lanes, confined=target.confined if isinstance(target, Claim) else False)
+        chunk = Chunk(run, lanes, confined)
         for position, task in enumerate(tasks, run.loaded):
             is_last = task is tasks[-1]
             chunk.add(task, position, own_retries=True, depth=target.depth + 1, ends_repair=is_last)
-        names = [task.id for task in tasks]
-        ruling.detail = json.dumps({"needs_added": names})
-        params |= {"items": [ruling.as_item()], "withdrawal": json.dumps({"needs_removed": names})}
-        params |= chunk.rows
-        return bool(self.graph.record(query, run=run.key, offset=run.loaded, **params))
+        return chunk.new_tasks
 
 
 def _learned(repair: list[Task], failure: LastFailure) -> Procedure:

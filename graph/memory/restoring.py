@@ -2,19 +2,19 @@
 
 import time
 from collections import defaultdict
+from functools import partial
 from itertools import batched
 
-from agenttrace.graph.database import Row
 from agenttrace.graph.keys import new_id
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.runs import doubt_restored
+from agenttrace.graph.machine.states import ENDED, TaskState
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.control import CHUNK_TASKS
 from agenttrace.graph.memory.schedule import ALL
 from agenttrace.graph.plan.fields import MAX_SECONDS
-from agenttrace.graph.records import Lease, Ruling
-from agenttrace.graph.states import ENDED, IN_FLIGHT, TaskState
 
 ACTOR = "restore"
-REASON = "it was restored from a backup, and may have run since that was taken"
 
 
 def settle_restored(memory: Memory) -> tuple[int, int]:
@@ -26,17 +26,15 @@ def settle_restored(memory: Memory) -> tuple[int, int]:
         if run.cancel:
             continue
         has_ended, gap = run.state in ENDED, _fence_gap(run.updated)
-        memory.graph.write(
-            "guard_restored", run=run.key, gap=gap, has_ended=has_ended, reason=REASON
-        )
-        if has_ended:
-            continue
-        memory.control.set_paused(run.id, True, ACTOR)
-        doubts = list(map(_doubt, memory.graph.read("restored_tasks", run=run.key)))
-        for items in batched(doubts, CHUNK_TASKS):
-            memory.graph.record("command", run=run.key, actor=ACTOR, items=items, request=new_id())
-        paused += 1
-        uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
+        if not has_ended:
+            memory.control.set_paused(run.id, True, ACTOR)
+        external = [row["key"] for row in memory.graph.write("raise_fences", run=run.key, gap=gap)]
+        for keys in batched(external, CHUNK_TASKS):
+            rule = partial(doubt_restored, has_ended=has_ended, request=new_id())
+            memory.graph.apply("command", run.key, keys, ACTOR, rule)
+        if not has_ended:
+            paused += 1
+            uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
     return paused, uncertain
 
 
@@ -53,19 +51,3 @@ def _end_leases(memory: Memory) -> None:
     for (run, id), tasks in held.items():
         lease = Lease(id=id, tenant=memory.graph.tenant, run=run, tasks=tasks, actor=ACTOR)
         memory.leases.interrupt(lease, "it was under way when the backup was taken", charged=False)
-
-
-def _doubt(task: Row) -> Row:
-    """With an attempt under way the question is about that. Else it is about one since."""
-    bound_for = task["bound_for"] or task["state"]
-    if bound_for in (TaskState.WAITING, TaskState.HELD):
-        bound_for = TaskState.READY
-    return Ruling(
-        task=task["key"],
-        kind="doubt",
-        to=TaskState.UNCERTAIN,
-        reason=REASON,
-        asks=task["asks"],
-        changes={} if bound_for in IN_FLIGHT else {"restored_as": bound_for},
-        seen=task["version"],
-    ).as_item()

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenttrace.graph.database import Row
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.states import RunState
 from agenttrace.graph.memory.tenant import RunRecord, fault_warning
-from agenttrace.graph.records import present
-from agenttrace.graph.states import RunState
 from agenttrace.graph.views import (
     ArtifactView,
     AttemptView,

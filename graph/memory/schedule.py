@@ -7,11 +7,13 @@ from typing import Any
 
 from agenttrace.graph.database import Row
 from agenttrace.graph.keys import key_of
-from agenttrace.graph.memory.tenant import COUNTED_STATES, TenantGraph
+from agenttrace.graph.machine import leases
+from agenttrace.graph.machine.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
+from agenttrace.graph.memory.commits import places
+from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import MAX_SECONDS
 from agenttrace.graph.routes import Alarm, DueLane, DueTask, Member, Route
-from agenttrace.graph.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 
 ALL = 2**30
 
@@ -32,10 +34,8 @@ class Schedule:
         self, limit: int, roles: Collection[Role] = Role, skip: int = 0, runs: int = ALL
     ) -> tuple[list[DueLane], bool]:
         """Up to `limit` tasks from each lane of a page of runs, and whether more may follow."""
-        phases = [COUNTED_STATES.index(CLAIMED_FROM[role]) for role in roles]
-        rows = self.graph.read(
-            "due", states=COUNTED_STATES, phases=phases, limit=limit, skip=skip, runs=runs
-        )
+        phases = places(*(CLAIMED_FROM[role] for role in roles))
+        rows = self.graph.read("due", phases=phases, limit=limit, skip=skip, runs=runs)
         is_full = len({(row["run"], row["state"]) for row in rows if not row["ranked"]}) == runs
         return self._readable(
             [row for row in rows if row["tasks"]], lambda row: _lane(**row)
@@ -63,8 +63,8 @@ class Schedule:
         rows = self.graph.read("alarms", horizon_ms=horizon_ms, limit=limit)
         return self._readable(rows, Alarm.model_validate)
 
-    def wake(self, tasks: Sequence[str]) -> None:
-        self.graph.write("wake", keys=list(tasks))
+    def wake(self, run_key: str, tasks: Sequence[str], actor: str) -> None:
+        self.graph.apply("wake", run_key, tasks, actor, leases.wake)
 
     def keep_writes_quick(self) -> None:
         self.graph.read("merge_edges")

@@ -2,38 +2,28 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import batched
 
 from pydantic import Field, Json
 
 from agenttrace.graph.database import Row
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.evidence import Reverified
+from agenttrace.graph.machine.marking import invalidate, mark
+from agenttrace.graph.machine.records import Invalidation, Marking
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.memory.tenant import RunRecord, TenantGraph
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.models import Task
-from agenttrace.graph.records import Evidence, Invalidation, Review, Standing
-from agenttrace.graph.states import TaskState
 
 CHUNK_TASKS = 500
 TASKS_A_WRITE = 200  # every tenant's writes wait for it
 MAX_REST_SECONDS = 0.5
 ABANDONED_AFTER_MS = 1500
 MARKING_POLL_SECONDS = 0.02
-MAX_REASON_CHARACTERS = 500
-
-
-class Marking(Model):
-    id: str
-    """Marking again under the same id has the effect of once."""
-    run: str
-    roots: dict[str, str]
-    """Why each is stale."""
-    review: Review = "suspect"
-    refresh: str | None = None
-    """The same for all the markings of one refresh, which may execute a task only so often."""
-    after_repair: bool = False
-    actor: str
 
 
 class Manifests(Model):
@@ -62,22 +52,6 @@ class Writer(Model):
     cwd: str | None
     outputs: str
     is_repair: bool
-
-
-class Product(Model):
-    attempt: int
-    result: str | None = None
-    outputs: str | None = None
-
-
-class Reverified(Model):
-    """A prerequisite that was verified anew after its dependent's latest attempt began."""
-
-    task: str
-    evidence: Evidence
-    before: Product
-    after: Product
-    began_meanwhile: bool
 
 
 class Staleness:
@@ -128,7 +102,7 @@ class Staleness:
         return bool(self.graph.read("has_marking", run=run.key, id=id))
 
     def invalidate(
-        self, run: RunRecord, task: Standing, order: Invalidation, request: str, actor: str
+        self, run: RunRecord, task: TaskRecord, order: Invalidation, request: str, actor: str
     ) -> bool:
         """False if the task is no longer as it was read."""
         marking = Marking(
@@ -139,9 +113,8 @@ class Staleness:
             refresh=request,
             actor=actor,
         )
-        items = [order.model_dump() | {"task": task.key, "seen": task.version}]
-        written = {"items": items, "request": request, "order": marking.model_dump_json()}
-        if not self.graph.record("invalidate", run=run.key, actor=actor, **written):
+        rule = partial(invalidate, seen=task, order=order, marking=marking)
+        if not self.graph.apply("invalidate", run.key, [task.key], actor, rule):
             return False
         self._carry_out(marking)
         return True
@@ -190,25 +163,8 @@ class Staleness:
         for chunk in batched(graph.in_order(marked), TASKS_A_WRITE):
             time.sleep(min(took * rest, MAX_REST_SECONDS))
             began = time.monotonic()
-            items = [
-                {"task": run.task_key(task), **_cause(marking, task, graph.needs, marked)}
-                for task in chunk
-            ]
-            self.graph.record(
-                "mark",
-                run=run.key,
-                actor=marking.actor,
-                items=items,
-                **marking.model_dump(include={"id", "refresh", "after_repair"}),
-            )
+            keys = list(map(run.task_key, chunk))
+            rule = partial(mark, marking=marking, keys=keys, needs=graph.needs, marked=marked)
+            self.graph.apply("mark", run.key, keys, marking.actor, rule)
             took = time.monotonic() - began
         self.graph.write("close_marking", run=run.key, id=marking.id)
-
-
-def _cause(
-    marking: Marking, task: str, needs: Mapping[str, Sequence[str]], marked: set[str]
-) -> dict[str, str]:
-    if task in marking.roots:
-        return {"review": marking.review, "reason": marking.roots[task][:MAX_REASON_CHARACTERS]}
-    first = next(need for need in needs[task] if need in marked)
-    return {"review": "suspect", "reason": f"its prerequisite {first} went stale"}

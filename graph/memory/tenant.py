@@ -1,29 +1,41 @@
 """A tenant's graph, and how its runs and tasks are found."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import batched
 from typing import Any
 
 import redis
-from pydantic import Field, Json, ValidationError
+from pydantic import Field, ValidationError
 
 from agenttrace.graph.database import Database, Graph, Row
 from agenttrace.graph.dependencies import Dependencies
 from agenttrace.graph.errors import Conflict, NotFound, Unreadable
 from agenttrace.graph.faults import in_words
+from agenttrace.graph.formats import TENANT_PREFIX
 from agenttrace.graph.keys import key_of
-from agenttrace.graph.model import Model
-from agenttrace.graph.records import Lease, Standing, present
-from agenttrace.graph.states import RunState, SandboxRule, TaskState
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import RepairRecord, RunContext, Snapshot, TaskRecord
+from agenttrace.graph.machine.states import (
+    IN_FLIGHT,
+    WAITS_FOR_ANSWER,
+    SandboxRule,
+    TaskState,
+)
+from agenttrace.graph.memory import commits
 
-GRAPH_PREFIX = "agenttrace."
-
-# A Run stores its counts as one list, in this order. That is part of the stored format, and the
-# queries index it.
-COUNTED_STATES = list(TaskState)
-EVENTS_A_NODE = 500  # at most; also part of the format
+CONSTANTS = commits.CONSTANTS | {
+    "in_flight": commits.places(*IN_FLIGHT),
+    "asking": commits.places(*WAITS_FOR_ANSWER),
+}
+# These guards look at what no snapshot holds, so reading again would not help.
+_FINAL_GUARDS = {"if_room", "if_open", "if_approved"}
+_ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
+_DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
+MAX_SAME_READS = 5
 FAULT_SECONDS = 2.0  # how often one is noted again
 MAX_WARNINGS = 20
 MAX_WARNING_CHARACTERS = 1000
@@ -33,32 +45,17 @@ def fault_warning(fault: str) -> str:
     return f"A stored record cannot be read, so what needs it stands still ({fault})."
 
 
-class RunRecord(Model):
-    key: str
-    uid: str
-    id: str
+class RunRecord(RunContext):
     name: str
     goal: str
-    workspace: str
-    params: Json[dict[str, str]]
     fingerprint: str
-    state: str
     seq: int
-    loaded: int
     linked: int
     number: int
     counts: list[int]
-    pause: bool
-    cancel: bool
-    marking: int
     excused: int
     procedures: list[str]
     defaults: str
-    trusted: bool
-    """Whoever submitted it may run commands."""
-    sandbox: SandboxRule | None = None
-    secrets: list[str]
-    extensions: int
     warnings: list[str] = Field(default_factory=list)
     fault: str | None = None
     announced: int = 0
@@ -67,15 +64,8 @@ class RunRecord(Model):
     updated: int
 
     @property
-    def is_active(self) -> bool:
-        return self.state in RunState
-
-    @property
     def count_by_state(self) -> dict[TaskState, int]:
-        return dict(zip(COUNTED_STATES, self.counts, strict=True))
-
-    def task_key(self, task_id: str) -> str:
-        return key_of(self.uid, task_id)
+        return dict.fromkeys(TaskState, 0) | dict(zip(TaskState, self.counts, strict=False))
 
     def no_such_task(self, task_id: str) -> NotFound:
         return NotFound(
@@ -85,17 +75,72 @@ class RunRecord(Model):
 
 class TenantGraph(Graph):
     def __init__(self, database: Database, tenant: str) -> None:
-        super().__init__(database, GRAPH_PREFIX + tenant)
+        super().__init__(database, TENANT_PREFIX + tenant, CONSTANTS)
         self.tenant = tenant
         self._noted_until: dict[str, float] = {}
 
-    def record(self, query: str, /, *, run: str, actor: str, **params: Any) -> list[Row]:
-        """A write that makes events in one run."""
-        return self.write(query, run=run, actor=actor, states=COUNTED_STATES, **params)
+    def snapshot(self, run_key: str, keys: Sequence[str], with_repairs: bool = False) -> Snapshot:
+        """Raises NotFound if the run is gone. A damaged task is left out, and noted on its run."""
+        if not (rows := self.read("snapshot", run=run_key, keys=list(dict.fromkeys(keys)))):
+            raise NotFound("The run was deleted.")
+        run, now = RunContext.model_validate(rows[0]["run"]), rows[0]["now"]
+        found = self.readable(rows[0]["tasks"], partial(_task, run, now), run_key)
+        tasks = {task.key: task for task in found if task.key == run.task_key(task.id)}
+        nodes = [task.node for task in tasks.values() if task.mended or task.depth]
+        if not (with_repairs and nodes):
+            return Snapshot(run, now, tasks)
+        # A repair changes only together with its target, whose version was read before.
+        rows = self.read("repairs_of", nodes=nodes)
+        repairs = [RepairRecord.model_validate(row["repair"]) for row in rows]
+        for repair in repairs:
+            if repair.target not in tasks and repair.open:
+                others = self.snapshot(run_key, [repair.target, *repair.steps]).tasks
+                tasks = others | tasks
+        return Snapshot(run, now, tasks, repairs)
+
+    def commit(self, name: str, change: Change) -> bool:
+        """False if what it rests on has changed. Then nothing was written."""
+        text, params = commits.compose(change)
+        if not self.send(name, text, params):
+            return False
+        for task in change.tasks.values():
+            task.version = params["version"]
+        return True
+
+    def apply[T](
+        self,
+        name: str,
+        run_key: str,
+        keys: Sequence[str],
+        actor: str,
+        rule: Callable[[Change], T],
+        known: Snapshot | None = None,
+    ) -> T | None:
+        """Commits what the rule makes of the tasks. After a lost race it reads and asks again.
+
+        What is `known` of them saves the first read. None if a final guard refuses, or the run is
+        gone.
+        """
+        refused: list[object] = []
+        while True:
+            try:
+                snapshot = known or self.snapshot(run_key, keys, with_repairs=name in _ON_REPAIRS)
+            except NotFound:
+                return None
+            result = rule(change := Change(snapshot, actor))
+            if (change or not known) and (not change or self.commit(name, change)):
+                return result
+            seen = snapshot.run, [task.version for task in snapshot.tasks.values()]
+            if seen in refused and not _FINAL_GUARDS.isdisjoint(change.parts):
+                return None
+            if refused.count(seen) == MAX_SAME_READS:
+                raise Unreadable("a task reads as another than the one that is stored")
+            known = None
+            refused.append(seen)
 
     def record_under(self, lease: Lease, query: str, /, **params: Any) -> list[Row]:
-        held = {"lease": lease.id, "code": lease.code}
-        return self.record(query, run=lease.run, actor=lease.actor, **held, **params)
+        """A holder's write that moves nothing."""
+        return self.write(query, run=lease.run, actor=lease.actor, lease=lease.id, **params)
 
     def warn(self, run_key: str, subject: str, detail: str = "") -> None:
         """Put a line into the run's status. Only the first on each `subject` is kept."""
@@ -103,13 +148,15 @@ class TenantGraph(Graph):
         self.write("warn", run=run_key, subject=subject, text=text, limit=MAX_WARNINGS)
 
     def readable[T](
-        self, rows: Iterable[Row], read: Callable[[Row], T], run_key: str | None = None
+        self, rows: Iterable[Any], read: Callable[[Any], T], run_key: str | None = None
     ) -> list[T]:
         """What can be read of them. The rest is noted on its run: a row's `run_key`."""
         found = []
         for row in rows:
-            with self.containing(run_key or row["run_key"]):
+            try:
                 found.append(read(row))
+            except _DAMAGE as error:
+                self._note_fault(run_key or row["run_key"], error)
         return found
 
     @contextmanager
@@ -117,10 +164,13 @@ class TenantGraph(Graph):
         """A damaged record holds up its own run, and no other."""
         try:
             yield
-        except (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError) as error:
-            if time.monotonic() >= self._noted_until.get(run_key, 0):
-                self._noted_until[run_key] = time.monotonic() + FAULT_SECONDS
-                self.write("note_fault", run=run_key, fault=in_words(error))
+        except _DAMAGE as error:
+            self._note_fault(run_key, error)
+
+    def _note_fault(self, run_key: str, error: Exception) -> None:
+        if time.monotonic() >= self._noted_until.get(run_key, 0):
+            self._noted_until[run_key] = time.monotonic() + FAULT_SECONDS
+            self.write("note_fault", run=run_key, fault=in_words(error))
 
     def faults(self) -> list[str]:
         rows = self.read("faults", limit=MAX_WARNINGS)
@@ -156,12 +206,11 @@ class TenantGraph(Graph):
     def set_sandbox_rule(self, rule: SandboxRule) -> None:
         self.write("set_sandbox", rule=None if rule is SandboxRule.OPTIONAL else rule)
 
-    def standings(self, keys: list[str]) -> list[Standing]:
-        rows = self.read("standing", keys=keys)
-        return [Standing.model_validate(present(row["task"])) for row in rows]
+    def tasks(self, run: RunContext, ids: Iterable[str]) -> list[TaskRecord]:
+        return list(self.snapshot(run.key, list(map(run.task_key, ids))).tasks.values())
 
-    def standing(self, run: RunRecord, task_id: str) -> Standing:
-        for task in self.standings([run.task_key(task_id)]):
+    def task(self, run: RunRecord, task_id: str) -> TaskRecord:
+        for task in self.tasks(run, [task_id]):
             return task
         raise run.no_such_task(task_id)
 
@@ -174,3 +223,10 @@ class TenantGraph(Graph):
     def dependencies(self, run: RunRecord) -> Dependencies:
         [row] = self.read("dependencies", run=run.key)
         return Dependencies(batched(row["tasks"].split(), 2), batched(row["edges"].split(), 2))
+
+
+def _task(run: RunContext, now: int, row: Any) -> TaskRecord:
+    node, prerequisites, stored, attempt = row
+    stored |= {"node": node, "prerequisites": prerequisites, "run": run, "read_at": now}
+    stored["attempt"] = attempt or {"number": 0}
+    return TaskRecord.model_validate(stored)

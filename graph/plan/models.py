@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.model import Model
 from agenttrace.graph.plan.fields import (
     Command,
@@ -33,7 +34,6 @@ from agenttrace.graph.plan.fields import (
     as_list,
     is_null,
 )
-from agenttrace.graph.states import Effect
 
 DEFAULT_POOL = "default"
 DEFAULT_CHECK_TIMEOUT = 600.0

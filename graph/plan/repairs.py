@@ -8,11 +8,11 @@ from typing import Any
 
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.keys import digest_of, key_of
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.plan.fields import MAX_ID_LENGTH
 from agenttrace.graph.plan.models import Library, Plan, Procedure, Task
 from agenttrace.graph.plan.spec import fill_paths, settle_task
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.states import Effect
 from agenttrace.graph.terms import terms_of
 
 FAILED_TASK_VARIABLE = "AGENTTRACE_FAILED_TASK"

@@ -1,12 +1,15 @@
 """What is stored of a plan: each task with its defaults, effect and parameters settled."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from itertools import chain
 
 from wcmatch import glob
 
 from agenttrace.graph.errors import Fault, PlanError, Refused
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.phrases import some
 from agenttrace.graph.plan.fields import check_id
 from agenttrace.graph.plan.models import Extension, Library, Plan, Task, TaskOptions
@@ -15,12 +18,24 @@ from agenttrace.graph.plan.test_lists import with_listers
 from agenttrace.graph.plan.tools import Catalog
 from agenttrace.graph.plan.trust import steps_of
 from agenttrace.graph.plan.validation import PARAM_REFERENCE, leaves_workspace
-from agenttrace.graph.states import Effect
 
 AGENT_RETRIES = 2
 AGENT_LEASE_SECONDS = 1800.0
 DEFAULT_LEASE_SECONDS = 10.0
 EXTERNAL_LEASE_SECONDS = 60.0  # interrupting an effect is costly, so it rides out longer outages
+_OWN_FIELDS = ("id", "title", "needs", "args")
+
+
+def stored_task(stored: str) -> Task:
+    """What tasks have alike is checked once. The rest was checked when it was stored."""
+    alike = json.loads(stored)
+    own = {name: alike.pop(name) for name in _OWN_FIELDS if name in alike}
+    return _template(json.dumps(alike)).model_copy(update=own)
+
+
+@lru_cache(100)
+def _template(alike: str) -> Task:
+    return Task.model_validate(json.loads(alike) | {"id": "any"})
 
 
 def check_run_id(run_id: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.plan.fields import MAX_ID_LENGTH
 from agenttrace.graph.plan.models import Check, Task, TaskOptions
-from agenttrace.graph.states import Effect
 
 _SURROUNDINGS = {"cwd", "env", "network", "pool", "priority", "sandbox", "secrets", "uses"}
 

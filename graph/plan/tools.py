@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.model import Model
-from agenttrace.graph.states import Effect
 
 
 class ToolSpec(Model):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agenttrace.graph.errors import Forbidden
+from agenttrace.graph.machine.states import Effect
 from agenttrace.graph.plan.models import Step, Task
 from agenttrace.graph.plan.patterns import leads_out
 from agenttrace.graph.plan.tools import Catalog
-from agenttrace.graph.states import Effect
 
 _STRENGTH = list(Effect)
 

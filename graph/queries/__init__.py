@@ -13,12 +13,15 @@ FOLDER = Path(__file__).parent
 
 @cache
 def load(name: str) -> str:
-    text = (FOLDER / f"{name}.cypher").read_text(encoding="utf-8")
-    text = re.sub(r"^ *//> (\w+)$", lambda part: load(f"parts/{part[1]}"), text, flags=re.M)
+    text = re.sub(r"^ *//> (\w+)$", lambda part: _read(f"parts/{part[1]}"), _read(name), flags=re.M)
     # The server reads the whole text on every call, even when it has the plan cached.
     return " ".join(re.sub(r"//.*", "", text).split())
 
 
+def _read(name: str) -> str:
+    return (FOLDER / f"{name}.cypher").read_text(encoding="utf-8")
+
+
 @cache
-def parameters(name: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\$(\w+)", load(name)))
+def parameters(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\$(\w+)", text))

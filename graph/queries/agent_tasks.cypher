@@ -3,7 +3,7 @@ MATCH (r:Run {key: $run})
 WITH r, timestamp() AS now WHERE r.has_agents
 MATCH (r)-[:HAS_TASK]->(t)
 WHERE t.agent AND t.state IN ['ready', 'running', 'recovering'] AND t.id = coalesce($task, t.id)
-WITH t, now ORDER BY t.state = 'running' DESC, t.queue IS NULL, t.priority DESC, t.position LIMIT $limit
+WITH t, now ORDER BY t.state = 'running' DESC, t.queue IS NULL, coalesce(t.priority, 0) DESC, t.position LIMIT $limit
 RETURN t.key AS key, t.id AS id, t.state AS state, t.lease AS lease, t.spec AS spec,
   CASE WHEN t.lease IS NULL THEN t.alarm - now END AS due_in_ms, now - t.began AS spent_ms,
   [(t)-[:HAS_ATTEMPT]->(a) WHERE a.number = t.attempts | {agent: a.agent, age_ms: now - a.started}]

@@ -5,7 +5,7 @@ UNWIND $phases AS phase
 WITH r, phase
 WHERE r.counts[phase] > 0 AND NOT r.cancel AND r.marking = 0
   AND ($states[phase] <> 'ready' OR r.state = 'running')
-WITH r, phase ORDER BY phase DESC, r.counts[3] + r.counts[4] + r.counts[6], r.updated
+WITH r, phase ORDER BY phase DESC, reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)), r.updated
 WITH collect([r, phase]) AS waiting
 // Any run with priorities may hold the most urgent task, so all of those come with the first page.
 UNWIND [one IN waiting WHERE one[0].ranked AND $skip = 0]
@@ -23,5 +23,5 @@ CALL {
   ), ' ') AS tasks
 }
 RETURN r.key AS run, r.id AS run_id, r.ranked AS ranked, backlog, r.updated AS updated, state, queue,
-  r.counts[3] + r.counts[4] + r.counts[6] AS in_flight,
+  reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)) AS in_flight,
   step IN ['ready', 'rechecking'] AS takes_resources, lane.route AS route, tasks

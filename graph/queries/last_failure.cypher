@@ -5,6 +5,6 @@ WITH t
 WITH t, a
 MATCH (a)-[:CAUSED]->(f)
 WITH t, a, f ORDER BY f.at DESC LIMIT 1
-RETURN f.id AS id, f.signature AS signature, f.message AS message, f.excerpt AS excerpt,
-  f.category AS category, a.exit_code AS exit_code, a.log AS log, coalesce(t.tried, []) AS tried,
+RETURN ID(f) AS node, f.id AS id, f.signature AS signature, f.message AS message, f.excerpt AS excerpt,
+  f.category AS category, a.exit_code AS exit_code, a.log AS log,
   [(a)<-[:CHECKED]-(v) WHERE v.id = f.id | v.checks] AS checks

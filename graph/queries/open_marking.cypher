@@ -4,4 +4,4 @@ MATCH (r:Run {key: $run}) WHERE NOT r.cancel
 WITH r, [(r)-[:HAS_MARKING]->(known) WHERE known.id = $id | known.id] AS earlier
 WHERE size(earlier) = 0
 CREATE (r)-[:HAS_MARKING]->(:Marking {id: $id, order: $order, open: true, at: timestamp()})
-SET r.marking = r.marking + 1, r.doubted = true
+SET r.marking = r.marking + 1

@@ -4,8 +4,6 @@ CALL {
   WITH queue
   MATCH (t:Task {queue: queue})
   WITH t ORDER BY t.position LIMIT $limit
-  RETURN collect(
-    //> standing
-  ) AS tasks
+  RETURN t.key AS key
 }
-RETURN queue, tasks
+RETURN queue, key

@@ -4,11 +4,9 @@ MATCH (t:Task {key: $task})
 WITH t
 //> attempt
 WITH t, a
-MATCH (t)<-[:ABOUT]-(d:Decision) WHERE d.kind = 'start' AND d.attempt = a.number
-WITH a, d
-MATCH (d)-[:BASED_ON]->(old)-[:CHECKED]->(then)<-[:HAS_ATTEMPT]-(p) WHERE p.verification <> old.id
+MATCH (a)-[:BASED_ON]->(old)-[:CHECKED]->(then)<-[:HAS_ATTEMPT]-(p) WHERE p.proof <> ID(old)
 WITH a, p, old, then
-MATCH (p)-[:HAS_ATTEMPT]->(since)<-[:CHECKED]-(new) WHERE new.id = p.verification
+MATCH (p)-[:HAS_ATTEMPT]->(since)<-[:CHECKED]-(new) WHERE ID(new) = p.proof
 RETURN p.id AS task, {id: new.id, node: ID(new)} AS evidence,
   {attempt: then.number, result: then.result, outputs: old.outputs} AS before,
   {attempt: since.number, result: since.result, outputs: new.outputs} AS after,

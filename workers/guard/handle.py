@@ -17,7 +17,7 @@ from typing import Any
 
 from agenttrace.graph.forks import fork
 from agenttrace.graph.keys import new_id
-from agenttrace.graph.records import Lease
+from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.settings import Settings
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.folders import work_folder

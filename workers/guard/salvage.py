@@ -5,8 +5,8 @@ import shutil
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.memory import Store
-from agenttrace.graph.records import Lease
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.folders import abandoned
 from agenttrace.workers.guard.protocol import GuardFolder

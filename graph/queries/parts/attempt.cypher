@@ -1,2 +1,2 @@
 // Adds a, the task's latest attempt.
-MATCH (t)-[:HAS_ATTEMPT]->(a) WHERE a.number = t.attempts
+MATCH (a) WHERE ID(a) = t.latest

@@ -1,0 +1,1 @@
+"""The rules: functions from a snapshot of some tasks and one event to a `Change`. No I/O."""

@@ -1,0 +1,194 @@
+"""What one write is to do to a run. Rules fill it in, and the store commits all of it or none."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from agenttrace.graph.machine.records import Changes, Failure, Lease
+from agenttrace.graph.machine.snapshot import Snapshot, TaskRecord
+from agenttrace.graph.machine.states import (
+    IN_FLIGHT,
+    NEEDS_OPERATOR,
+    ROLE_FOR,
+    Outcome,
+    TaskState,
+)
+from agenttrace.graph.machine.table import MOVES, IllegalMove
+
+DEFAULTS = {name: field.default for name, field in TaskRecord.model_fields.items()}
+_REVIEWED_FIRST = {TaskState.READY, TaskState.VERIFYING, TaskState.VERIFIED, TaskState.FAILED}
+
+
+class NewEvent(NamedTuple):
+    task: str | None
+    kind: str
+    was: TaskState | None = None
+    to: str | None = None
+    attempt: int | None = None
+    outcome: Outcome | None = None
+    note: str | None = None
+    detail: str | None = None
+
+
+class NewTasks(NamedTuple):
+    events: list[NewEvent]
+    needs: list[tuple[str, str]]
+    rows: Mapping[str, Any]
+    """As the store writes them."""
+
+
+class Change:
+    def __init__(self, snapshot: Snapshot, actor: str) -> None:
+        self.snapshot = snapshot
+        self.run, self.now = snapshot.run, snapshot.now
+        self.actor = actor
+        self.tasks: dict[str, TaskRecord] = {}
+        """Copies that the rules edit. The commit holds only if none was changed meanwhile."""
+        self.events: list[NewEvent] = []
+        self.run_values: dict[str, Any] = {}
+        self.run_was: dict[str, Any] = {}
+        """What the run must still have, besides its flags."""
+        self.rows: dict[str, list[tuple[int, dict[str, Hashable]]]] = defaultdict(list)
+        self.parts: dict[str, Mapping[str, Any]] = {}
+        """Both are by the names of the queries in the store's `commit` folder."""
+        self.needs: list[tuple[str, str, bool | None]] = []
+        """A dependent, its new prerequisite, and whether its own plan lacks that."""
+
+    def __bool__(self) -> bool:
+        return bool(self.tasks or self.events or self.run_values)
+
+    def found(self, keys: Iterable[str]) -> Iterator[TaskRecord]:
+        """Each as the change has it so far. Only `edit` gives one that may be written to."""
+        for key in keys:
+            if task := self.tasks.get(key) or self.snapshot.tasks.get(key):
+                yield task
+
+    def held(self, lease: Lease, key: str, state: TaskState) -> TaskRecord | None:
+        """The fence. Each move ends a lease, so a superseded or repeated write finds nothing."""
+        task = self.tasks.get(key) or self.snapshot.tasks.get(key)
+        return task if task and task.lease == lease.id and task.state is state else None
+
+    def edit(self, task: TaskRecord, changes: Changes | None = None) -> TaskRecord:
+        if (copy := self.tasks.get(task.key)) is None:
+            copy = self.tasks[task.key] = task.model_copy()
+            copy.model_fields_set.clear()
+        for name, value in (changes or {}).items():
+            setattr(copy, name, DEFAULTS[name] if value is None else value)
+        return copy
+
+    def foresee(self, task: TaskRecord, unmet: int) -> None:
+        """This change unmeets so many of the task's prerequisites, which the commit will count."""
+        vars(task)["unmet"] += unmet
+
+    def write(self, part: str, node: int, /, **values: Hashable) -> None:
+        self.rows[part].append((node, values))
+
+    def fail(self, task: TaskRecord, failure: Failure | None) -> None:
+        if failure:
+            self.write("failure", task.node, **dict(failure))
+
+    def note(self, task: TaskRecord, kind: str, note: str) -> None:
+        self.events.append(NewEvent(task.id, kind, attempt=task.attempts, note=note))
+
+    def add(self, new: NewTasks) -> None:
+        if not new.events:
+            return
+        self.run_was["loaded"] = self.run.loaded
+        self.run_values["loaded"] = self.run.loaded + len(new.events)
+        self.events += new.events
+        self.needs += [(task, need, None) for task, need in new.needs]
+        self.parts["new_tasks"] = new.rows
+
+    def move(
+        self,
+        task: TaskRecord,
+        kind: str,
+        aim: TaskState,
+        *,
+        delay_ms: int = 0,
+        outcome: Outcome | None = None,
+        note: str | None = None,
+        detail: str | None = None,
+    ) -> None:
+        """Ends the lease, and takes the task as far towards `aim` as it may go for now."""
+        was, diverted = task.state, task.review is not None and aim in _REVIEWED_FIRST
+        if self.run.cancel and (diverted or aim is not TaskState.VERIFIED):
+            to = TaskState.CANCELLED
+        elif task.unmet and (diverted or aim is TaskState.READY):
+            to = TaskState.WAITING
+        else:
+            to = _unblocked(task) if diverted or aim is TaskState.READY else aim
+        task.state, task.lease = to, None
+        task.seq = -1  # the commit numbers it
+        task.alarm = self.now + delay_ms if delay_ms and to in ROLE_FOR and not diverted else None
+        if diverted or task.bound_for:
+            task.bound_for = (task.bound_for or aim) if diverted else None
+        if task.held_ms or task.lapses:
+            task.held_ms, task.lapses = None, task.lapses if to is was else 0
+        if task.holds and to not in IN_FLIGHT:
+            task.holds = False
+            self.write("release", task.node)
+        self.events.append(NewEvent(task.id, kind, was, to, task.attempts, outcome, note, detail))
+
+    def close(self) -> tuple[Counter[str | None], int]:
+        """Derives what follows from the moves, and refuses any that the table lacks.
+
+        Returns by how much the run's count of each state changes, and that of excused tasks.
+        """
+        counts: Counter[str | None] = Counter()
+        reached: dict[str | None, str] = {}
+        for event in self.events:
+            if event.task and event.to:
+                if event.kind != "added" and event[1:4] not in MOVES:
+                    raise IllegalMove(f"{event.kind} cannot move {event.was} to {event.to}")
+                counts[event.was] -= 1
+                counts[event.to] += 1
+                reached[event.task] = event.to
+        excused = 0
+        for key, task in self.tasks.items():
+            before = self.snapshot.tasks[key]
+            if task.state != reached.get(task.id, before.state):
+                raise IllegalMove(f"no event moves {before.state} to {task.state}")
+            self._place(task)
+            if task.state is not before.state:
+                if lost := before.is_met - task.is_met:
+                    self.write("dependents", task.node, unmet=lost)
+                excused += task.is_passed_over - before.is_passed_over
+            excused += task.excused - before.excused
+        return counts, excused
+
+    def _place(self, task: TaskRecord) -> None:
+        if task.state is TaskState.WAITING:
+            task.next = _unblocked(task)
+            task.next_queue = self._queue(task, task.next)
+            if task.review:
+                task.bound_for = task.bound_for or TaskState.READY
+        elif task.next:
+            task.next = task.next_queue = None
+        task.queue = None if task.lease or task.alarm else self._queue(task, task.state)
+
+    def _queue(self, task: TaskRecord, state: TaskState) -> str | None:
+        if state is TaskState.FAILED and (task.excused or task.optional):
+            return None
+        if state is TaskState.VERIFYING and task.uses and not task.holds:
+            return f"{task.lane}:rechecking"
+        return queue_of(self.run.uid, task.lane, state)
+
+
+def queue_of(run_uid: str, lane: str, state: TaskState) -> str | None:
+    """Where the coordinator, or `status`, finds a task."""
+    if state in ROLE_FOR:
+        return f"{lane}:{state}"
+    return f"{run_uid}:{state}" if state in NEEDS_OPERATOR else None
+
+
+def first_states(waits: bool, asks: bool) -> tuple[TaskState, TaskState | None]:
+    """The state in which a task is added, and its next if it has prerequisites."""
+    free = TaskState.HELD if asks else TaskState.READY
+    return (TaskState.WAITING, free) if waits else (free, None)
+
+
+def _unblocked(task: TaskRecord) -> TaskState:
+    if task.review:
+        return TaskState.VERIFYING
+    return TaskState.HELD if task.asks else TaskState.READY

@@ -1,0 +1,95 @@
+"""Carries out rulings, whoever made them: the Decision, its evidence and the move together."""
+
+import json
+from collections.abc import Sequence
+
+from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.leases import record_verdict, under_verification
+from agenttrace.graph.machine.records import Lease, Ruling, Verdict
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.states import TaskState
+
+
+def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
+    ruled = []
+    for ruling in rulings:
+        if task := change.held(lease, ruling.task, TaskState.RECOVERING):
+            decide(change, task, ruling, lease.id)
+            ruled.append(task.key)
+    return ruled
+
+
+def review(
+    change: Change, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]
+) -> list[str]:
+    """On stale tasks that are not verified again, each with any failed checks that led to it."""
+    ruled = []
+    for ruling, verdict in rulings:
+        if task := under_verification(change, lease, ruling.task):
+            if verdict:
+                record_verdict(change, task, verdict)
+            task.review = task.bound_for = None
+            decide(change, task, ruling, lease.id)
+            ruled.append(task.key)
+    return ruled
+
+
+def is_as_seen(change: Change, seen: TaskRecord) -> bool:
+    """An operator's order holds only for the task as it was when the order was made."""
+    return change.run.is_steady and any(task.is_as(seen) for task in change.found([seen.key]))
+
+
+def order(change: Change, orders: Sequence[tuple[TaskRecord, Ruling]], request: str) -> list[str]:
+    ruled = []
+    for seen, ruling in orders:
+        if is_as_seen(change, seen) and not (task := change.snapshot.tasks[seen.key]).lease:
+            if ruling.kind == "presumed":
+                task = _presume(change, change.edit(task), ruling.reason)
+            decide(change, task, ruling, request)
+            ruled.append(task.key)
+    return ruled
+
+
+def _presume(change: Change, task: TaskRecord, reason: str) -> TaskRecord:
+    """An effect that happened after a backup has no attempt in the graph, so it gets one."""
+    task.attempts += 1
+    task.stands_if_undone = False
+    task.review = "suspect" if task.unmet else None  # its verification waits for prerequisites
+    change.write("new_attempt", task.node, number=task.attempts, fence=task.fence)
+    change.write("attempt", task.node, outcome="interrupted", error=reason, presumed=True)
+    return task
+
+
+def decide(change: Change, task: TaskRecord, ruling: Ruling, request: str) -> None:
+    task = change.edit(task)
+    task.reason, task.decided_by, task.restored_as = ruling.reason, request, None
+    task.asks = ruling.asks or ("start" if task.revoked and ruling.kind != "approve" else None)
+    if ruling.permit:
+        task.permit, task.permit_from = task.attempts, ruling.permit
+    change.edit(task, ruling.changes)
+    if task.attempts:
+        if ruling.to is TaskState.VERIFYING:
+            change.write("attempt", task.node, reconciled=True)
+        if ruling.result:
+            change.write("attempt", task.node, result=ruling.result)
+        change.fail(task, ruling.failure)
+    closed = {effect.name for effect in ruling.closes}
+    task.open_effects = tuple(name for name in task.open_effects if name not in closed)
+    options = [option.model_dump() for option in ruling.turned_down]
+    change.write(
+        "decision",
+        task.node,
+        kind=ruling.kind,
+        choice=ruling.to,
+        reason=ruling.reason,
+        observed=ruling.observed,
+        options=json.dumps(options) if options else None,
+        evidence=tuple((named.node, named.id) for named in ruling.evidence),
+        closes=tuple((effect.key, effect.state, effect.result) for effect in ruling.closes),
+    )
+    said = {"note": ruling.reason, "detail": ruling.detail}
+    change.move(task, ruling.kind, ruling.to, delay_ms=ruling.delay_ms, outcome=None, **said)
+    repairs.blame(change, task, ruling)
+    if ruling.to is TaskState.FAILED and not change.run.cancel:
+        repairs.withdraw(change, task)

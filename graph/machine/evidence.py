@@ -1,0 +1,80 @@
+"""What the store finds out for the rules on repairs and on stale tasks."""
+
+from typing import Any
+
+from pydantic import Json
+
+from agenttrace.graph.explanations import PastFailure, ProcedureView
+from agenttrace.graph.machine.records import Evidence
+from agenttrace.graph.machine.states import Category, ProcedureState
+from agenttrace.graph.model import Model
+from agenttrace.graph.views import CheckView
+
+
+class LastFailure(Model):
+    node: int
+    id: str
+    category: Category
+    signature: str
+    message: str
+    excerpt: str
+    exit_code: int | None
+    log: str | None
+    checks: list[Json[list[CheckView]]]
+
+    @property
+    def output(self) -> str | None:
+        """The reference of the log that shows it: a rejecting check's, else the attempt's."""
+        return self.checks[0][-1].log if self.checks and self.checks[0] else self.log
+
+
+class Similar(PastFailure):
+    node: int
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(node=self.node, id=self.id)
+
+
+class Version(Model):
+    """One definition of a procedure. At most one of an id's is `listed` for all runs."""
+
+    node: int
+    key: str
+    id: str
+    version: str
+    definition: Json[dict[str, Any]]
+    state: ProcedureState | None = None
+    listed: bool = False
+    planned: int = 0
+    """When a plan last held it."""
+    successes: int
+    failures: int
+
+    def state_in(self, planned: list[str]) -> ProcedureState:
+        """For a run whose plan holds the `planned` versions."""
+        if self.state is not ProcedureState.REVOKED and self.key in planned:
+            return ProcedureState.APPROVED
+        return self.state or ProcedureState.PROPOSED
+
+    def view(self) -> ProcedureView:
+        return ProcedureView(
+            **dict(self) | {"state": self.state or ProcedureState.APPROVED},
+            scope="all" if self.listed else "plan",
+        )
+
+
+class Product(Model):
+    attempt: int
+    result: str | None = None
+    outputs: str | None = None
+
+
+class Reverified(Model):
+    """A prerequisite that was verified anew after its dependent's latest attempt began."""
+
+    task: str
+    evidence: Evidence
+    before: Product
+    after: Product
+    began_meanwhile: bool

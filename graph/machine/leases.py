@@ -1,0 +1,202 @@
+"""What claims, reports, verdicts and lapses do. Each rule returns the keys of the tasks it took."""
+
+from collections.abc import Iterable, Sequence
+
+from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.records import Lease, Place, Report, Verdict
+from agenttrace.graph.machine.snapshot import AttemptRecord, TaskRecord
+from agenttrace.graph.machine.states import Category, Outcome, RunState, TaskState
+
+
+def start(
+    change: Change,
+    lease: Lease,
+    keys: Iterable[str],
+    held_ms: int | None = None,
+    place: Place | None = None,
+) -> list[str]:
+    """Outside agents choose their `held_ms`. They take only their tasks, and executors theirs."""
+    if change.run.state != RunState.RUNNING or not change.run.is_steady:
+        return []
+    change.run_was |= {"workspace": change.run.workspace, "sandbox": change.run.sandbox}
+    started, where = [], place._asdict() if place else {}
+    for task in change.found(keys):
+        is_due = task.state is TaskState.READY and not (task.alarm or task.unmet)
+        if not is_due or task.needs_permit or task.agent is (held_ms is None):
+            continue
+        permit = task.permit_from if task.permit == task.attempts else None
+        task = change.edit(task)
+        task.attempts += 1  # which uses up the permit
+        task.attempt = AttemptRecord(number=task.attempts, started=change.now, **where)
+        task.reason = ""
+        if task.began is None:
+            task.began = change.now
+        change.move(task, "started", TaskState.RUNNING)
+        _hold(change, task, lease, held_ms)
+        made = {"number": task.attempts, "fence": task.fence, "lease": lease.id, "permit": permit}
+        change.write("new_attempt", task.node, **made, **where)
+        if task.prerequisites:
+            change.write("start_evidence", task.node)
+        started.append(task.key)
+    return started
+
+
+def take(change: Change, lease: Lease, keys: Iterable[str], state: TaskState) -> list[str]:
+    """Leases tasks to a verifier or a recovery worker, which moves nothing."""
+    taken = []
+    for task in change.found(keys) if change.run.is_steady else ():
+        if task.state is state and task.queue:
+            _hold(change, task := change.edit(task), lease)
+            task.overtaken = False
+            taken.append(task.key)
+    return taken
+
+
+def _hold(change: Change, task: TaskRecord, lease: Lease, held_ms: int | None = None) -> None:
+    task.fence += 1
+    task.lease, task.held_ms = lease.id, held_ms
+    task.alarm = change.now + (held_ms or task.lease_ms)
+    if task.uses and not task.holds and task.state is not TaskState.RECOVERING:
+        assert "if_room" not in change.parts, "room is counted for one task at a time"
+        task.holds = True
+        change.parts["if_room"] = {"user": task.node}
+        change.write("take", task.node, starts=task.state is TaskState.RUNNING)
+
+
+def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]:
+    finished = []
+    for report in reports:
+        if not (task := change.held(lease, report.task, TaskState.RUNNING)):
+            continue
+        task, failure = change.edit(task), report.failure
+        change.write(
+            "attempt",
+            task.node,
+            outcome=report.outcome,
+            result=report.result,
+            log=report.log,
+            exit_code=report.exit_code,
+            later_ms=report.later_ms,
+            code=lease.code,
+            unstarted=(failure and failure.category is Category.NOT_STARTED) or None,
+        )
+        change.fail(task, failure)
+        if report.outcome is not Outcome.SUCCEEDED or task.open_effects:
+            aim = TaskState.RECOVERING
+        elif _needs_verifier(task) or change.run.marking:
+            aim = TaskState.VERIFYING
+        else:
+            aim = TaskState.VERIFIED
+            record_verdict(change, task, None)
+        note = failure.message if failure else None
+        change.move(task, "finished", aim, outcome=report.outcome, note=note)
+        finished.append(task.key)
+    return finished
+
+
+def _needs_verifier(task: TaskRecord) -> bool:
+    """It has something to check, review or learn."""
+    return bool(task.checked or task.review or task.mended or task.ends_repair or task.agent)
+
+
+def under_verification(change: Change, lease: Lease, key: str) -> TaskRecord | None:
+    """To edit. None also if evidence went stale while the verifier looked."""
+    task = change.held(lease, key, TaskState.VERIFYING)
+    return change.edit(task) if task and not (task.overtaken or change.run.marking) else None
+
+
+def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
+    judged = []
+    for verdict in verdicts:
+        if not (task := under_verification(change, lease, verdict.task)):
+            continue
+        if task.review or task.reason or task.asks or task.stands_if_undone:
+            change.edit(task, dict.fromkeys(["review", "reason", "asks", "stands_if_undone"]))
+        record_verdict(change, task, verdict)
+        for file in verdict.artifacts:
+            change.write("artifact", task.node, **dict(file))
+        if failure := verdict.failure:
+            change.write("attempt", task.node, outcome=Outcome.REJECTED)
+            change.fail(task, failure)
+            why = failure.message
+            change.move(task, "rejected", TaskState.RECOVERING, outcome=Outcome.REJECTED, note=why)
+        else:
+            if task.mended:
+                repairs.credit(change, task)
+            change.move(task, "verified", TaskState.VERIFIED)
+        judged.append(task.key)
+    return judged
+
+
+def record_verdict(change: Change, task: TaskRecord, verdict: Verdict | None) -> None:
+    """Without a verdict, the task's own word is taken."""
+    passed = not (verdict and verdict.failure)
+    seen = verdict and {
+        "checks": verdict.stored_checks,
+        "inputs": verdict.inputs,
+        "outputs": verdict.outputs,
+    }
+    change.write("verification", task.node, passed=passed, **seen or {})
+    if passed and task.stale:
+        task.stale = False
+    if passed and task.fresh_ms and not (verdict and verdict.keeps_expiry):
+        task.expires = change.now + task.fresh_ms
+
+
+def hand_back(change: Change, lease: Lease) -> list[str]:
+    """For the tasks of a batch that were not begun, unless they were marked stale meanwhile."""
+    handed = []
+    for key in lease.tasks:
+        if (task := change.held(lease, key, TaskState.RUNNING)) and not task.review:
+            task = change.edit(task)
+            task.attempts -= 1
+            if (task.began or 0) >= task.attempt.started:
+                task.began = None
+            change.write("no_attempt", task.node)
+            change.move(task, "handed_back", TaskState.READY)
+            handed.append(key)
+        elif not change.run.cancel and (task := under_verification(change, lease, key)):
+            task.lease = task.alarm = None
+            handed.append(key)
+    return handed
+
+
+def interrupt(
+    change: Change, lease: Lease, reason: str, charged: bool, lapsed_only: bool, log: str | None
+) -> list[str]:
+    """Ends a lease whose holder cannot finish. Only the phase that was under way is repeated."""
+    held = [task for task in change.found(dict.fromkeys(lease.tasks)) if task.lease == lease.id]
+    if lapsed_only:  # a renewal that comes first wins
+        held = [task for task in held if (task.alarm or 0) <= change.now]
+        change.parts["if_lapsed"] = {"lapsed": [task.node for task in held]}
+    # Nobody knows which task of a batch was at fault, so each goes on alone and uncharged.
+    shared = len(held) > 1
+    charge = charged and not shared
+    for task in map(change.edit, held):
+        task.lapses += charge
+        task.alone = task.alone or int(shared)
+        if task.state is not TaskState.RUNNING:
+            change.move(task, "lease_lost", task.state, note=reason)
+            continue
+        task.interruptions += charge
+        outcome = Outcome.INTERRUPTED
+        change.write(
+            "attempt",
+            task.node,
+            outcome=outcome,
+            error=reason,
+            lapsed=True,
+            code=lease.code,
+            unstarted=lease.unstarted or None,
+            log=None if shared else log,
+        )
+        change.move(task, "interrupted", TaskState.RECOVERING, outcome=outcome, note=reason)
+    return [task.key for task in held]
+
+
+def wake(change: Change) -> None:
+    """Makes the tasks due whose backoff has run out."""
+    for task in change.snapshot.tasks.values():
+        if task.alarm and task.alarm <= change.now and not task.lease:
+            change.edit(task, {"alarm": None, "woken": change.now})

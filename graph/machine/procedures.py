@@ -1,0 +1,107 @@
+"""Which procedure is to repair a failure, and why not the others. No I/O."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from agenttrace.graph.machine.evidence import LastFailure, Similar, Version
+from agenttrace.graph.machine.records import Evidence, Ruling
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import Effect, Permit, ProcedureState, TaskState
+from agenttrace.graph.plan.fields import compile_pattern
+from agenttrace.graph.plan.models import Procedure
+
+MAX_DEPTH = 3
+MAX_REPAIRS_A_TASK = 5  # a fault whose signature keeps changing must not be repaired for ever
+MAX_MATCH_CHARACTERS = 4000
+
+
+@dataclass
+class Option:
+    version: Version
+    procedure: Procedure
+    variables: dict[str, str]
+    """The named groups of its pattern."""
+
+    @property
+    def record(self) -> str:
+        return f"worked {self.version.successes}, failed {self.version.failures}"
+
+
+def options(
+    versions: Sequence[Version],
+    claim: Claim,
+    failure: LastFailure,
+    output: str,
+    similar: Sequence[Similar],
+) -> list[Option]:
+    """The procedures whose `when` fits, the best record first."""
+    found = []
+    for version in versions:
+        procedure = Procedure.model_validate(version.definition)
+        when = procedure.when
+        facts = [
+            (when.signature, failure.signature),
+            (when.exit_code, failure.exit_code),
+            (when.tool, claim.spec.tool),
+        ]
+        match = compile_pattern(when.output or "").search(output)
+        if match and all(wanted in (None, fact) for wanted, fact in facts):
+            variables = {
+                f"AGENTTRACE_MATCH_{name.upper()}": (text or "")[:MAX_MATCH_CHARACTERS]
+                for name, text in match.groupdict().items()
+            }
+            found.append(Option(version, procedure, variables))
+
+    def rank(option: Option) -> tuple[Fraction, int, str]:
+        successes, failures = option.version.successes, option.version.failures
+        resolved_alike = sum(option.version.id in past.resolved_by for past in similar)
+        # One imagined success and one failure put an untried procedure between good and bad.
+        return (
+            -Fraction(successes + 1, successes + failures + 2),
+            -resolved_alike,
+            option.version.id,
+        )
+
+    return sorted(found, key=rank)
+
+
+def objection(option: Option, state: ProcedureState, claim: Claim, failure: LastFailure) -> str:
+    if state is not ProcedureState.APPROVED:
+        return f"it is {state}, not approved"
+    if f"{option.version.key} {failure.signature}" in claim.tried:
+        return "it was tried on this task for this fault"
+    if len(claim.tried) >= MAX_REPAIRS_A_TASK:
+        return f"the task has had {len(claim.tried)} repairs"
+    if claim.depth >= MAX_DEPTH:
+        return f"repairs nest {MAX_DEPTH} deep at most"
+    return ""
+
+
+def shared_repair_ruling(claim: Claim, otherwise: Ruling, mended: str) -> Ruling:
+    """The fault was repaired for another task after this attempt began, so it just runs again."""
+    reason = f"{claim.attempt.error}; the same fault has been repaired for {mended}"
+    return _again(claim, otherwise, "retry", reason)
+
+
+def repair_ruling(claim: Claim, otherwise: Ruling, option: Option) -> Ruling:
+    reason = f"{claim.attempt.error}; repairing with {option.version.id} ({option.record})"
+    ruling = _again(claim, otherwise, "repair", reason)
+    ruling.evidence = [Evidence(node=option.version.node, id=option.version.id)]
+    return ruling
+
+
+def _again(claim: Claim, otherwise: Ruling, kind: str, reason: str) -> Ruling:
+    """A repair spends no retry. A permit outlasts it only if the effect is known to be absent."""
+    permit = otherwise.permit if otherwise.permit in (Permit.PROBE, Permit.UNSTARTED) else None
+    meddled = otherwise.changes.get("meddled")
+    return Ruling(
+        task=claim.key,
+        kind=kind,
+        to=TaskState.READY,
+        reason=reason,
+        observed=otherwise.observed,
+        permit=permit,
+        asks="repeat" if claim.spec.effect is Effect.EXTERNAL and not permit else None,
+        changes={"redone": None, "meddled": meddled} | ({} if meddled else {"baseline": None}),
+    )

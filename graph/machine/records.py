@@ -1,0 +1,160 @@
+"""The events that the rules take: reports, verdicts, rulings and orders."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from agenttrace.graph.machine.snapshot import Question, Review, TaskRecord
+from agenttrace.graph.machine.states import Category, Outcome, Permit, TaskState
+from agenttrace.graph.model import Model
+from agenttrace.graph.signatures import signature_of
+from agenttrace.graph.terms import terms_of
+from agenttrace.graph.views import CheckView, TurnedDown
+
+type Changes = dict[str, int | str | None]
+"""New values for some of a task's properties. None stands for the default."""
+
+
+class Place(NamedTuple):
+    """Where an outside agent works, if not in the workspace."""
+
+    cwd: str
+    confined: bool | None
+    """None if the agent has a shell. Else whether the folder is a stranger to the workspace."""
+
+
+class Lease(Model):
+    """One worker's hold on some tasks of a run. Its id is made before the claim is sent."""
+
+    id: str
+    tenant: str
+    run: str
+    tasks: list[str]
+    actor: str
+    secrets: list[str] = Field(default_factory=list)
+    """The variables whose values must be masked in what its tasks leave."""
+    unstarted: bool = False
+    """Its holder knows that it has started no command and called no tool."""
+    code: str | None = None
+    """The reference of the digests of the modules that its tools run."""
+    known: dict[str, TaskRecord] = Field(default_factory=dict, exclude=True)
+    """Its tasks as its last write left them, which saves the next write a read."""
+
+
+class Evidence(Model):
+    """A node to bind to a Decision. The database's own number finds it, and its id confirms it."""
+
+    node: int
+    id: str
+
+
+class Failure(Model):
+    category: Category
+    message: str
+    excerpt: str = ""
+    signature: str = ""
+    terms: str = ""
+
+    def model_post_init(self, _: Any) -> None:
+        self.signature = self.signature or signature_of(self.category, self.message, self.excerpt)
+        self.terms = self.terms or terms_of(f"{self.message} {self.excerpt}")
+
+
+class Digests(Model):
+    """References to the digests of a task's files, taken before its tool starts."""
+
+    task: str
+    inputs: str | None = None
+    baseline: str | None = None
+
+
+class Report(Model):
+    """How an attempt ended, as the executor saw it."""
+
+    task: str
+    outcome: Outcome
+    result: str | None = None
+    log: str | None = None
+    exit_code: int | None = None
+    later_ms: int | None = None
+    failure: Failure | None = None
+
+
+class Artifact(Model):
+    path: str
+    digest: str
+    size: int
+    blob: str | None
+
+
+class Verdict(Model):
+    task: str
+    checks: list[CheckView] = Field(default_factory=list)
+    inputs: str | None = None
+    outputs: str | None = None
+    failure: Failure | None = None
+    artifacts: list[Artifact] = Field(default_factory=list)
+    keeps_expiry: bool = False
+
+    @property
+    def stored_checks(self) -> str:
+        return (
+            f"[{','.join([check.model_dump_json(exclude_defaults=True) for check in self.checks])}]"
+        )
+
+
+class ClosedEffect(Model):
+    name: str
+    key: str
+    state: Literal["done", "absent"]
+    result: str | None = None
+
+
+class Ruling(Model):
+    """What should happen to a task next, and why. It is stored as a Decision."""
+
+    task: str
+    kind: str
+    to: TaskState
+    reason: str
+    observed: str | None = None
+    delay_ms: int = 0
+    permit: Permit | None = None
+    asks: Question | None = None
+    failure: Failure | None = None
+    changes: Changes = Field(default_factory=dict)
+    evidence: list[Evidence] = Field(default_factory=list)
+    """Besides the latest attempt, with its Failures and Verifications."""
+    turned_down: list[TurnedDown] = Field(default_factory=list)
+    detail: str | None = None
+    closes: list[ClosedEffect] = Field(default_factory=list)
+    result: str | None = None
+    """What an operator says that the attempt would have returned."""
+
+
+class Invalidation(Model):
+    """An operator's order to execute a task again, and to review all that is downstream."""
+
+    reason: str
+    is_retry: bool = False
+    changes: Changes = Field(default_factory=dict)
+
+
+class Marking(Model):
+    """An order to put some tasks in doubt, with all that is downstream of them."""
+
+    id: str
+    """Marking again under the same id has the effect of once."""
+    run: str
+    roots: dict[str, str]
+    """Why each is stale."""
+    review: Review = "suspect"
+    refresh: str | None = None
+    """The same for all the markings of one refresh, which may execute a task only so often."""
+    after_repair: bool = False
+    actor: str
+
+
+def present(properties: dict[str, Any]) -> dict[str, Any]:
+    """The graph stores no nulls, so a missing property takes the model's default."""
+    return {name: value for name, value in properties.items() if value is not None}

@@ -1,0 +1,144 @@
+"""What happens after an attempt that did not end verified: from evidence to a decision. No I/O."""
+
+from enum import StrEnum
+from typing import Any
+
+from agenttrace.graph.machine.commands import next_generation
+from agenttrace.graph.machine.records import Failure, Ruling
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.machine.states import Category, Effect, Outcome, Permit, TaskState
+from agenttrace.graph.plan.fields import MAX_SECONDS
+
+MAX_BACKOFF_SECONDS = 300
+MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
+
+# The tool itself said that it failed. Anything else may have been cut short.
+_KNOWN_ENDINGS = (Category.EXIT, Category.EXCEPTION)
+
+
+class Answer(StrEnum):
+    """What a probe found."""
+
+    DONE = "done"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+def wants_probe(claim: Claim) -> bool:
+    attempt = claim.attempt
+    return (
+        claim.spec.effect is Effect.EXTERNAL
+        and claim.spec.reconcile is not None
+        and attempt.outcome not in (Outcome.REJECTED, Outcome.DEFERRED, Outcome.SUCCEEDED)
+        and not claim.open_effects
+        and attempt.category not in (Category.NOT_STARTED, Category.BAD_RESULT)
+        and not (attempt.reconciled or attempt.unstarted)
+    )
+
+
+def wait_for_probe(claim: Claim) -> Ruling | None:
+    """A request that was already sent can still land, so a probe may be told to wait."""
+    assert claim.spec.reconcile
+    remaining_ms = (
+        (claim.attempt.ended or 0) + round(claim.spec.reconcile.after * 1000) - claim.read_at
+    )
+    if remaining_ms <= 0:
+        return None
+    reason = f"its probe waits until {claim.spec.reconcile.after:g}s after the attempt"
+    return Ruling(
+        task=claim.key, kind="wait", to=TaskState.RECOVERING, reason=reason, delay_ms=remaining_ms
+    )
+
+
+def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: float) -> Ruling:
+    """`answer` is None if no probe ran. `jitter` is from 0 to 1."""
+    attempt = claim.attempt
+    external = claim.spec.effect is Effect.EXTERNAL
+    permit = Permit.PROBE if answer is Answer.ABSENT else None
+    if external and attempt.unstarted and not attempt.reconciled:
+        permit = Permit.UNSTARTED
+    what = attempt.error
+    if attempt.outcome is Outcome.INTERRUPTED:
+        early = " before its tool began" if attempt.unstarted else ""
+        what = f"attempt {attempt.number} was interrupted{early}: {what}"
+    elif attempt.outcome is Outcome.UNCLAIMED:
+        what = f"its agent gave attempt {attempt.number} back"
+
+    def ruling(kind: str, to: TaskState, reason: str, **details: Any) -> Ruling:
+        return Ruling(task=claim.key, kind=kind, to=to, reason=reason, permit=permit, **details)
+
+    def fail(category: Category, reason: str) -> Ruling:
+        failure = Failure(category=category, message=reason)
+        return ruling("fail", TaskState.FAILED, reason, failure=failure)
+
+    if claim.open_effects:
+        reason = f"it began the effect {claim.open_effects[0]!r}, and the outcome is unknown"
+        return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {reason}" if what else reason)
+    if attempt.outcome is Outcome.SUCCEEDED:
+        return ruling("reconcile", TaskState.VERIFYING, "each of its effects is settled")
+    if answer is Answer.DONE:
+        return ruling("reconcile", TaskState.VERIFYING, f"{what}; its probe found the effect done")
+    if answer is Answer.ABSENT:
+        what += "; its probe found the effect absent"
+    elif external and not permit and _was_cut_short(claim):
+        probe = "its probe could not tell" if answer else "it has no probe to tell"
+        return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {probe} whether the effect happened")
+
+    if claim.seconds_left <= 0:
+        reason = f"its deadline of {claim.spec.deadline:g}s has passed"
+        return fail(Category.DEADLINE, f"{reason}; {what}" if what else reason)
+    # A task that waits wakes at its deadline at the latest.
+    longest_ms = round(min(claim.seconds_left, MAX_SECONDS) * 1000)
+    if attempt.outcome is Outcome.DEFERRED:
+        permit = Permit.LATER if external else None
+        delay_ms = min(attempt.later_ms or 0, longest_ms)
+        reason = f"not yet; again in {delay_ms / 1000:.1f}s"
+        return ruling("defer", TaskState.READY, reason, delay_ms=delay_ms)
+    if attempt.outcome is Outcome.UNCLAIMED:
+        return ruling("retry", TaskState.READY, what)
+
+    if attempt.outcome is Outcome.INTERRUPTED:
+        if claim.interruptions >= interruption_budget:
+            return fail(Category.POISON, f"poison: interrupted {claim.interruptions} times; {what}")
+        return ruling("retry", TaskState.READY, what)
+
+    if attempt.category is Category.INPUTS_CHANGED:
+        executions = claim.input_changes + 1
+        if executions >= MAX_EXECUTIONS_ON_CHANGING_INPUTS:
+            return fail(
+                Category.UNSTABLE, f"unstable: its inputs changed {executions} times; {what}"
+            )
+        kind, asks = ("hold", "repeat") if external else ("retry", None)
+        renewed = next_generation(claim.generation, attempt.number) | {"input_changes": executions}
+        return ruling(kind, TaskState.READY, what, asks=asks, changes=renewed)
+
+    changes = {"failures": claim.failures + 1}
+    if claim.failures >= claim.spec.retries or attempt.category is Category.POISON:
+        return ruling("fail", TaskState.FAILED, what, changes=changes)
+    if external and not permit:
+        if not (claim.own_retries and attempt.category in _KNOWN_ENDINGS):
+            reason = f"{what}; its effect is external, so it is not retried unasked"
+            return ruling("fail", TaskState.FAILED, reason, changes=changes)
+        permit = Permit.RETRIES
+    delay_ms = min(backoff_ms(claim.spec.backoff, claim.failures, jitter), longest_ms)
+    reason = f"{what}; retry {claim.failures + 1} of {claim.spec.retries} in {delay_ms / 1000:.1f}s"
+    return ruling("retry", TaskState.READY, reason, delay_ms=delay_ms, changes=changes)
+
+
+def may_repair(claim: Claim, ruling: Ruling) -> bool:
+    """Only a failure that would otherwise be retried, or be final."""
+    return "failures" in ruling.changes and claim.attempt.category is not Category.POISON
+
+
+def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:
+    """Jitter only adds, so that a delay is never shorter than the plan asks."""
+    seconds = first * 2.0 ** min(earlier_failures, 60) * (1 + jitter / 4)
+    return round(min(seconds, max(first, MAX_BACKOFF_SECONDS)) * 1000)
+
+
+def _was_cut_short(claim: Claim) -> bool:
+    outcome, category = claim.attempt.outcome, claim.attempt.category
+    return (
+        outcome in (Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED)
+        or category is Category.CRASH
+    )

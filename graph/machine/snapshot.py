@@ -1,0 +1,302 @@
+"""What the rules read: a run, and some of its tasks, as the graph had them at one moment."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import Field, Json
+
+from agenttrace.graph.keys import key_of
+from agenttrace.graph.machine.states import (
+    MET,
+    MET_IF_OPTIONAL,
+    Category,
+    Effect,
+    Outcome,
+    Permit,
+    RunState,
+    SandboxRule,
+    TaskState,
+)
+from agenttrace.graph.model import Model
+from agenttrace.graph.plan.models import Task
+from agenttrace.graph.plan.spec import stored_task
+from agenttrace.graph.plan.trust import commands_of, outside_paths
+
+type Question = Literal["start", "repeat"]
+type Review = Literal["suspect", "invalidated"]
+
+
+_folder = lru_cache(100)(Path)  # the tasks of a batch mostly have the same
+
+
+def stays_in_workspace(task: Task, is_trusted: bool, rule: SandboxRule | None) -> bool:
+    """For a task that has started, so that an operator has given any approval that it needs."""
+    if task.sandbox or rule is not None:
+        return True
+    return not (is_trusted or (task.approval and (commands_of(task) or outside_paths(task))))
+
+
+class RunContext(Model):
+    key: str
+    uid: str
+    id: str
+    state: str
+    pause: bool = False
+    cancel: bool = False
+    marking: int = 0
+    """How many markings are half done. Until they end, a task may be stale and not show it."""
+    loaded: int = 0
+    extensions: int = 0
+    workspace: str
+    params: Json[dict[str, str]]
+    trusted: bool
+    """Whoever submitted it may run commands."""
+    secrets: list[str]
+    """The variables that any of its tasks names as secret."""
+    sandbox: SandboxRule | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in RunState
+
+    @property
+    def is_steady(self) -> bool:
+        """It takes claims and orders."""
+        return not (self.cancel or self.marking)
+
+    def task_key(self, task_id: str) -> str:
+        return key_of(self.uid, task_id)
+
+
+class AttemptRecord(Model):
+    number: int
+    started: int = 0
+    ended: int | None = None
+    outcome: Outcome | None = None
+    result: str | None = None
+    inputs: str | None = None
+    category: Category | None = None
+    signature: str | None = None
+    error: str = ""
+    reconciled: bool = False
+    """Somebody has already said that its effect is done, and it went on to verification."""
+    unstarted: bool = False
+    """It ended before its tool began."""
+    later_ms: int | None = None
+    cwd: str | None = None
+    confined: bool | None = None
+    """Those two are its `Place`."""
+
+
+class TaskRecord(Model):
+    """A Task node. A property that has its default is not stored. Times are the database's."""
+
+    # Read with it
+    node: int = 0
+    read_at: int = 0
+    run: RunContext
+    attempt: AttemptRecord
+    """Its latest, or one numbered 0."""
+    prerequisites: int = 0
+
+    # From its plan
+    key: str
+    id: str
+    spec_json: str = Field(alias="spec")
+    lane: str
+    effect: Effect
+    checked: bool
+    optional: bool = False
+    approval: bool = False
+    agent: bool = False
+    own_retries: bool = False
+    uses: int = 0
+    lease_ms: int
+    fresh_ms: int | None = None
+    confined: bool | None = None
+    """Whoever added it may not run commands. None if they are as whoever submitted the run."""
+
+    # Where it stands
+    state: TaskState
+    version: int = 0
+    """Each commit that touches the task gives it a new one."""
+    seq: int = 0
+    """The first event of the commit that last moved it."""
+    queue: str | None = None
+    reason: str = ""
+    decided_by: str | None = None
+
+    # What it waits for
+    unmet: int
+    next: TaskState | None = None
+    next_queue: str | None = None
+    """Where a waiting task goes in the write that meets its last prerequisite."""
+    asks: Question | None = None
+    permit: int | None = None
+    permit_from: Permit | None = None
+    woken: int | None = None
+    restored_as: TaskState | None = None
+    """Where it was bound in a backup, if it is uncertain whether it has run since."""
+
+    # Its lease
+    lease: str | None = None
+    fence: int
+    alarm: int | None = None
+    """When its lease or its backoff runs out."""
+    held_ms: int | None = None
+    """The lease that an outside agent chose."""
+    holds: bool = False
+    """It has the resources that it uses."""
+    lapses: int = 0
+    """How many workers were lost in the present phase."""
+    alone: int = 0
+    """It was in a batch that broke off."""
+
+    # Its attempts
+    attempts: int
+    generation: int = 1
+    earlier_attempts: int = 0
+    """Those of earlier generations."""
+    began: int | None = None
+    failures: int = 0
+    interruptions: int = 0
+    input_changes: int = 0
+    baseline: str | None = None
+    meddled: bool = False
+    """Its last attempt left the protected files changed."""
+    checkpoint: str | None = None
+    open_effects: tuple[str, ...] = ()
+    """The keys of the `once` effects that it began and did not end."""
+
+    # Staleness
+    proof: int | None = None
+    """The node of the Verification that it last passed."""
+    expires: int | None = None
+    stale: bool = False
+    review: Review | None = None
+    """Set while the verifier has yet to say whether its evidence still holds."""
+    bound_for: TaskState | None = None
+    """Where a task under review goes if nothing turns out to differ."""
+    overtaken: bool = False
+    """It was marked while somebody held it."""
+    marked_by: str | None = None
+    refresh: str | None = None
+    redone: int = 0
+    """How often it was executed again in one refresh."""
+    failed_on: str | None = None
+    stands_if_undone: bool = False
+    """It is held to repeat an effect, and its evidence holds again if the change is undone."""
+
+    # Repairs
+    depth: int = 0
+    """1 for a task of a repair, 2 for one that repairs such a task."""
+    ends_repair: bool = False
+    excused: bool = False
+    revoked: bool = False
+    mended: bool = False
+    tried: tuple[str, ...] = ()
+    """For each repair that it has had: the procedure's key and the signature."""
+
+    @cached_property
+    def spec(self) -> Task:
+        """Read only when needed, so that a task can be cancelled even if this is damaged."""
+        return stored_task(self.spec_json)
+
+    @property
+    def is_met(self) -> bool:
+        return self.state in (MET_IF_OPTIONAL if self.optional else MET)
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Its dependents have gone on without it."""
+        return self.optional and self.state is TaskState.FAILED
+
+    @property
+    def has_begun(self) -> bool:
+        return self.attempts > self.earlier_attempts
+
+    @property
+    def needs_permit(self) -> bool:
+        external = self.effect is Effect.EXTERNAL
+        return external and self.attempts > 0 and self.permit != self.attempts
+
+    def is_as(self, seen: "TaskRecord") -> bool:
+        """It has neither moved nor been marked since."""
+        return (self.seq, self.marked_by) == (seen.seq, seen.marked_by)
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires <= self.read_at
+
+    @property
+    def spent_ms(self) -> int:
+        return 0 if self.began is None else self.read_at - self.began
+
+    @property
+    def is_trusted(self) -> bool:
+        is_trusted = self.run.trusted if self.confined is None else not self.confined
+        return is_trusted and not self.attempt.confined
+
+    @property
+    def jail(self) -> Path | None:
+        stays = stays_in_workspace(self.spec, self.is_trusted, self.run.sandbox)
+        return self.workspace if stays or self.attempt.confined else None
+
+    @property
+    def folder_is_in_doubt(self) -> bool:
+        """Somebody without a shell chose it, or what is done there."""
+        return not self.is_trusted or self.attempt.confined is not None
+
+    def in_its_runs_workspace(self) -> "TaskRecord":
+        attempt = self.attempt.model_copy(update={"cwd": None, "confined": None})
+        return self.model_copy(update={"attempt": attempt})
+
+    @property
+    def seconds_left(self) -> float:
+        """Until its deadline."""
+        return (self.spec.deadline or math.inf) - self.spent_ms / 1000
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self.spec.sandbox or self.run.sandbox is not None
+
+    @property
+    def workspace(self) -> Path:
+        return _folder(self.attempt.cwd or self.run.workspace)
+
+    @property
+    def folder(self) -> Path:
+        return _folder(self.attempt.cwd or self.run.workspace, self.spec.cwd or "")
+
+    @property
+    def idempotency_key(self) -> str:
+        return key_of(self.run.uid, self.id, str(self.generation), size=16)
+
+
+Claim = TaskRecord
+"""One that a worker holds."""
+
+
+class RepairRecord(Model):
+    node: int
+    target: str
+    steps: list[str]
+    """Those are keys of tasks."""
+    attempt: int
+    signature: str
+    open: bool
+    blamed: bool
+    by_hand: bool
+    withdrawal: str
+
+
+class Snapshot(NamedTuple):
+    run: RunContext
+    now: int
+    tasks: dict[str, TaskRecord]
+    """By their keys."""
+    repairs: Sequence[RepairRecord] = ()
+    """Those that mend the tasks or inserted them, if they were asked for."""

@@ -1,0 +1,2 @@
+MATCH (t)<-[hold:HELD_BY]-()
+DELETE hold

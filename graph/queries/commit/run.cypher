@@ -1,0 +1,1 @@
+SET r += $run_values
