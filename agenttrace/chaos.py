@@ -21,7 +21,7 @@ from agenttrace.deploy.chaos.storage import MAX_DISK_BYTES
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.launcher import LocalFleet
 from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
-from agenttrace.graph.machine.states import Outcome, RunState, TaskState
+from agenttrace.graph.machine.states import Effect, Outcome, RunState, TaskState
 from agenttrace.graph.views import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
@@ -245,6 +245,11 @@ class _Trial:
         shared = [a for a in attempts if writes[a.agent, a.started] > 1]
         report.batched += len(shared)
         report.interrupted_in_batches += sum(a.outcome is Outcome.INTERRUPTED for a in shared)
+        effects = [a for t in tasks.values() if t.effect is Effect.EXTERNAL for a in t.attempts]
+        ends = {(a.agent, a.ended) for a in effects if a.ended != a.started}
+        in_turn = [a for a in effects if (a.agent, a.started) in ends]
+        report.begun_in_turn += len(in_turn)
+        report.interrupted_in_turn += sum(a.outcome is Outcome.INTERRUPTED for a in in_turn)
         report.kills_between_effect_and_report += len(
             interrupted & self.saboteur.killed_after_effect
         )

@@ -105,9 +105,10 @@ class Dispatcher:
             lane.pace = Pace(key, paces.get(key)) if key else None
             if lane.pace and lane.backlog > batching.MAX_TASKS:
                 lane.gives_way = self._has_small_run_beside(tenant, lane.run_id)
-            # Enough for the batches that may wait, and for one that is being claimed.
+            # Enough for the batches that may wait, and for those that are still being claimed.
+            in_turn = lane.route.is_in_turn(lane.role)
             wanted = sum(
-                (batching.most_waiting(q.slots) + 1) * q.batch_size(lane)
+                (batching.most_waiting(q.slots) + (q.slots if in_turn else 1)) * q.batch_size(lane)
                 for q in queues
                 if q.takes(lane)
             )

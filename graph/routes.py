@@ -20,7 +20,9 @@ class Route(Model):
     agent: bool = False
     """No executor takes them: outside agents claim them."""
     shares: bool = False
-    """They are safe to repeat and use no resource, so several may share a message."""
+    """They use no resource and belong to no repair, so several may share a message."""
+    in_turn: bool = False
+    """They are external, so an executor claims each only as it begins it."""
     only_tools: bool = False
     """They run no command and declare no file, so they take as long as in any other run."""
     ranked: bool = False
@@ -32,7 +34,11 @@ class Route(Model):
         """Under which the graph keeps how long such work takes. None if it is never batched."""
         if not self.shares or role is Role.RECOVERY:
             return None
-        return key_of(role, self.pool, *self.tools[role], "" if self.only_tools else run)
+        work = [*self.tools[role], *["in turn"] * self.is_in_turn(role)]
+        return key_of(role, self.pool, *work, "" if self.only_tools else run)
+
+    def is_in_turn(self, role: Role) -> bool:
+        return self.in_turn and role is Role.EXECUTOR
 
 
 class Pace(NamedTuple):

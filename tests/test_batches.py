@@ -6,7 +6,9 @@ import pytest
 
 from agenttrace.coordinator import batching
 from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.records import Report
 from agenttrace.graph.machine.recovery import Answer
+from agenttrace.graph.machine.states import Role
 from agenttrace.graph.replay import Replay
 from agenttrace.graph.routes import Pace
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
@@ -49,11 +51,82 @@ def test_a_tools_pace_is_learned_and_each_task_keeps_its_own_evidence(fleet, tmp
     assert {len(task.attempts) for task in run.tasks()} == {1}
 
 
-@pytest.mark.parametrize("each", [{"effect": "external"}, {"uses": "door"}])
-def test_an_effect_or_a_holder_of_a_resource_shares_nothing(fleet, tmp_path, each):
-    run = start_batch(fleet, tmp_path, **each)
+@pytest.mark.parametrize("effect", ["idempotent", "external"])
+def test_a_holder_of_a_resource_shares_nothing(fleet, tmp_path, effect):
+    run = start_batch(fleet, tmp_path, uses="door", effect=effect)
     assert finish(run).state == "succeeded"
     assert set(leases(fleet, run).values()) == {1}
+
+
+def test_effects_share_a_message_and_each_begins_only_as_the_last_ends(fleet, tmp_path):
+    run = start_batch(fleet, tmp_path, effect="external", verify={"tool": "echo"})
+    assert finish(run).state == "succeeded"
+    assert executions(tmp_path) == Counter(NAMES)
+    assert max(leases(fleet, run).values()) > 1
+    graph = fleet.store.memory("default").graph._graph
+    overlapping = (
+        "MATCH (r:Run {id: $id})-->(:Task)-->(a:Attempt), (r)-->(:Task)-->(b:Attempt) "
+        "WHERE a.lease = b.lease AND a <> b AND a.started < b.ended AND b.started < a.ended "
+        "RETURN a"
+    )
+    assert graph.query(overlapping, {"id": run.id}).result_set == []
+
+
+def test_a_crash_among_effects_leaves_one_in_doubt(fleet, tmp_path):
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": "kills its slot"}}, effect="external")
+    assert [(item.task, item.state) for item in finish(run).attention] == [("t10", "uncertain")]
+    assert {tuple(outcomes(run, name)) for name in NAMES if name != "t10"} == {("succeeded",)}
+    assert executions(tmp_path).keys() >= set(NAMES) - {"t10"}
+    assert set(executions(tmp_path).values()) == {1}
+
+
+def test_an_effect_that_is_suddenly_slow_holds_no_other_hostage(fleet, tmp_path):
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": "slow"}}, effect="external")
+    until(lambda: run.status().counts["verified"] == 30)
+    (tmp_path / "go").touch()
+    assert (finish(run).state, executions(tmp_path)) == ("succeeded", Counter(NAMES))
+
+
+def in_turn(memory):
+    run = Driver(memory, *({"id": name, "effect": "external"} for name in "abc"))
+    [first] = run.leases.claim_for_slot(Role.EXECUTOR, lease := run.lease(*"abc"))
+    assert run.states() == {"a": "running", "b": "ready", "c": "ready"}
+    return run, lease, Report(task=first.key, outcome="succeeded")
+
+
+def test_a_turn_that_is_sent_twice_begins_one_task(memory):
+    run, lease, report = in_turn(memory)
+    unaware = lease.model_copy(deep=True)
+    assert [run.leases.advance(one, report).id for one in (lease, unaware)] == ["b", "b"]
+    assert run.states() == {"a": "verified", "b": "running", "c": "ready"}
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "after"),
+    [
+        (lambda run, _: run.claim("b"), "verified running running"),
+        (lambda run, _: run.memory.control.set_paused(run.id, True, "x"), "verified ready ready"),
+        (lambda run, _: run.memory.control.cancel(run.id, "x"), "verified cancelled cancelled"),
+        (lambda run, own: run.leases.interrupt(own, "x", charged=True), "recovering ready ready"),
+    ],
+    ids=["a rival", "a pause", "a cancel", "a lapse"],
+)
+def test_a_turn_heeds_what_has_happened_meanwhile(memory, meanwhile, after):
+    run, lease, report = in_turn(memory)
+    meanwhile(run, lease.model_copy(deep=True))
+    begun = run.leases.advance(lease, report)
+    assert " ".join(run.states().values()) == after
+    assert (begun and begun.id) == ("c" if after.endswith("running") else None)
+
+
+def test_a_task_whose_turn_had_only_just_come_is_unstarted_and_gets_no_other_tasks_log(memory):
+    run, lease, report = in_turn(memory)
+    lease.unstarted, lease.at_work = True, report.task
+    run.leases.advance(lease, report)
+    run.leases.interrupt(lease, "gone", charged=True, log="inline:a was paid")
+    run.recover("b")
+    assert run.states()["b"] == "ready"
+    assert memory.outputs.log(run.id, "b", 1, None, 0, 99).content == b""
 
 
 @pytest.mark.parametrize("phase", ["run", "check"])
@@ -89,9 +162,10 @@ def test_after_a_crash_each_goes_on_alone_and_uncharged(new_fleet, tmp_path):
     assert Counter(states(run).values()) == {"verified": 30, "failed": 1}
 
 
+@pytest.mark.parametrize("effect", ["idempotent", "external"])
 @pytest.mark.parametrize("order", ["pause", "cancel"])
-def test_a_batch_begins_nothing_more_once_its_run_is_halted(fleet, tmp_path, order):
-    run = start_batch(fleet, tmp_path, {"args": {"trouble": "slow"}})
+def test_a_batch_begins_nothing_more_once_its_run_is_halted(fleet, tmp_path, order, effect):
+    run = start_batch(fleet, tmp_path, {"args": {"trouble": "slow"}}, effect=effect)
     until((tmp_path / "stuck").exists)
     getattr(run, order)()
     until(lambda: run.status().counts["running"] <= 1)

@@ -31,6 +31,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["faults"]["kill-database"]
     assert report["interruptions"]
     assert report["batched"]
+    assert report["begun_in_turn"]
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
 
@@ -53,7 +54,7 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
             "task.lease == lease.id",
             "True",
             "freeze-past-lease",
-            {"late_result", "audit", "repeated_effect", "overlap"},
+            {"late_result", "audit", "repeated_effect", "overlap", "failed_run"},
         ),
         (
             "workers/recovery.py",

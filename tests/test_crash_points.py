@@ -83,6 +83,15 @@ def batches(fleet, workspace, point, phase="run"):
     succeeds_with_one_effect(run, workspace)
 
 
+def effects_in_turn(fleet, workspace, point):
+    effects = [EFFECT | {"id": f"t{n}", "needs": "gate"} for n in range(8)]
+    run = start(fleet, workspace, {"id": "gate", "run": "true"} | HELD, *effects)
+    assume_quick(fleet, run)
+    run.approve("gate")
+    assert through_outage(lambda: finish(run)).state == "succeeded"
+    assert sorted(lines(workspace / "ledger")) == [task["id"] for task in effects]
+
+
 def batches_of_checks(fleet, workspace, point):
     batches(fleet, workspace, point, phase="verify")
 
@@ -260,6 +269,7 @@ REACHED_BY = {
     work: "create_run add_tasks add_needs activate_run claim begin save_checkpoint finish "
     "claim_review judge recover wake blob ring offer publish spawn effect",
     batches: "set_pace hand_back",
+    effects_in_turn: "advance",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",
@@ -326,9 +336,9 @@ def test_every_write_and_every_named_point_is_tried():
     source = Path(agenttrace.__file__).parent
     code = "".join(path.read_text() for path in source.glob("*/**/*.py"))
     names = set(re.findall(r'crash_points\("(\w+)"', code))
-    names |= set(re.findall(r'(?:apply\(\s*|commit\(|yield )"(\w+)",', code))
-    names |= {"claim", "claim_review"}  # their name is chosen by the role
-    assert {"publish", "judge", "add_tasks"} <= names
+    names |= set(re.findall(r'(?:apply\(\s*|commit\()"(\w+)",', code))
+    names |= {"claim_review", "add_tasks", "activate_run"}  # they reach the call in a variable
+    assert {"publish", "judge"} <= names
     for path in queries.FOLDER.glob("*.cypher"):
         if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
             names.add(path.stem)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
@@ -11,6 +11,7 @@ from agenttrace.coordinator import batching
 from agenttrace.coordinator.broker import Broker
 from agenttrace.graph.database import persist
 from agenttrace.graph.errors import Unavailable
+from agenttrace.graph.machine.records import Report
 from agenttrace.graph.machine.states import Role
 from agenttrace.graph.routes import Pace
 from agenttrace.workers.job import Job
@@ -19,11 +20,12 @@ LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel
 
 
 class Batch:
-    def __init__(self, role: Role, jobs: Sequence[Job], pace: Pace | None, broker: Broker) -> None:
+    def __init__(self, role: Role, jobs: list[Job], pace: Pace | None, broker: Broker) -> None:
         self.role = role
         self.pace = pace
         self.broker = broker
         self.memory, self.lease = jobs[0].memory, jobs[0].lease
+        self.jobs = jobs
         self._waiting = deque(jobs)
         self._starts: list[float] = []
         self._looked = time.monotonic()
@@ -71,6 +73,9 @@ class Batch:
         if trouble:
             raise trouble[0]
 
+    def finish(self, reports: list[Report]) -> None:
+        persist(lambda: self.memory.leases.finish(self.lease, reports))
+
     def _next(self) -> Job | None:
         with self._turn:
             if not self._waiting:
@@ -94,3 +99,22 @@ class Batch:
         if pace and (revised := batching.revised(pace, took)):
             with suppress(Unavailable):
                 self.memory.schedule.set_pace(pace.key, revised)
+
+
+class Turns(Batch):
+    """External tasks. One is held at a time, and the write that ends it begins the next."""
+
+    def work[T](self, on: Callable[[Job], T], write: Callable[[list[T]], None]) -> None:
+        while job := self._next():
+            write([on(job)])
+        self._note_pace()
+
+    def finish(self, reports: list[Report]) -> None:
+        [job], [report] = self.jobs, reports
+        is_late = time.monotonic() - self._starts[0] > batching.LIMIT_SECONDS
+        if is_late or not (self.lease.ahead and job.runner.guard.takes_more):
+            super().finish(reports)
+        elif claim := persist(lambda: self.memory.leases.advance(self.lease, report)):
+            job.clean_up()
+            self.jobs[0] = Job(job.settings, self.memory, self.lease, claim, job.runner)
+            self._waiting.append(self.jobs[0])

@@ -32,8 +32,7 @@ def execute(batch: Batch) -> None:
         return job, _attempt(job, trail), trail
 
     def write(ended: list[tuple[Job, Report, Trail]]) -> None:
-        reports = [report for _, report, _ in ended]
-        persist(lambda: batch.memory.leases.finish(batch.lease, reports))
+        batch.finish([report for _, report, _ in ended])
         log_endings((job, f"attempt {report.outcome}") for job, report, _ in ended)
         for _, _, trail in ended:
             trail.drop_live_log()

@@ -16,7 +16,7 @@ from agenttrace.graph.disk import spare_bytes
 from agenttrace.graph.errors import NoRoom, TooSlow, Unavailable
 from agenttrace.graph.machine.records import Failure, Lease, Ruling
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Category
+from agenttrace.graph.machine.states import Category, Effect
 from agenttrace.graph.masking import Mask, whole
 from agenttrace.graph.memory import Memory
 from agenttrace.graph.memory.outputs import Handed
@@ -80,9 +80,11 @@ class Job:
 
     def note_start(self) -> None:
         """Leaves word for the guard, which reports it if the slot dies."""
-        if self.lease.unstarted:
-            self.runner.guard.amend(self.lease.model_copy(update={"unstarted": False}))
-            self.lease.unstarted = False
+        is_effect = self.is_executing and self.claim.effect is Effect.EXTERNAL
+        name, value = ("at_work", self.claim.key) if is_effect else ("unstarted", False)
+        if getattr(self.lease, name) != value:
+            self.runner.guard.amend(self.lease.model_copy(update={name: value}))
+            setattr(self.lease, name, value)
 
     def note_code(self) -> None:
         """The modules that the tool host has loaded by now."""

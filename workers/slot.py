@@ -18,7 +18,7 @@ from agenttrace.graph.machine.states import Role
 from agenttrace.graph.memory import Memory, Store
 from agenttrace.graph.routes import Pace
 from agenttrace.graph.settings import Settings
-from agenttrace.workers.batch import Batch
+from agenttrace.workers.batch import Batch, Turns
 from agenttrace.workers.environment import inherited
 from agenttrace.workers.executor import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
@@ -98,7 +98,8 @@ class Slot:
                 guard.amend(lease)
             if jobs:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
-                WORK[self.setup.role](Batch(self.setup.role, jobs, pace, self.broker))
+                kind = Turns if lease.ahead else Batch
+                WORK[self.setup.role](kind(self.setup.role, jobs, pace, self.broker))
         except Interrupted as interruption:
             log_endings((job, f"interrupted: {interruption}") for job in jobs)
             self._give_up(memory, lease, str(interruption), interruption.charged)
@@ -125,7 +126,7 @@ class Slot:
             return claims(), asked_at
 
         try:
-            return timed(lambda: memory.leases.claim(self.setup.role, lease))
+            return timed(lambda: memory.leases.claim_for_slot(self.setup.role, lease))
         except Unavailable:
             return persist(lambda: timed(lambda: memory.leases.reclaim(lease)))
 

@@ -57,6 +57,7 @@ def _print(report: "ChaosReport") -> None:
         f"Orders that won a race of operators: {report.raced_orders}\n"
         f"Interrupted attempts: {report.interruptions}\n"
         f"Attempts in batches: {report.batched}, {report.interrupted_in_batches} interrupted\n"
+        f"Effects begun in turn: {report.begun_in_turn}, {report.interrupted_in_turn} interrupted\n"
         f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"
         f"Acknowledged writes checked: {report.acknowledged_writes}"
     )

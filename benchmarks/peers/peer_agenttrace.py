@@ -1,7 +1,7 @@
 """AgentTrace: the local fleet as it comes, one tool call per step, the check in the verifier pool.
 
 defaults: the tasks are `idempotent`.
-external: the tasks are `external`, so none shares a message or a write with another.
+external: the tasks are `external`, so each is marked as begun by a synced write of its own.
 
 The clock covers all of `Client.start`, from checking the plan to storing it, and `wait`.
 """

@@ -55,6 +55,9 @@ class ChaosReport(Model):
     batched: int = 0
     """Attempts that began in one write with others."""
     interrupted_in_batches: int = 0
+    begun_in_turn: int = 0
+    """External attempts that began in the write that ended another."""
+    interrupted_in_turn: int = 0
     kills_between_effect_and_report: int = 0
     acknowledged_writes: int = 0
     seconds: int = 0

@@ -9,6 +9,7 @@ from agenttrace.workers.context import Context
 from agenttrace.workers.tools import tool
 
 STEPS = 4
+TAP_SECONDS = 0.008
 
 
 def _note(ctx: Context, what: str, number: int | None = None) -> None:
@@ -22,6 +23,15 @@ def chaos_charge(ctx: Context) -> int:
     time.sleep(BEFORE_EFFECT_SECONDS)
     _note(ctx, "effect")
     time.sleep(AFTER_EFFECT_SECONDS)
+    return ctx.attempt
+
+
+@tool(effect="external")
+def chaos_tap(ctx: Context) -> int:
+    _note(ctx, "start")
+    time.sleep(TAP_SECONDS)
+    _note(ctx, "effect")
+    time.sleep(TAP_SECONDS)
     return ctx.attempt
 
 

@@ -12,7 +12,7 @@ AFTER_EFFECT_SECONDS = 0.3  # room for a fault between an effect and its report
 MAX_NEEDS = 2
 BURST_TASKS = 24
 
-WITH_EFFECT = ("pay", "charge", "approved", "unprobed")
+WITH_EFFECT = ("pay", "charge", "approved", "unprobed", "tap")
 ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain"}
 HOLDER = "locked"
 
@@ -91,6 +91,15 @@ def _burst(number: int, needs: list[str]) -> list[dict[str, Any]]:
     ]
 
 
+def _taps(number: int, needs: list[str]) -> list[dict[str, Any]]:
+    """Effects that are short enough to be begun in turn."""
+    tap = {"tool": "chaos_tap", "reconcile": {"tool": "chaos_was_charged"}, "needs": needs}
+    return [
+        {"id": f"tap-{number}.{n}", "verify": {"tool": "chaos_check"}, **tap}
+        for n in range(BURST_TASKS)
+    ]
+
+
 def prepare(workspace: Path) -> None:
     workspace.mkdir()
     for name in (SOURCE, SETTING):
@@ -107,6 +116,7 @@ def random_plan(chance: Random) -> dict[str, Any]:
         earlier = chance.sample(tasks, min(len(tasks), chance.randint(0, MAX_NEEDS)))
         needs = [task["id"] for task in earlier] or chance.choice([[], [], ["count"], ["broken"]])
         tasks.append({"id": f"{kind}-{number}", "needs": needs, **KINDS[kind]})
+    short = [*_burst(1, []), *_burst(2, ["count"]), *_taps(1, []), *_taps(2, ["broken"])]
     return {
         "name": "chaos",
         "resources": {"lock": 1},
@@ -115,6 +125,6 @@ def random_plan(chance: Random) -> dict[str, Any]:
             "lease": LEASE_SECONDS,
             "verify": f"{_PAUSE} && {appending('checked')}",
         },
-        "tasks": [*_REFRESHED, *_REPAIRED, *_RACED, *tasks, *_burst(1, []), *_burst(2, ["count"])],
+        "tasks": [*_REFRESHED, *_REPAIRED, *_RACED, *tasks, *short],
         "procedures": [_PROCEDURE],
     }

@@ -15,6 +15,7 @@ def start(
     keys: Iterable[str],
     held_ms: int | None = None,
     place: Place | None = None,
+    only_one: bool = False,
 ) -> list[str]:
     """Outside agents choose their `held_ms`. They take only their tasks, and executors theirs."""
     if change.run.state != RunState.RUNNING or not change.run.is_steady:
@@ -39,7 +40,16 @@ def start(
         if task.prerequisites:
             change.write("start_evidence", task.node)
         started.append(task.key)
+        if only_one:
+            break
     return started
+
+
+def advance(change: Change, lease: Lease, report: Report) -> list[str]:
+    """Ends one external task and begins the next, so that a crash leaves one in doubt at most."""
+    if finished := finish(change, lease, [report]):
+        return finished + start(change, lease, lease.ahead, only_one=True)
+    return []
 
 
 def take(change: Change, lease: Lease, keys: Iterable[str], state: TaskState) -> list[str]:
@@ -188,8 +198,8 @@ def interrupt(
             error=reason,
             lapsed=True,
             code=lease.code,
-            unstarted=lease.unstarted or None,
-            log=None if shared else log,
+            unstarted=(lease.unstarted and task.key != lease.at_work) or None,
+            log=None if shared or lease.at_work not in (None, task.key) else log,
         )
         change.move(task, "interrupted", TaskState.RECOVERING, outcome=outcome, note=reason)
     return [task.key for task in held]

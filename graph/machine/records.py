@@ -34,11 +34,15 @@ class Lease(Model):
     secrets: list[str] = Field(default_factory=list)
     """The variables whose values must be masked in what its tasks leave."""
     unstarted: bool = False
-    """Its holder knows that it has started no command and called no tool."""
+    """Its holder knows that it has started no command and called no tool, but for `at_work`."""
+    at_work: str | None = None
+    """The external task whose tool it started last."""
     code: str | None = None
     """The reference of the digests of the modules that its tools run."""
     known: dict[str, TaskRecord] = Field(default_factory=dict, exclude=True)
     """Its tasks as its last write left them, which saves the next write a read."""
+    ahead: list[str] = Field(default_factory=list, exclude=True)
+    """External tasks that it has not claimed, and may begin in turn."""
 
 
 class Evidence(Model):

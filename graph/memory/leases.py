@@ -11,7 +11,7 @@ from agenttrace.graph.machine import decisions, leases
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Digests, Lease, Place, Report, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import Claim, Snapshot
-from agenttrace.graph.machine.states import CLAIMED_FROM, Role
+from agenttrace.graph.machine.states import CLAIMED_FROM, Effect, Role
 from agenttrace.graph.memory.tenant import TenantGraph
 from agenttrace.graph.terms import terms_of
 
@@ -26,18 +26,40 @@ class Leases:
         self, role: Role, lease: Lease, held_ms: int | None = None, place: Place | None = None
     ) -> list[Claim]:
         """An outside agent chooses how long it holds the task, and where it works."""
-        if not (snapshot := self._read(lease)):
-            return []
+        return self._claim(role, lease, self._read(lease), held_ms=held_ms, place=place)
+
+    def claim_for_slot(self, role: Role, lease: Lease) -> list[Claim]:
+        """Of external tasks an executor starts only one. The others are left `ahead`."""
+        snapshot = self._read(lease)
+        tasks = list(snapshot.tasks.values()) if snapshot else []
+        if role is not Role.EXECUTOR or all(t.effect is not Effect.EXTERNAL for t in tasks):
+            return self._claim(role, lease, snapshot)
+        # One lane has one length of lease, and its tasks use a resource or none does.
+        keys = [task.key for task in tasks if task.lane == tasks[0].lane]
+        rule = partial(leases.start, lease=lease, keys=keys, only_one=True)
+        won = self._apply("claim", lease, keys, rule, snapshot)
+        lease.ahead = keys[keys.index(won[0]) + 1 :] if won and not tasks[0].uses else []
+        return [lease.known[key] for key in won]
+
+    def _claim(
+        self, role: Role, lease: Lease, snapshot: Snapshot | None, **how: Any
+    ) -> list[Claim]:
+        tasks = snapshot.tasks.values() if snapshot else []
         # A task that uses resources may be refused, and so goes alone.
-        groups = [[task.key] for task in snapshot.tasks.values() if task.uses]
-        groups.insert(0, [task.key for task in snapshot.tasks.values() if not task.uses])
+        groups = [
+            [task.key for task in tasks if not task.uses],
+            *([t.key] for t in tasks if t.uses),
+        ]
         won: list[str] = []
         for keys in filter(None, groups):
             if role is Role.EXECUTOR:
-                rule = partial(leases.start, lease=lease, keys=keys, held_ms=held_ms, place=place)
+                name, rule = "claim", partial(leases.start, lease=lease, keys=keys, **how)
             else:
-                rule = partial(leases.take, lease=lease, keys=keys, state=CLAIMED_FROM[role])
-            name = "claim" if role is Role.EXECUTOR else "claim_review"
+                state = CLAIMED_FROM[role]
+                name, rule = (
+                    "claim_review",
+                    partial(leases.take, lease=lease, keys=keys, state=state),
+                )
             won += self._apply(name, lease, keys, rule, snapshot)
         return [lease.known[key] for key in won]
 
@@ -80,9 +102,24 @@ class Leases:
         keys = [report.task for report in reports]
         rule = partial(leases.finish, lease=lease, reports=reports)
         accepted = self._apply("finish", lease, keys, rule, _known(lease, keys))
-        if late := set(keys).difference(accepted):
-            self._write("keep_late", lease, [r.model_dump() for r in reports if r.task in late])
+        self._keep_late(lease, reports, accepted)
         return accepted
+
+    def advance(self, lease: Lease, report: Report) -> Claim | None:
+        """As `finish`, and the same write begins one of the tasks that are ahead."""
+        keys = [report.task, *lease.ahead]
+        rule = partial(leases.advance, lease=lease, report=report)
+        self._keep_late(
+            lease, [report], self._apply("advance", lease, keys, rule, _known(lease, keys))
+        )
+        while lease.ahead:  # also finds what a write began whose reply was lost
+            if (task := lease.known[lease.ahead.pop(0)]).lease == lease.id:
+                return task
+        return None
+
+    def _keep_late(self, lease: Lease, reports: Sequence[Report], accepted: list[str]) -> None:
+        if late := {report.task for report in reports}.difference(accepted):
+            self._write("keep_late", lease, [r.model_dump() for r in reports if r.task in late])
 
     def judge(self, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
         """A verdict on a task whose evidence went stale meanwhile is not among those accepted."""
@@ -129,7 +166,7 @@ class Leases:
 
         if not (done := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)):
             return []
-        lease.known |= done[0].tasks
+        lease.known |= done[0].snapshot.tasks | done[0].tasks
         return done[1]
 
     def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
