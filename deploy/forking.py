@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from agenttrace.deploy import roles
+from agenttrace.deploy import roles, whereabouts
 from agenttrace.deploy.home import Home
 from agenttrace.deploy.services import Service
 from agenttrace.graph import forks
@@ -58,6 +58,9 @@ def _run(service: Service, env: Mapping[str, str], keep: Sequence[int]) -> int:
     os.environ.update(env)
     if service.role == "coordinator":
         return roles.run_coordinator()
+    if service.role == "settling":
+        whereabouts.settle(Home(find_home()))
+        return 0
     if service.role == "flower":
         from agenttrace.deploy.flower import run_flower
 

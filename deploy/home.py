@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from agenttrace.deploy import checkout
 from agenttrace.graph.disk import sync
 from agenttrace.graph.errors import Refused
-from agenttrace.graph.formats import FORMAT_VERSION
+from agenttrace.graph.formats import FORMAT_VERSION, UPGRADE_FOLDER
 
 FLOWER_USER = "agenttrace"
 
@@ -96,6 +96,11 @@ class Home:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_privately(path, secret := os.urandom(32).hex())
         return secret
+
+    def is_upgrading(self) -> bool:
+        with suppress(OSError), (self.path / UPGRADE_FOLDER / "lock").open("rb") as lock:
+            return not try_lock(lock)
+        return False
 
     def has_own_sockets(self) -> bool:
         """False if the folder is missing, or if another user could have put sockets in it."""

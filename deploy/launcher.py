@@ -178,7 +178,7 @@ class LocalFleet:
         return Wish(work=True, environment=dict(self.environment), tools=sources)
 
     def _until_ready(self, wish: Wish, needed: Sequence[str] = ()) -> Answer:
-        deadline = time.monotonic() + START_SECONDS
+        deadline, has_told = time.monotonic() + START_SECONDS, False
         while True:
             answer = self._ask(wish)
             starting = [role for role in answer.starting if role in needed or not needed]
@@ -186,6 +186,10 @@ class LocalFleet:
                 return answer
             if answer.failure:
                 raise (Refused if answer.is_refusal else Unavailable)(answer.failure)
+            if self.home.is_upgrading():
+                if not has_told:
+                    self.notify("Backing up the fleet's data, and upgrading it to a new format.")
+                deadline, has_told = time.monotonic() + START_SECONDS, True
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"The fleet's {', '.join(starting)} did not start. See {self.home.logs}."

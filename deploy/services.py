@@ -89,6 +89,11 @@ def services(home: Home, shape: Shape, api_descriptor: int) -> list[Service]:
     return wanted
 
 
+def settling() -> Service:
+    """Runs to its end after a move or a loss of writes, before any other role starts."""
+    return Service("settling", "settling")
+
+
 def database(home: Home) -> Service:
     settings = [word for name, value in DURABILITY.items() for word in (f"--{name}", value)]
     # A restore sends each graph as one value.

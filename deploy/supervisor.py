@@ -27,9 +27,8 @@ from agenttrace.deploy.home import (
 )
 from agenttrace.deploy.idleness import Idleness
 from agenttrace.deploy.launcher import DRAIN_SECONDS
-from agenttrace.deploy.services import Service, Shape, services
+from agenttrace.deploy.services import Service, Shape, services, settling
 from agenttrace.deploy.wishes import grant
-from agenttrace.graph.errors import Unavailable
 
 TICK_SECONDS = 0.1
 MAX_RESTART_SECONDS = 5.0
@@ -166,7 +165,7 @@ class Supervisor:
         self._tend()
         ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
         ready -= set() if self.is_settled else {"api"}
-        missing = [service for service in self.wanted if service.name not in ready]
+        missing = [service for service in self._needed() if service.name not in ready]
         answer = Answer(self.api_url, [service.role for service in missing], notice=notice)
         answer.starting += [
             child.service.role
@@ -176,7 +175,7 @@ class Supervisor:
         ]
         for service in missing:
             trouble = self.troubles.get(service.name)
-            concerns_caller = wish.work or service.role in ("database", "api")
+            concerns_caller = wish.work or service.role in ("database", "api", "settling")
             if trouble and trouble.starts >= FAILED_STARTS_TO_REPORT and concerns_caller:
                 answer.failure, answer.is_refusal = trouble.message, trouble.is_refusal
                 self.troubles.clear()  # the caller may mend it, so judge afresh
@@ -204,17 +203,17 @@ class Supervisor:
             self._note_end(child)
         if not self.is_wanted:
             return
-        names = {service.name for service in self.wanted}
+        self.is_settled = self.is_settled or whereabouts.last_known(self.home).is_settled
+        names = {service.name for service in (*self.wanted, settling())}
         for child in self._active():
             if child.service.name not in names:
                 child.drain()
             elif child.is_ready(self.home):
                 self.troubles.pop(child.service.name, None)
         running = {child.service.name for child in self._active()}
-        self._settle()
-        for service in self.wanted:
+        for service in self._needed():
             trouble = self.troubles.get(service.name)
-            may_start = self.is_settled or service.role == "database"
+            may_start = self.is_settled or service.role in ("database", "settling")
             if (
                 may_start
                 and service.name not in running
@@ -222,16 +221,14 @@ class Supervisor:
             ):
                 self._start(service)
 
-    def _settle(self) -> None:
+    def _needed(self) -> list[Service]:
         """After a move, no worker may see a run before that knows where it is."""
-        databases = (child for child in self._active() if child.service.role == "database")
-        if not self.is_settled and any(child.is_ready(self.home) for child in databases):
-            with suppress(Unavailable):
-                whereabouts.settle(self.home)
-                self.is_settled = True
+        return self.wanted if self.is_settled else [*self.wanted, settling()]
 
     def _note_end(self, child: Child) -> None:
         code = child.exit_code
+        if (child.service, code) == (settling(), 0):
+            return
         if child.draining_since is None:
             _say(f"the {child.service.role} ended with status {code}")
         if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:

@@ -121,6 +121,7 @@ def settle(home: Home) -> None:
 
     store = Store(Settings.from_environment(home.addresses))
     try:
+        store.await_database()
         store.roster.forget_everyone()
         if last_known(home).may_be_a_copy:
             runs = store.gather(lambda memory: memory.feed.runs(since_ms=0).runs)

@@ -5,6 +5,7 @@ from agenttrace.graph.errors import Refused
 FORMAT_VERSION = 2
 ROSTER_NAME = "agenttrace-fleet"
 TENANT_PREFIX = "agenttrace."
+UPGRADE_FOLDER = "upgrade"  # in the fleet's home
 
 
 def stored_name(name: str) -> str:

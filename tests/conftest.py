@@ -1,8 +1,8 @@
-from tests import reaper
 import pytest
 
 from agenttrace.graph.audit import audit
 from agenttrace.graph.keys import new_id
+from tests import reaper
 from tests.fleet import TOOLS, Fleet
 
 

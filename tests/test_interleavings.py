@@ -7,8 +7,6 @@ from contextlib import suppress
 from functools import partial
 from random import Random
 
-import pytest
-
 from agenttrace import Conflict, Plan
 from agenttrace.graph.audit import audit
 from agenttrace.graph.keys import new_id
@@ -154,10 +152,9 @@ class History:
         raise AssertionError(f"it cannot be finished: {self.run.states()}, after {past}")
 
 
-@pytest.mark.parametrize("first_seed", [0, 100])
-def test_no_interleaving_breaks_a_guarantee(memory, first_seed):
+def test_no_interleaving_breaks_a_guarantee(memory):
     reached = Counter()
-    for seed in range(first_seed, first_seed + 12):
+    for seed in (*range(12), *range(100, 112)):
         history = History(memory, seed)
         acts = [history.claim, history.report] * 3 + [history.order, history.overtaken] * 2
         for _ in range(60):

@@ -2,6 +2,7 @@
 
 import resource
 import socket
+from collections import Counter
 
 import psutil
 import pytest
@@ -122,7 +123,7 @@ def test_a_result_waits_out_a_database_outage_that_is_longer_than_its_lease(new_
     assert outcomes(run, "done") == ["succeeded"]
     assert outcomes(run, "cut") == ["interrupted", "succeeded"]
     stored = fleet.store.memory("default").graph._graph.query(
-        "MATCH (t:Task {id: 'cut'}) RETURN t.interruptions"
+        "MATCH (t:Task {id: 'cut'}) RETURN coalesce(t.interruptions, 0)"
     )
     assert stored.result_set == [[0]], "an outage is not the task's fault"
 
@@ -158,7 +159,8 @@ def test_a_database_that_was_loaded_from_a_snapshot_finds_all_by_index(new_fleet
     for label, names in query("CALL db.indexes() YIELD label, properties").result_set:
         for name in names if label != "Memo" else ():
             values = f"MATCH (n:{label}) WITH n.{name} AS value WHERE value IS NOT NULL"
-            for value, count in query(f"{values} RETURN value, count(*)").result_set:
+            stored = Counter(value for [value] in query(f"{values} RETURN value").result_set)
+            for value, count in stored.items():
                 found = query(
                     f"MATCH (n:{label} {{{name}: $value}}) RETURN count(n)", {"value": value}
                 )

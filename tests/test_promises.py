@@ -9,7 +9,7 @@ from agenttrace.graph.formats import FORMAT_VERSION
 from agenttrace.graph.machine.states import RunState, TaskState
 from tests import surface
 from tests.fleet import finish, lines, until
-from tests.formats.making import answers
+from tests.formats.making import answers, is_within
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -18,15 +18,6 @@ def test_no_public_name_has_disappeared_and_each_is_on_record():
     promised, present = surface.promised(), surface.present()
     assert promised - present == set(), "programs rely on these"
     assert present - promised == set(), "record these with `python -m tests.surface`"
-
-
-def is_within(then, now):
-    """Later releases may add fields."""
-    if isinstance(then, dict):
-        return all(name in now and is_within(value, now[name]) for name, value in then.items())
-    if isinstance(then, list):
-        return len(then) == len(now) and all(map(is_within, then, now))
-    return then == now
 
 
 def without_attempts(task):

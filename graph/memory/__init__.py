@@ -12,6 +12,7 @@ from agenttrace.graph.database import Database, persist
 from agenttrace.graph.errors import Refused
 from agenttrace.graph.faults import in_words, is_outage, trouble_warning
 from agenttrace.graph.fleet_views import PoolView
+from agenttrace.graph.formats import UPGRADE_FOLDER
 from agenttrace.graph.memory.agents import Agents
 from agenttrace.graph.memory.asking import Asking
 from agenttrace.graph.memory.backup import back_up
@@ -76,7 +77,7 @@ class Store:
         self.shelf = open_shelf(settings)
         self.back_up = partial(back_up, self.database, self.shelf)
         self.database.upgrade = partial(
-            upgrade_after_backup, self.database, settings.home / "upgrade", self.back_up
+            upgrade_after_backup, self.database, settings.home / UPGRADE_FOLDER, self.back_up
         )
         self.roster = Roster(self.database)
         self.tokens = Tokens(self.roster.graph)

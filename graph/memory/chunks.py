@@ -109,11 +109,12 @@ class Chunk:
         return present(kind._asdict() | place)
 
     def _lane(self, task: Task, depth: int) -> str:
-        shares = not (task.effect is Effect.EXTERNAL or task.uses or task.agent or depth)
+        shares = not (task.uses or task.agent or depth)
         has_files = bool(task.inputs or task.outputs or task.protect)
         likeness = (
             *(task.pool, task.tool, task.reconcile and task.reconcile.tool, bool(task.agent)),
-            *(shares, has_files, bool(task.priority), task.lease, *task.uses, None),
+            *(shares, task.effect is Effect.EXTERNAL, has_files, bool(task.priority), task.lease),
+            *(*task.uses, None),
             *[check.tool for check in task.verify],
         )
         if (key := self._lanes.get(likeness)) is None:
@@ -149,6 +150,7 @@ def _route(task: Task, shares: bool, has_files: bool) -> Route:
         uses=sorted(task.uses),
         agent=bool(task.agent),
         shares=shares,
+        in_turn=task.effect is Effect.EXTERNAL,
         only_tools=not has_files and all(step.tool for step in (task, *task.verify)),
         ranked=bool(task.priority),
         lease=task.lease if shares else None,

@@ -1,7 +1,8 @@
 """Every query, one a file. A line `//> NAME` stands for the fragment `parts/NAME.cypher`.
 
 Give each pattern comprehension variables of its own: FalkorDB lets a name that two of them share
-keep its last value, and the second then silently finds nothing.
+keep its last value, and the second then silently finds nothing. Never group by a property that
+is stored with `intern`: it puts an interned text and an equal plain one into two groups.
 """
 
 import re

@@ -75,6 +75,15 @@ def answers(client, seqs):
     )
 
 
+def is_within(then, now):
+    """Later releases may add fields."""
+    if isinstance(then, dict):
+        return all(name in now and is_within(value, now[name]) for name, value in then.items())
+    if isinstance(then, list):
+        return len(then) == len(now) and all(map(is_within, then, now))
+    return then == now
+
+
 def fill(fleet):
     client, runs = fleet.up().client(), {}
     for name, tasks in PLANS.items():
