@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agenttrace.client import Client, Run
     from agenttrace.client.claim import Claim
-    from agenttrace.graph.claims import Assignment
-    from agenttrace.graph.errors import (
+    from agenttrace.errors import (
         AgentTraceError,
         ClaimLost,
         Conflict,
@@ -22,10 +21,11 @@ if TYPE_CHECKING:
         Unavailable,
         WaitTimeout,
     )
-    from agenttrace.graph.plan.models import Check, Plan, Probe, Procedure, Task
-    from agenttrace.graph.views import Event, RunStatus, TaskView
-    from agenttrace.workers.context import Context, Later
-    from agenttrace.workers.tools import tool
+    from agenttrace.plan.models import Check, Plan, Probe, Procedure, Task
+    from agenttrace.tools.context import Context, Later
+    from agenttrace.tools.registry import tool
+    from agenttrace.views.claims import Assignment
+    from agenttrace.views.runs import Event, RunStatus, TaskView
 
 __all__ = [
     "AgentTraceError",
@@ -56,14 +56,14 @@ __all__ = [
 
 # From the quickest to import to the slowest.
 _MODULES = (
-    "graph.errors",
-    "workers.context",
-    "workers.tools",
-    "graph.plan.models",
-    "graph.views",
+    "errors",
+    "tools.context",
+    "tools.registry",
+    "plan.models",
+    "views.runs",
     "client",
     "client.claim",
-    "graph.claims",
+    "views.claims",
 )
 
 

@@ -18,11 +18,11 @@ from agenttrace.deploy.chaos import ledger, workload
 from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
 from agenttrace.deploy.chaos.judge import ChaosReport, ChaosViolation, Finding, Testimony, judge
 from agenttrace.deploy.chaos.storage import MAX_DISK_BYTES
-from agenttrace.deploy.home import Home
-from agenttrace.deploy.launcher import LocalFleet
-from agenttrace.graph.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
-from agenttrace.graph.machine.states import Effect, Outcome, RunState, TaskState
-from agenttrace.graph.views import Attention, Event
+from agenttrace.deploy.local.home import Home
+from agenttrace.deploy.local.launcher import LocalFleet
+from agenttrace.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
+from agenttrace.states import Effect, Outcome, RunState, TaskState
+from agenttrace.views.runs import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
 RUNS_AT_ONCE = 2

@@ -4,13 +4,13 @@ from itertools import batched
 from pathlib import Path
 
 from agenttrace import Client
-from agenttrace.deploy.home import Home
-from agenttrace.graph.keys import new_id
+from agenttrace.deploy.local.home import Home
 from agenttrace.graph.machine.records import Lease, Report, Verdict
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory import Store
-from agenttrace.graph.settings import Settings
-from agenttrace.graph.views import CheckView
+from agenttrace.graph.manager import Store
+from agenttrace.states import Role
+from agenttrace.system.settings import Settings
+from agenttrace.text.keys import new_id
+from agenttrace.views.runs import CheckView
 
 SEEN = [CheckView(check="tool check", passed=True, saw="returned null")]
 

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from agenttrace import Client
-from agenttrace.deploy.home import Home
-from agenttrace.deploy.launcher import LocalFleet
+from agenttrace.deploy.local.home import Home
+from agenttrace.deploy.local.launcher import LocalFleet
 
 WIDTH = 20_000
 SECONDS = 90

@@ -8,9 +8,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from agenttrace.graph.crashpoints import crash_points
-from agenttrace.graph.database import without_password
-from agenttrace.graph.errors import Unavailable
+from agenttrace.errors import Unavailable
+from agenttrace.graph.database.connection import without_password
+from agenttrace.system.crashpoints import crash_points
 
 DOORBELL = "agenttrace.doorbell"
 FLEET_CHANGED = ""

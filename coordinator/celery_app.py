@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 
-from agenttrace.graph.machine.states import Role
+from agenttrace.states import Role
 
 TASK_NAMES = {
     Role.EXECUTOR: "agenttrace.execute",

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.memory import Memory, Store
+from agenttrace.errors import Unavailable
+from agenttrace.graph.manager import Memory, Store
 
 
 class Errands:

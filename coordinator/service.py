@@ -9,16 +9,16 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
-from agenttrace.coordinator.dispatch import Dispatcher
+from agenttrace.coordinator.dispatch.dispatcher import Dispatcher
 from agenttrace.coordinator.errands import Errands
-from agenttrace.coordinator.reporting import Reporter, outlets
+from agenttrace.coordinator.reporting.reporter import Reporter, outlets
 from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores, sweep_expired
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.memory import Store
-from agenttrace.graph.process import announce_ready, collect_garbage_rarely
-from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.routes import Member
-from agenttrace.graph.settings import Settings
+from agenttrace.errors import Unavailable
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.fleet.roster import HEARTBEAT_SECONDS, this_process
+from agenttrace.graph.store.schedule.lanes import Member
+from agenttrace.system.process import announce_ready, collect_garbage_rarely
+from agenttrace.system.settings import Settings
 
 POLL_SECONDS = 0.5  # covers a lost ring
 SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every ring

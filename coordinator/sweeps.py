@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.machine.states import LEASE_EXPIRED
-from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.plans import ABANDONED_AFTER_MS
-from agenttrace.graph.routes import Alarm
+from agenttrace.graph.manager import Memory
+from agenttrace.graph.store.runs.submitting import ABANDONED_AFTER_MS
+from agenttrace.graph.store.schedule.lanes import Alarm
+from agenttrace.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000
 DISCARDS_A_SWEEP = 3

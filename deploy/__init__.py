@@ -1,1 +1,1 @@
-"""Running it: the local fleet and its supervisor."""
+"""Running it: the local fleet, restores, Flower and chaos runs."""

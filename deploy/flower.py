@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 from agenttrace.coordinator.celery_app import make_app
-from agenttrace.deploy.home import FLOWER_USER, Home, write_privately
+from agenttrace.deploy.local.home import FLOWER_USER, Home, write_privately
 from agenttrace.deploy.logs import set_up_logging
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.process import announce_ready
-from agenttrace.graph.settings import Settings
+from agenttrace.errors import Refused
+from agenttrace.system.process import announce_ready
+from agenttrace.system.settings import Settings
 
 MIN_PASSWORD_LENGTH = 12
 FORGET_WORKERS_AFTER_SECONDS = 60  # each start of a worker has another name

@@ -5,7 +5,7 @@ import logging
 import os
 from datetime import UTC, datetime
 
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 FIELDS = ("tenant", "run", "task", "attempt")
 

@@ -15,18 +15,18 @@ from typing import BinaryIO, cast
 
 import redis
 
-from agenttrace.deploy.services import falkordb
-from agenttrace.graph.blobs import CHUNK_BYTES, STORED
-from agenttrace.graph.errors import Conflict, Refused, Unavailable
-from agenttrace.graph.formats import require_readable
-from agenttrace.graph.janitor import removing
-from agenttrace.graph.keys import new_id
-from agenttrace.graph.memory import Store
-from agenttrace.graph.memory.backup import MANIFEST, SNAPSHOT, Manifest
-from agenttrace.graph.memory.restoring import settle_restored
-from agenttrace.graph.memory.upgrading import upgrade
-from agenttrace.graph.model import Model
-from agenttrace.graph.views import Restored
+from agenttrace.deploy.local.services import falkordb
+from agenttrace.errors import Conflict, Refused, Unavailable
+from agenttrace.graph.blobs.content import CHUNK_BYTES, STORED
+from agenttrace.graph.database.formats import require_readable
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.upkeep.backup import MANIFEST, SNAPSHOT, Manifest
+from agenttrace.graph.store.upkeep.restoring import settle_restored
+from agenttrace.graph.store.upkeep.upgrading import upgrade
+from agenttrace.model import Model
+from agenttrace.system.janitor import removing
+from agenttrace.text.keys import new_id
+from agenttrace.views.runs import Restored
 
 BLOB = re.compile(r"blobs/([\w-]+)/([0-9a-f]{64})")
 LIVE_LOG = re.compile(r"live/([\w-]+)/(\w+)\.(\d+)")

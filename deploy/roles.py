@@ -6,8 +6,8 @@ from functools import cache
 from importlib import import_module
 
 from agenttrace.deploy.logs import set_up_logging
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.settings import Settings
+from agenttrace.states import Role
+from agenttrace.system.settings import Settings
 
 _LIBRARIES = (
     "agenttrace.coordinator.service",
@@ -27,10 +27,10 @@ def preload() -> None:
     gc.disable()
     for name in _LIBRARIES:
         import_module(name)
-    from agenttrace.graph import routes
     from agenttrace.graph.machine import records, snapshot
+    from agenttrace.graph.store.schedule import lanes
 
-    for model in (snapshot.TaskRecord, records.Lease, routes.Member, records.Report):
+    for model in (snapshot.TaskRecord, records.Lease, lanes.Member, records.Report):
         model.model_rebuild()
     gc.freeze()
     gc.enable()

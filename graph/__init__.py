@@ -1,1 +1,1 @@
-"""The execution memory: plans, states, the store and its audit. Imports no other room."""
+"""The execution memory: the rules, and the store that commits what they decide."""

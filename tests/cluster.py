@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 
 from agenttrace import Client
-from agenttrace.deploy.services import binary
-from agenttrace.graph.keys import new_id
+from agenttrace.deploy.local.services import binary
+from agenttrace.text.keys import new_id
 from tests.fleet import until
 from tests.programs import ROOT, lacking, program
 

@@ -1,7 +1,7 @@
 import pytest
 
-from agenttrace.graph.audit import audit
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.store.history.audit import audit
+from agenttrace.text.keys import new_id
 from tests import reaper
 from tests.fleet import TOOLS, Fleet
 

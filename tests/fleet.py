@@ -12,11 +12,11 @@ from unittest import mock
 import psutil
 
 from agenttrace import Client
-from agenttrace.deploy.home import Home
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory import Store
-from agenttrace.graph.routes import Route
-from agenttrace.graph.settings import Settings
+from agenttrace.deploy.local.home import Home
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.schedule.lanes import Route
+from agenttrace.states import Role
+from agenttrace.system.settings import Settings
 from agenttrace.workers.guard import tree
 
 TOOLS = str(Path(__file__).with_name("tools.py"))

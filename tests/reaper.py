@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenttrace import AgentTraceError
-from agenttrace.deploy import children, shutdown
-from agenttrace.deploy.home import Home
+from agenttrace.deploy.local import children, shutdown
+from agenttrace.deploy.local.home import Home
 
 
 def start(folder):

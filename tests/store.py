@@ -1,12 +1,12 @@
 """Drives the store by hand, as workers would."""
 
-from agenttrace.graph.keys import new_id
 from agenttrace.graph.machine.records import Failure, Lease, Report, Verdict
 from agenttrace.graph.machine.recovery import rule
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.models import Plan
-from agenttrace.graph.plan.trust import OPERATOR
+from agenttrace.plan.document import Document
+from agenttrace.plan.models import Plan
+from agenttrace.plan.trust import OPERATOR
+from agenttrace.states import Role
+from agenttrace.text.keys import new_id
 
 
 class Driver:

@@ -16,9 +16,9 @@ from agenttrace.client.doctor import Finding
 from agenttrace.client.procedures import Procedures
 from agenttrace.client.tokens import Tokens
 from agenttrace.deploy.chaos.judge import ChaosReport
-from agenttrace.graph.fleet_views import LocalFleetView
-from agenttrace.graph.views import BackupView, Restored
 from agenttrace.mcp.tools import make_server
+from agenttrace.views.fleet import LocalFleetView
+from agenttrace.views.runs import BackupView, Restored
 
 ROOT = Path(__file__).parents[1]
 PROMISED = Path(__file__).with_name("surface.txt")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agenttrace import Check, Client, Plan, Probe, Refused, Task
-from agenttrace.graph.keys import new_id
+from agenttrace.text.keys import new_id
 from tests.fleet import finish, states
 from tests.test_projects import checkout, git
 from tests.test_tenants import call, holder

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from agenttrace import ClaimLost, Conflict, OutcomeUnknown, Refused
-from agenttrace.graph.briefing import brief
+from agenttrace.graph.memory.briefing import brief
 from tests.fleet import (
     AGENTTRACE,
     finish,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agenttrace.graph.audit import audit
 from agenttrace.graph.machine.recovery import Answer
+from agenttrace.graph.store.history.audit import audit
 from tests.store import Driver
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from agenttrace.coordinator import batching
+from agenttrace.coordinator.dispatch import batching
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Report
 from agenttrace.graph.machine.recovery import Answer
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.replay import Replay
-from agenttrace.graph.routes import Pace
+from agenttrace.graph.store.history.replay import Replay
+from agenttrace.graph.store.schedule.lanes import Pace
+from agenttrace.states import Role
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
 from tests.store import Driver
 

@@ -57,14 +57,14 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
             {"late_result", "audit", "repeated_effect", "overlap", "failed_run"},
         ),
         (
-            "workers/recovery.py",
+            "workers/recovery/rulings.py",
             "_probe(job)\n",
             "Answer.ABSENT, ''\n",
             "kill-after-effect",
             {"repeated_effect"},
         ),
         (
-            "workers/recovery.py",
+            "workers/recovery/rulings.py",
             "wants_probe(job.claim)",
             "False",
             "kill-after-effect",

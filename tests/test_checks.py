@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from agenttrace.workers import files
-from agenttrace.workers.reach import Reach
+from agenttrace.graph.files import digests
+from agenttrace.graph.files.boundaries import Reach
 from tests.fleet import finish, lines, outcomes, states, until, wait_for_file
 
 PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider --junitxml=report.xml"
@@ -168,7 +168,7 @@ def test_file_lists_take_globs_folders_and_exclusions(tmp_path, patterns, found)
     for name in [*names, "[id].txt", "home/token"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    assert files.find(tmp_path, patterns, Reach(tmp_path / "home")) == found
+    assert digests.find(tmp_path, patterns, Reach(tmp_path / "home")) == found
 
 
 def test_a_protected_file_that_changes_during_the_checks_is_rejected(fleet, tmp_path):

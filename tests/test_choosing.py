@@ -1,9 +1,9 @@
 """Which due tasks the coordinator offers."""
 
-from agenttrace.coordinator.choosing import Backlog, choose, offer_id, queues_of
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.routes import DueLane, DueTask, Member, Pace, Route
+from agenttrace.coordinator.dispatch.offers import Backlog, choose, offer_id, queues_of
+from agenttrace.graph.store.schedule.lanes import DueLane, DueTask, Member, Pace, Route
+from agenttrace.plan.tools import ToolSpec
+from agenttrace.states import Role
 
 
 def lane(run, count=9, priority=0, in_flight=0, pool="default", tools=(), uses=()):

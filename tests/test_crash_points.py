@@ -10,8 +10,8 @@ import pytest
 
 import agenttrace
 from agenttrace import Unavailable
-from agenttrace.graph import queries
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.database import queries
+from agenttrace.text.keys import new_id
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -339,9 +339,9 @@ def test_every_write_and_every_named_point_is_tried():
     names |= set(re.findall(r'(?:apply\(\s*|commit\()"(\w+)",', code))
     names |= {"claim_review", "add_tasks", "activate_run"}  # they reach the call in a variable
     assert {"publish", "judge"} <= names
-    for path in queries.FOLDER.glob("*.cypher"):
-        if re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(path.stem)):
-            names.add(path.stem)
+    for name in queries.files():
+        if "/" not in name and re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(name)):
+            names.add(name)
     names -= {"indexes", "set_format", "signpost"}  # no data, and sent again until all are in
     names -= {"raise_fences"}  # on a private copy, which a crash throws away
     names -= {"backup", "move_graphs"}  # test_upgrades.py has these

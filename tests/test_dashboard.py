@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agenttrace.cli.demo import PROJECT
-from agenttrace.graph.keys import new_id
+from agenttrace.text.keys import new_id
 from tests.browser import (
     PHONE,
     button,

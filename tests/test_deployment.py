@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from agenttrace.deploy.services import DURABILITY, MODULE_SETTINGS
+from agenttrace.deploy.local.services import DURABILITY, MODULE_SETTINGS
 from tests.cluster import SECRETS, Cluster, Container, image_settings
 from tests.fleet import LEDGER, PROBE, finish, lines, outcomes, states, until, wait_for_file
 from tests.programs import ROOT, program

@@ -11,8 +11,8 @@ import typer
 from agenttrace import Plan, Task
 from agenttrace.cli.app import GROUPS, make_app
 from agenttrace.graph.machine.table import MOVES, diagram
-from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.validation import validate_library, validate_plan
+from agenttrace.plan.document import Document
+from agenttrace.plan.validation import validate_library, validate_plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

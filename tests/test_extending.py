@@ -6,8 +6,8 @@ from threading import Barrier
 import pytest
 
 from agenttrace import Conflict, PlanError, Refused
-from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.trust import OPERATOR
+from agenttrace.plan.document import Document
+from agenttrace.plan.trust import OPERATOR
 from tests.fleet import LEDGER, finish, lines
 from tests.store import Driver
 

@@ -8,11 +8,11 @@ from functools import partial
 from random import Random
 
 from agenttrace import Conflict, Plan
-from agenttrace.graph.audit import audit
-from agenttrace.graph.keys import new_id
 from agenttrace.graph.machine import commands, recovery, reviews
 from agenttrace.graph.machine.records import Failure, Marking, Verdict
-from agenttrace.graph.machine.states import Role
+from agenttrace.graph.store.history.audit import audit
+from agenttrace.states import Role
+from agenttrace.text.keys import new_id
 from tests.fleet import LEDGER, finish, lines, outcomes, states, until
 from tests.store import Driver
 

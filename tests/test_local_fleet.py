@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agenttrace.deploy import control
-from agenttrace.deploy.home import write_privately
+from agenttrace.deploy.local import control
+from agenttrace.deploy.local.home import write_privately
 from tests.fleet import TOOLS, finish, kill, lines, until, wait_for_file
 
 ROLES = [

@@ -7,8 +7,8 @@ import pytest
 from agenttrace import Conflict
 from agenttrace.graph.machine import commands, decisions, leases, marking, repairs, runs
 from agenttrace.graph.machine.records import Failure, Marking, Report, Ruling, Verdict
-from agenttrace.graph.machine.states import TaskState
 from agenttrace.graph.machine.table import MOVES, IllegalMove, run_state
+from agenttrace.states import TaskState
 from tests.snapshots import LEASE, NOW, change_of, moves, record
 
 BROKE = Failure(category="exit", message="it broke")

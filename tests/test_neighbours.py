@@ -3,7 +3,7 @@
 import pytest
 
 from agenttrace import Client
-from agenttrace.graph.keys import new_id
+from agenttrace.text.keys import new_id
 from tests.fleet import TOOLS, Fleet, finish, states, until
 from tests.store import Driver
 

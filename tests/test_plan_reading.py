@@ -8,11 +8,11 @@ import yaml
 
 from agenttrace import Plan, PlanError, Refused
 from agenttrace.cli.plans import STARTER
-from agenttrace.graph.plan import validation
-from agenttrace.graph.plan.document import MAX_PLAN_BYTES, Document
-from agenttrace.graph.plan.spec import advice, settle_params, settle_task
-from agenttrace.graph.plan.validation import validate_plan
-from agenttrace.workers.tools import REGISTRY
+from agenttrace.plan import validation
+from agenttrace.plan.document import MAX_PLAN_BYTES, Document
+from agenttrace.plan.spec import advice, settle_params, settle_task
+from agenttrace.plan.validation import validate_plan
+from agenttrace.tools.registry import REGISTRY
 from tests import tools
 
 CATALOG = {name: tool.spec() for name, tool in REGISTRY.items() if tool.home is vars(tools)}

@@ -9,7 +9,7 @@ import pytest
 
 from agenttrace import PlanError, Refused, Unavailable
 from agenttrace.coordinator.planner.prompt import plan_schema
-from agenttrace.graph.plan.tools import ToolSpec
+from agenttrace.plan.tools import ToolSpec
 from tests.fleet import finish, states
 from tests.serving import serving
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from agenttrace.deploy.home import Home
-from agenttrace.graph.settings import find_home
+from agenttrace.deploy.local.home import Home
+from agenttrace.system.settings import find_home
 from tests.fleet import LEDGER, finish, first_pid, is_running, lines, outcomes, until, wait_for_file
 
 TOOL = "from agenttrace import tool\n@tool(effect='none')\ndef where(): return __file__\n"

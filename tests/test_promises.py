@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agenttrace.graph.formats import FORMAT_VERSION
-from agenttrace.graph.machine.states import RunState, TaskState
+from agenttrace.graph.database.formats import FORMAT_VERSION
+from agenttrace.states import RunState, TaskState
 from tests import surface
 from tests.fleet import finish, lines, until
 from tests.formats.making import answers, is_within

@@ -10,9 +10,9 @@ import trustme
 
 from agenttrace import Client, Unavailable
 from agenttrace.coordinator.celery_app import make_app
-from agenttrace.deploy.services import binary
-from agenttrace.graph.memory import Store
-from agenttrace.graph.settings import Settings
+from agenttrace.deploy.local.services import binary
+from agenttrace.graph.manager import Store
+from agenttrace.system.settings import Settings
 from tests.fleet import (
     Fleet,
     finish,

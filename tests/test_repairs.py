@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from agenttrace import Conflict, PlanError
-from agenttrace.graph.keys import new_id
+from agenttrace.text.keys import new_id
 from tests.fleet import LEDGER, PROBE, finish, lines, outcomes, states, until, wait_for_file
 
 PYTHON = f"{sys.executable} -B"

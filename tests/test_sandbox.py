@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from agenttrace import Refused
-from agenttrace.deploy.services import binary
-from agenttrace.graph.keys import new_id
-from agenttrace.workers.sandbox import why_unavailable
+from agenttrace.deploy.local.services import binary
+from agenttrace.text.keys import new_id
+from agenttrace.workers.tools.sandbox import why_unavailable
 from tests.fleet import (
     Fleet,
     finish,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agenttrace.graph.masking import Mask
+from agenttrace.text.masking import Mask
 from tests.fleet import (
     TOOLS,
     Fleet,

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from agenttrace.graph.signatures import signature_of, symptoms
+from agenttrace.graph.memory.signatures import signature_of, symptoms
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -p no:cacheprovider"
 PIP = f"{sys.executable} -m pip install --no-index --dry-run --disable-pip-version-check"

@@ -11,8 +11,8 @@ import pytest
 from agenttrace import Conflict, WaitTimeout
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory.staleness import TASKS_A_WRITE
+from agenttrace.graph.store.staleness.marking import TASKS_A_WRITE
+from agenttrace.states import Role
 from tests.fleet import (
     LEDGER,
     PATIENCE_SECONDS,

@@ -16,11 +16,11 @@ from hypothesis.stateful import (
 )
 
 from agenttrace import Conflict
-from agenttrace.graph.audit import audit
-from agenttrace.graph.keys import new_id
 from agenttrace.graph.machine import commands, recovery
 from agenttrace.graph.machine.records import Failure, Verdict
-from agenttrace.graph.machine.states import CLAIMED_FROM, Role
+from agenttrace.graph.store.history.audit import audit
+from agenttrace.states import CLAIMED_FROM, Role
+from agenttrace.text.keys import new_id
 from tests import reference
 from tests.store import Driver
 

@@ -10,22 +10,19 @@ from threading import Barrier
 import pytest
 
 from agenttrace import Conflict, NotFound, Refused
-from agenttrace.graph import queries
-from agenttrace.graph.formats import FORMAT_VERSION
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.database import queries
+from agenttrace.graph.database.formats import FORMAT_VERSION
 from agenttrace.graph.machine import commands
-from agenttrace.graph.machine.states import Role, TaskState
 from agenttrace.graph.machine.table import IllegalMove
-from agenttrace.graph.memory import Store
-from agenttrace.graph.memory.tenant import TenantGraph
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.states import Role, TaskState
+from agenttrace.text.keys import new_id
 from tests.store import Driver
 
 RACERS = 16
 ROUNDS = 200
-QUERIES = sorted(
-    str(path.relative_to(queries.FOLDER).with_suffix(""))
-    for path in queries.FOLDER.rglob("*.cypher")
-)
+QUERIES = sorted(queries.files())
 
 
 def race(settings, tenant, leases, role, barrier, wins):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from agenttrace import Client, Refused
-from agenttrace.graph.keys import new_id
+from agenttrace.text.keys import new_id
 from tests.fleet import finish, lines, states, until
 
 SECRET = "confidential"

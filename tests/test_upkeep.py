@@ -8,10 +8,10 @@ import pytest
 import redis
 
 from agenttrace import Client, Conflict, NotFound, Refused
-from agenttrace.graph.audit import audit
-from agenttrace.graph.database import BACKUP_CLIENT
-from agenttrace.graph.keys import new_id
+from agenttrace.graph.database.connection import BACKUP_CLIENT
 from agenttrace.graph.machine.records import Report
+from agenttrace.graph.store.history.audit import audit
+from agenttrace.text.keys import new_id
 from tests.fleet import LEDGER, TOOLS, finish, kill, lines, outcomes, states, until, wait_for_file
 from tests.store import Driver
 from tests.test_tenants import holder

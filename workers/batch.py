@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
-from agenttrace.coordinator import batching
 from agenttrace.coordinator.broker import Broker
-from agenttrace.graph.database import persist
-from agenttrace.graph.errors import Unavailable
+from agenttrace.coordinator.dispatch import batching
+from agenttrace.errors import Unavailable
+from agenttrace.graph.database.connection import persist
 from agenttrace.graph.machine.records import Report
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.routes import Pace
+from agenttrace.graph.store.schedule.lanes import Pace
+from agenttrace.states import Role
 from agenttrace.workers.job import Job
 
 LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel

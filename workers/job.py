@@ -9,29 +9,31 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path
 
-from agenttrace.graph.allowances import Limits
-from agenttrace.graph.attention import describe
-from agenttrace.graph.database import persist
-from agenttrace.graph.disk import spare_bytes
-from agenttrace.graph.errors import NoRoom, TooSlow, Unavailable
+from agenttrace.errors import NoRoom, TooSlow, Unavailable
+from agenttrace.graph.database.connection import persist
+from agenttrace.graph.files import digests
+from agenttrace.graph.files.boundaries import Reach, folder_refusal
+from agenttrace.graph.files.digests import Manifest
+from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine.records import Failure, Lease, Ruling
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Category, Effect
-from agenttrace.graph.masking import Mask, whole
-from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.outputs import Handed
-from agenttrace.graph.memory.staleness import Writer
-from agenttrace.graph.plan.models import DEFAULT_POOL, Step
-from agenttrace.graph.settings import Settings
-from agenttrace.graph.signatures import signature_of, symptoms
-from agenttrace.graph.terms import terms_of
-from agenttrace.workers import files, tool_code
-from agenttrace.workers.drift import Drift
+from agenttrace.graph.manager import Memory
+from agenttrace.graph.memory.signatures import signature_of, symptoms
+from agenttrace.graph.store.fleet.allowances import Limits
+from agenttrace.graph.store.history.attention import describe
+from agenttrace.graph.store.leases.outputs import Handed
+from agenttrace.graph.store.staleness.marking import Writer
+from agenttrace.plan.models import DEFAULT_POOL, Step
+from agenttrace.states import Category, Effect
+from agenttrace.system.disk import spare_bytes
+from agenttrace.system.settings import Settings
+from agenttrace.text.masking import Mask, whole
+from agenttrace.text.terms import terms_of
+from agenttrace.tools import loaded_code
 from agenttrace.workers.guard.handle import Interrupted
-from agenttrace.workers.reach import Reach, folder_refusal
-from agenttrace.workers.runner import Runner
-from agenttrace.workers.time_limit import limited
-from agenttrace.workers.trail import excerpt_of, remove, size_of
+from agenttrace.workers.tools.logs import excerpt_of, remove, size_of
+from agenttrace.workers.tools.runner import Runner
+from agenttrace.workers.tools.time_limit import limited
 
 SIGNED_BYTES = 64 << 10
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
@@ -89,7 +91,7 @@ class Job:
     def note_code(self) -> None:
         """The modules that the tool host has loaded by now."""
         if self.is_executing and (code := self.runner.code) is not self.runner.recorded_code:
-            manifest = tool_code.manifest_of(code)
+            manifest = loaded_code.manifest_of(code)
             self.lease.code = self.persist(lambda: self.memory.blobs.put_shared(manifest))
             self.runner.recorded_code = code
 
@@ -175,22 +177,22 @@ class Job:
             now = self.digests(self.claim.spec.protect)
         except OSError:
             return False
-        return not files.differences(self.load_manifest(self.claim.baseline), now)
+        return not digests.differences(self.load_manifest(self.claim.baseline), now)
 
-    def digests(self, patterns: list[str]) -> files.Manifest:
+    def digests(self, patterns: list[str]) -> Manifest:
         reach = self.reach
         with limited(self.runner.guard):
-            return files.digests(self.cwd, patterns, reach)
+            return digests.digests(self.cwd, patterns, reach)
 
     def unmatched(self, patterns: list[str]) -> list[str]:
         reach = self.reach
         with limited(self.runner.guard):
-            return files.unmatched(self.cwd, patterns, reach)
+            return digests.unmatched(self.cwd, patterns, reach)
 
-    def store_manifest(self, manifest: files.Manifest) -> str:
+    def store_manifest(self, manifest: Manifest) -> str:
         return self.persist(lambda: self.memory.blobs.put_manifest(manifest))
 
-    def load_manifest(self, reference: str) -> files.Manifest:
+    def load_manifest(self, reference: str) -> Manifest:
         return persist(lambda: self.memory.blobs.get_manifest(reference))
 
     def load(self, reference: str | None) -> bytes:

@@ -13,23 +13,24 @@ from celery import signals
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
-from agenttrace.graph.disk import lack_of_room
-from agenttrace.graph.errors import Refused, Unavailable
-from agenttrace.graph.forks import name_process
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory import Store
-from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.process import announce_ready, collect_garbage_rarely
-from agenttrace.graph.roster import HEARTBEAT_SECONDS, this_process
-from agenttrace.graph.routes import Pace
-from agenttrace.graph.settings import Settings
-from agenttrace.workers.environment import host_command, inherited
+from agenttrace.errors import Refused, Unavailable
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.fleet.roster import HEARTBEAT_SECONDS, this_process
+from agenttrace.graph.store.schedule.lanes import Pace
+from agenttrace.plan.tools import ToolSpec
+from agenttrace.states import Role
+from agenttrace.system.credentials import inherited
+from agenttrace.system.disk import lack_of_room
+from agenttrace.system.forks import name_process
+from agenttrace.system.process import announce_ready, collect_garbage_rarely
+from agenttrace.system.settings import Settings
+from agenttrace.tools.protocol import Raised
 from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
-from agenttrace.workers.host_protocol import Raised
 from agenttrace.workers.slot import Slot, WorkerSetup
+from agenttrace.workers.tools.environment import host_command
 
 FLOWER_HEARTBEAT_SECONDS = 5.0  # without Celery's own heartbeat, a worker sends Flower no event
 

@@ -8,25 +8,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.graph.database import persist
-from agenttrace.graph.disk import is_disk_full, spare_bytes
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.keys import new_lease_id
+from agenttrace.errors import Unavailable
+from agenttrace.graph.database.connection import persist
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.routes import Pace
-from agenttrace.graph.settings import Settings
+from agenttrace.graph.manager import Memory, Store
+from agenttrace.graph.store.schedule.lanes import Pace
+from agenttrace.states import Role
+from agenttrace.system.credentials import inherited
+from agenttrace.system.disk import is_disk_full, spare_bytes
+from agenttrace.system.settings import Settings
+from agenttrace.text.keys import new_lease_id
 from agenttrace.workers.batch import Batch, Turns
-from agenttrace.workers.environment import inherited
-from agenttrace.workers.executor import execute
+from agenttrace.workers.executor.attempts import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.job import Job, log_endings
-from agenttrace.workers.recovery import recover
-from agenttrace.workers.runner import Runner
-from agenttrace.workers.trail import give_up
-from agenttrace.workers.verifier import verify
+from agenttrace.workers.recovery.rulings import recover
+from agenttrace.workers.tools.logs import give_up
+from agenttrace.workers.tools.runner import Runner
+from agenttrace.workers.verifier.verdicts import verify
 
 WORK: Mapping[Role, Callable[[Batch], None]] = {
     Role.EXECUTOR: execute,

@@ -16,17 +16,17 @@ from fastapi.security import HTTPBearer
 
 from agenttrace.api.metrics import Metrics
 from agenttrace.coordinator.broker import Broker
-from agenttrace.deploy.home import Home
-from agenttrace.graph.allowances import ANY
-from agenttrace.graph.errors import Denied, Forbidden, Refused, TooFast
-from agenttrace.graph.machine.states import Access, SandboxRule
-from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.plan.trust import Trust
-from agenttrace.graph.routes import Member
-from agenttrace.graph.settings import DEFAULT_TENANT, Settings, project_of
-from agenttrace.graph.views import RunStatus
-from agenttrace.workers.environment import inherited
-from agenttrace.workers.sandbox import is_own_workspace
+from agenttrace.deploy.local.home import Home
+from agenttrace.errors import Denied, Forbidden, Refused, TooFast
+from agenttrace.graph.files.boundaries import is_own_workspace
+from agenttrace.graph.manager import Memory, Store
+from agenttrace.graph.store.fleet.allowances import ANY
+from agenttrace.graph.store.schedule.lanes import Member
+from agenttrace.plan.trust import Trust
+from agenttrace.states import Access, SandboxRule
+from agenttrace.system.credentials import inherited
+from agenttrace.system.settings import DEFAULT_TENANT, Settings, project_of
+from agenttrace.views.runs import RunStatus
 
 PRESENCE_SECONDS = 0.2
 BURST_SECONDS = 5

@@ -27,10 +27,10 @@ from agenttrace.api import (
     tokens,
 )
 from agenttrace.api.access import Backend
-from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
-from agenttrace.graph.plan.document import MAX_PLAN_BYTES
-from agenttrace.graph.process import announce_ready, collect_garbage_rarely
-from agenttrace.graph.settings import Settings
+from agenttrace.errors import AgentTraceError, Refused, Unavailable
+from agenttrace.plan.document import MAX_PLAN_BYTES
+from agenttrace.system.process import announce_ready, collect_garbage_rarely
+from agenttrace.system.settings import Settings
 
 PREFIX = "/api/v1"
 MAX_BODY_BYTES = 2 * MAX_PLAN_BYTES  # JSON is wordier than the YAML that it was read from

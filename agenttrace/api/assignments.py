@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agenttrace.graph.attention import describe
-from agenttrace.graph.claims import Assignment
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
+from agenttrace.graph.files import digests
+from agenttrace.graph.files.boundaries import Reach, reach_of
 from agenttrace.graph.machine.records import Digests, Lease
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import RunState
-from agenttrace.graph.memory import Memory
-from agenttrace.graph.memory.agents import claim_id
-from agenttrace.graph.plan.models import Check
-from agenttrace.graph.plan.remarks import matches_nothing
-from agenttrace.graph.settings import Settings
-from agenttrace.workers import files
-from agenttrace.workers.reach import Reach, reach_of
+from agenttrace.graph.manager import Memory
+from agenttrace.graph.store.history.attention import describe
+from agenttrace.graph.store.leases.agents import claim_id
+from agenttrace.plan.models import Check
+from agenttrace.plan.remarks import matches_nothing
+from agenttrace.states import RunState
+from agenttrace.system.settings import Settings
+from agenttrace.views.claims import Assignment
 
 EARLIER_ATTEMPTS = 5
 NOTES = 20
@@ -56,7 +56,9 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
         return reach_of(whose, settings, memory.limits())
 
     def stored(patterns: list[str], *workspaces: Path) -> str | None:
-        found = (files.digests(w / (claim.spec.cwd or ""), patterns, reach(w)) for w in workspaces)
+        found = (
+            digests.digests(w / (claim.spec.cwd or ""), patterns, reach(w)) for w in workspaces
+        )
         return memory.blobs.put_manifest(next(filter(None, found), {})) if patterns else None
 
     # An agent that chooses its folder must not choose its protected files with it.
@@ -74,7 +76,7 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
     for field in ("protect", "inputs"):
         with suppress(OSError):
             patterns = getattr(claim.spec, field)
-            for pattern in files.unmatched(claim.folder, patterns, reach(claim.workspace)):
+            for pattern in digests.unmatched(claim.folder, patterns, reach(claim.workspace)):
                 memory.graph.warn(lease.run, *matches_nothing(field, pattern, claim.id))
     if snapshot.inputs or snapshot.baseline:
         memory.leases.begin(lease, [snapshot])

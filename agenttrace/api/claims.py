@@ -10,18 +10,18 @@ from agenttrace.api.access import Agent, Caller, Viewer
 from agenttrace.api.assignments import assignment, is_stand_in, take_snapshot
 from agenttrace.api.requests import Body, Repeatable
 from agenttrace.api.values import mask_of, stored_value
-from agenttrace.graph import briefing
-from agenttrace.graph.claims import Assignment, Brief, ClaimView, OnceAnswer
-from agenttrace.graph.errors import Conflict, Refused
+from agenttrace.errors import Conflict, Refused
+from agenttrace.graph.blobs.values import EXCERPT_BYTES
 from agenttrace.graph.machine.records import Failure, Lease, Place, Report
-from agenttrace.graph.machine.states import Category, Outcome, RunState, TaskState
-from agenttrace.graph.masking import Mask
-from agenttrace.graph.memory.agents import Unclaimed, claim_id
-from agenttrace.graph.plan.fields import Duration, FilledText, Id, Text
-from agenttrace.graph.plan.models import MIN_LEASE_SECONDS
-from agenttrace.graph.plan.spec import AGENT_LEASE_SECONDS
-from agenttrace.workers.context import MAX_NOTE_CHARACTERS
-from agenttrace.workers.trail import EXCERPT_BYTES
+from agenttrace.graph.memory import briefing
+from agenttrace.graph.store.leases.agents import Unclaimed, claim_id
+from agenttrace.plan.fields import Duration, FilledText, Id, Text
+from agenttrace.plan.models import MIN_LEASE_SECONDS
+from agenttrace.plan.spec import AGENT_LEASE_SECONDS
+from agenttrace.states import Category, Outcome, RunState, TaskState
+from agenttrace.text.masking import Mask
+from agenttrace.tools.context import MAX_NOTE_CHARACTERS
+from agenttrace.views.claims import Assignment, Brief, ClaimView, OnceAnswer
 
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20

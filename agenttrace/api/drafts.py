@@ -7,9 +7,9 @@ from fastapi import APIRouter
 from agenttrace.api.access import Agent
 from agenttrace.api.requests import Body
 from agenttrace.coordinator.planner import ask_for_plan
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.plan.fields import Text
-from agenttrace.graph.views import Draft
+from agenttrace.errors import Refused
+from agenttrace.plan.fields import Text
+from agenttrace.views.runs import Draft
 
 router = APIRouter(tags=["runs"])
 

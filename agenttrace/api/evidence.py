@@ -11,12 +11,12 @@ from pydantic import Field
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Repeatable, Seq
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Order, rule
-from agenttrace.graph.explanations import Impact, MemoPage, Recalled, Staleness, Why
+from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
-from agenttrace.graph.plan.fields import Id, Text
-from agenttrace.graph.views import Moved
-from agenttrace.workers.drift import Drift
+from agenttrace.plan.fields import Id, Text
+from agenttrace.views.explanations import Impact, MemoPage, Recalled, Staleness, Why
+from agenttrace.views.runs import Moved
 
 router = APIRouter(tags=["evidence"])
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from fastapi import APIRouter
 
 from agenttrace.api.access import Agent, Viewer
-from agenttrace.deploy.control import Wish, ask
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.fleet_views import FleetView, MemberView
-from agenttrace.graph.plan.tools import ToolSpec
-from agenttrace.graph.pools import pool_views, unshared
-from agenttrace.graph.views import Identity
+from agenttrace.deploy.local.control import Wish, ask
+from agenttrace.errors import Unavailable
+from agenttrace.graph.store.schedule.pools import pool_views, unshared
+from agenttrace.plan.tools import ToolSpec
+from agenttrace.views.fleet import FleetView, MemberView
+from agenttrace.views.runs import Identity
 
 router = APIRouter(tags=["fleet"])
 

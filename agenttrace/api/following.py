@@ -11,11 +11,9 @@ from fastapi.responses import StreamingResponse
 
 from agenttrace.api.access import Caller, Viewer
 from agenttrace.api.requests import Seq
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.machine.states import ENDED, RunState
-from agenttrace.graph.views import (
-    RunStatus,
-)
+from agenttrace.errors import Unavailable
+from agenttrace.states import ENDED, RunState
+from agenttrace.views.runs import RunStatus
 
 MAX_WAIT_SECONDS = 30
 FIRST_POLL_SECONDS = 0.005

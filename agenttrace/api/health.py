@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from agenttrace.api.access import Backend
-from agenttrace.graph.errors import Unavailable
+from agenttrace.errors import Unavailable
 
 router = APIRouter(tags=["health"])
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from agenttrace.graph.fleet_views import PoolView
-from agenttrace.graph.machine.states import ENDED, LEASE_EXPIRED, Outcome, Role, RunState, TaskState
-from agenttrace.graph.memory import Memory, Store
-from agenttrace.graph.memory.feed import ends_attempt, ends_verification
-from agenttrace.graph.memory.tenant import RunRecord
-from agenttrace.graph.views import Event
+from agenttrace.graph.manager import Memory, Store
+from agenttrace.graph.store.history.feed import ends_attempt, ends_verification
+from agenttrace.graph.store.tenant import RunRecord
+from agenttrace.states import ENDED, LEASE_EXPIRED, Outcome, Role, RunState, TaskState
+from agenttrace.views.fleet import PoolView
+from agenttrace.views.runs import Event
 
 FRESH_SECONDS = 1.0  # anybody may ask, so asking often must cost the database nothing more
 LONGEST_WRITE_MS = 15_000

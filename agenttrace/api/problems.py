@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from agenttrace.graph.errors import AgentTraceError, PlanError
-from agenttrace.graph.model import Model
+from agenttrace.errors import AgentTraceError, PlanError
+from agenttrace.model import Model
 
 MEDIA_TYPE = "application/problem+json"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}

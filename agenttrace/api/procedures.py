@@ -6,10 +6,10 @@ from fastapi import APIRouter
 
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, read_document
-from agenttrace.graph.explanations import ProcedurePage, ProcedureView
-from agenttrace.graph.plan.spec import merged
-from agenttrace.graph.plan.validation import validate_library, validate_plan
-from agenttrace.graph.views import Moved
+from agenttrace.plan.spec import merged
+from agenttrace.plan.validation import validate_library, validate_plan
+from agenttrace.views.explanations import ProcedurePage, ProcedureView
+from agenttrace.views.runs import Moved
 
 router = APIRouter(tags=["procedures"])
 

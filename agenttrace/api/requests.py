@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import ConfigDict, Field
 
-from agenttrace.graph.keys import new_id
-from agenttrace.graph.model import Model
-from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.fields import Id
+from agenttrace.model import Model
+from agenttrace.plan.document import Document
+from agenttrace.plan.fields import Id
+from agenttrace.text.keys import new_id
 
 MAX_PAGE = 5000
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]

@@ -9,14 +9,14 @@ from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
-from agenttrace.graph.audit import audit
-from agenttrace.graph.errors import NoRoom, Refused
-from agenttrace.graph.keys import new_id, new_run_id
-from agenttrace.graph.machine.states import RunState
-from agenttrace.graph.plan.fields import Id, Text
-from agenttrace.graph.plan.outline import tools_named
-from agenttrace.graph.plan.validation import validate_plan
-from agenttrace.graph.views import (
+from agenttrace.errors import NoRoom, Refused
+from agenttrace.graph.store.history.audit import audit
+from agenttrace.plan.fields import Id, Text
+from agenttrace.plan.outline import tools_named
+from agenttrace.plan.validation import validate_plan
+from agenttrace.states import RunState
+from agenttrace.text.keys import new_id, new_run_id
+from agenttrace.views.runs import (
     AttentionPage,
     AuditReport,
     EventPage,

@@ -9,12 +9,12 @@ from pydantic import Field
 from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import mask_of, stored_value
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 from agenttrace.graph.machine import commands
-from agenttrace.graph.machine.states import TaskState
-from agenttrace.graph.memory.journal import effect_key
-from agenttrace.graph.plan.fields import Text
-from agenttrace.graph.views import Moved, TaskPage, TaskView
+from agenttrace.graph.store.leases.journal import effect_key
+from agenttrace.plan.fields import Text
+from agenttrace.states import TaskState
+from agenttrace.views.runs import Moved, TaskPage, TaskView
 
 LOG_BYTES_A_PIECE = 1 << 20
 

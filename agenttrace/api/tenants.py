@@ -8,10 +8,10 @@ from pydantic import Field
 from agenttrace.api.access import Caller, Operator
 from agenttrace.api.requests import Body
 from agenttrace.api.tokens import TENANT_NAME
-from agenttrace.graph.errors import Forbidden
-from agenttrace.graph.machine.states import SandboxRule
-from agenttrace.graph.plan.fields import Duration, Id, Pool, Text
-from agenttrace.graph.views import Pruned, TenantView
+from agenttrace.errors import Forbidden
+from agenttrace.plan.fields import Duration, Id, Pool, Text
+from agenttrace.states import SandboxRule
+from agenttrace.views.runs import Pruned, TenantView
 
 router = APIRouter(tags=["tenants"])
 

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator
 from agenttrace.api.requests import Body, Limit
-from agenttrace.graph.errors import Forbidden
-from agenttrace.graph.machine.states import Access
-from agenttrace.graph.plan.fields import Text
-from agenttrace.graph.views import NewToken, TokenPage, TokenView
+from agenttrace.errors import Forbidden
+from agenttrace.plan.fields import Text
+from agenttrace.states import Access
+from agenttrace.views.runs import NewToken, TokenPage, TokenView
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 

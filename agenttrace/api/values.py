@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from agenttrace.api.access import Caller
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.masking import Mask, held_a_secret, marked
-from agenttrace.workers.trail import storable
+from agenttrace.errors import Refused
+from agenttrace.graph.blobs.values import storable
+from agenttrace.text.masking import Mask, held_a_secret, marked
 
 
 def mask_of(caller: Caller, secrets: Sequence[str]) -> Mask:

@@ -12,7 +12,7 @@ def main() -> None:
 
     from agenttrace.cli.app import make_app
     from agenttrace.cli.output import report_error
-    from agenttrace.graph.errors import AgentTraceError, Refused
+    from agenttrace.errors import AgentTraceError, Refused
 
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -12,10 +12,10 @@ from typer import Argument, Exit, Option
 from agenttrace.cli.options import AsJson, RunId, Timeout, connect, parsed, seconds
 from agenttrace.cli.output import emit, inert, one_line, say, tell
 from agenttrace.cli.summary import EXCERPT_LINES
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 if TYPE_CHECKING:
-    from agenttrace.graph.claims import ClaimView
+    from agenttrace.views.claims import ClaimView
 
 NOTHING_READY = 3
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 MCP_FILE = Path(".mcp.json")
 INSTRUCTIONS_FILE = Path("AGENTTRACE.md")
@@ -84,7 +84,7 @@ def connect_agents() -> dict[str, Any]:
 
 
 def _way_to_fleet() -> dict[str, str]:
-    from agenttrace.graph.settings import find_home, project_of
+    from agenttrace.system.settings import find_home, project_of
 
     url = os.environ.get("AGENTTRACE_URL")
     remote = {"AGENTTRACE_URL": url or "", "AGENTTRACE_TOKEN": "${AGENTTRACE_TOKEN}"}

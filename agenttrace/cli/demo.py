@@ -14,8 +14,8 @@ from agenttrace.cli.explaining import print_why
 from agenttrace.cli.options import AsJson, connect
 from agenttrace.cli.output import emit, say, tell
 from agenttrace.cli.summary import EXIT_CODES, print_status
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.settings import find_home
+from agenttrace.errors import Refused
+from agenttrace.system.settings import find_home
 
 if TYPE_CHECKING:
     from agenttrace.client import Client
@@ -53,7 +53,7 @@ def demo(
 def _copy_project(workspace: Path | None) -> Path:
     try:
         if workspace is None:
-            from agenttrace.deploy.home import Home
+            from agenttrace.deploy.local.home import Home
 
             (home := Home(find_home())).prepare()
             workspace = Path(tempfile.mkdtemp(prefix="demo-", dir=home.path))

@@ -10,14 +10,14 @@ from pydantic_core import from_json
 
 from agenttrace.cli.output import inert, tell
 from agenttrace.client.claim import Claim
-from agenttrace.graph.claims import Assignment, ClaimView
-from agenttrace.graph.errors import ClaimLost, Refused
-from agenttrace.graph.machine.states import Outcome
-from agenttrace.graph.plan.models import param_variable
-from agenttrace.graph.settings import find_home
+from agenttrace.errors import ClaimLost, Refused
+from agenttrace.plan.models import param_variable
+from agenttrace.states import Outcome
+from agenttrace.system.settings import find_home
+from agenttrace.views.claims import Assignment, ClaimView
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
-from agenttrace.workers.trail import excerpt_of, size_of
+from agenttrace.workers.tools.logs import excerpt_of, size_of
 
 TICK_SECONDS = 0.1
 KEPT_LOG_BYTES = 1 << 20

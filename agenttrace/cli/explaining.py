@@ -8,10 +8,10 @@ from typer import Argument, Option
 from agenttrace.cli.options import AsJson, RunId, TaskId, connect
 from agenttrace.cli.output import emit, inert, one_line, say, table, tell
 from agenttrace.cli.summary import print_attention
-from agenttrace.graph.phrases import some
+from agenttrace.text.phrases import some
 
 if TYPE_CHECKING:
-    from agenttrace.graph.explanations import DecisionView, Recollection, Why
+    from agenttrace.views.explanations import DecisionView, Recollection, Why
 
 MAX_EVIDENCE_SHOWN = 8
 
@@ -57,7 +57,7 @@ def artifacts(
     as_json: AsJson = False,
 ) -> None:
     """List a task's verified outputs, or print one as it was when it was verified."""
-    from agenttrace.graph.views import last_artifacts
+    from agenttrace.views.runs import last_artifacts
 
     handle = connect().run(run)
     if (view := handle.task(task)).stale:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 if TYPE_CHECKING:
     from agenttrace.client import Client
@@ -25,7 +25,7 @@ At = Annotated[int | None, Option(metavar="SEQ", help="As it was at this event."
 
 
 def sources(tools: list[str] | None) -> list[str]:
-    from agenttrace.workers.tool_sources import split_sources
+    from agenttrace.tools.sources import split_sources
 
     return [
         s for text in tools or () for s in ([text] if os.path.exists(text) else split_sources(text))

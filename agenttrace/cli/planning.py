@@ -9,7 +9,7 @@ from typer import Argument, Option
 from agenttrace.cli.options import AsJson, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
 from agenttrace.cli.running import follow
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 
 def plan(

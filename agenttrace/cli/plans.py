@@ -11,7 +11,7 @@ from typer import Argument
 from agenttrace.cli.connecting import connect_agents
 from agenttrace.cli.options import AsJson, Tools, connect
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 STARTER = """\
 name: hello

@@ -11,7 +11,7 @@ from agenttrace.cli.options import AsJson, Tools, connect
 from agenttrace.cli.output import emit, say, table
 
 if TYPE_CHECKING:
-    from agenttrace.graph.explanations import ProcedureView
+    from agenttrace.views.explanations import ProcedureView
 
 app = Typer(help="List, add, approve and revoke repairs.", no_args_is_help=True)
 

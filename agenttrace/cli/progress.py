@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from agenttrace.cli.output import one_line, tell
 from agenttrace.cli.summary import tally, warning_line
 from agenttrace.client import Run
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.machine.states import NEEDS_OPERATOR, TaskState
-from agenttrace.graph.views import Event, RunStatus
+from agenttrace.errors import Unavailable
+from agenttrace.states import NEEDS_OPERATOR, TaskState
+from agenttrace.views.runs import Event, RunStatus
 
 MAX_TASKS_FOR_LINES = 5000  # past this, reading every event would slow the run that it shows
 MAX_ACTIVE_SHOWN = 10

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from agenttrace.cli.options import AsJson, At, RunId, TaskId, connect
 from agenttrace.cli.output import emit, inert, say, table
 from agenttrace.cli.summary import print_status, tally
-from agenttrace.graph.machine.states import RunState, TaskState
+from agenttrace.states import RunState, TaskState
 
 
 def runs(

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import Tools, sources
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.machine.states import Role
+from agenttrace.errors import Refused
+from agenttrace.states import Role
 
 MIN_TOKEN_LENGTH = 16
 
@@ -20,9 +20,9 @@ def api(
 ) -> None:
     """Serve the HTTP API. The operator's token is AGENTTRACE_TOKEN, else the home's."""
     from agenttrace.api.app import serve
-    from agenttrace.deploy.home import Home
+    from agenttrace.deploy.local.home import Home
     from agenttrace.deploy.logs import set_up_logging
-    from agenttrace.graph.settings import Settings
+    from agenttrace.system.settings import Settings
 
     _find_fleet()
     set_up_logging()
@@ -49,9 +49,9 @@ def worker(
     tools: Tools = None,
 ) -> None:
     """Serve one pool as an executor, a verifier or a recovery worker. SIGTERM drains."""
+    from agenttrace.deploy.local.services import check_shape
     from agenttrace.deploy.roles import preload, run_worker
-    from agenttrace.deploy.services import check_shape
-    from agenttrace.workers.tool_sources import resolve_sources
+    from agenttrace.tools.sources import resolve_sources
 
     check_shape({role: slots}, [pool])
     named = resolve_sources(sources([os.environ.get("AGENTTRACE_TOOLS", ""), *(tools or ())]))
@@ -73,7 +73,7 @@ def flower(
 
 def _find_fleet() -> None:
     """Without addresses of its own, a role joins the local fleet."""
-    from agenttrace.deploy.launcher import LocalFleet
+    from agenttrace.deploy.local.launcher import LocalFleet
 
     fleet = LocalFleet()
     if not os.environ.get("AGENTTRACE_GRAPH_URL"):

@@ -7,10 +7,10 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, TaskId, Tools, connect, parsed
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 if TYPE_CHECKING:
-    from agenttrace.graph.views import Moved
+    from agenttrace.views.runs import Moved
 
 Attempt = Annotated[
     int | None, Option(metavar="N", help="Refuse unless this is still the task's latest attempt.")

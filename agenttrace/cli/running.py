@@ -13,12 +13,12 @@ from typer import Argument, Exit, Option
 from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
 from agenttrace.cli.output import emit, say, tell
 from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally, warning_line
-from agenttrace.graph.errors import Refused, WaitTimeout
-from agenttrace.graph.phrases import command_line, some
+from agenttrace.errors import Refused, WaitTimeout
+from agenttrace.text.phrases import command_line, some
 
 if TYPE_CHECKING:
     from agenttrace.client import Run
-    from agenttrace.graph.views import RunStatus
+    from agenttrace.views.runs import RunStatus
 
 CANCEL_WAIT_SECONDS = 15
 WATCH_SECONDS = 0.5

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agenttrace.cli.output import emit, one_line, say
-from agenttrace.graph.machine.states import NEEDS_OPERATOR, RunState, TaskState
-from agenttrace.graph.phrases import command_line, some
+from agenttrace.states import NEEDS_OPERATOR, RunState, TaskState
+from agenttrace.text.phrases import command_line, some
 
 if TYPE_CHECKING:
-    from agenttrace.graph.explanations import Staleness
-    from agenttrace.graph.views import Attention, RunStatus
+    from agenttrace.views.explanations import Staleness
+    from agenttrace.views.runs import Attention, RunStatus
 
 EXCERPT_LINES = 12
 

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 from agenttrace.cli.options import AsJson, connect
 from agenttrace.cli.output import emit, say, table, tell
-from agenttrace.graph.machine.states import Access
+from agenttrace.states import Access
 
 app = Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 

@@ -28,8 +28,8 @@ def _open(address: str) -> None:
     """By way of a private file, since other users can read a browser's command line."""
     import webbrowser
 
-    from agenttrace.deploy.home import Home, write_privately
-    from agenttrace.graph.settings import find_home
+    from agenttrace.deploy.local.home import Home, write_privately
+    from agenttrace.system.settings import find_home
 
     (home := Home(find_home())).prepare()
     page = home.path / "dashboard.html"

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, connect
 from agenttrace.cli.output import emit, say
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.machine.states import SandboxRule
+from agenttrace.errors import Refused
+from agenttrace.states import SandboxRule
 
 File = Annotated[Path, Argument(metavar="FILE", show_default=False)]
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
 from agenttrace.client.transport import Transport, path_of
-from agenttrace.graph.claims import ClaimView, OnceAnswer
-from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
-from agenttrace.graph.keys import new_id
-from agenttrace.graph.masking import Mask
-from agenttrace.workers.context import to_json
-from agenttrace.workers.once import run_once
+from agenttrace.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
+from agenttrace.text.keys import new_id
+from agenttrace.text.masking import Mask
+from agenttrace.tools.context import to_json
+from agenttrace.tools.once import run_once
+from agenttrace.views.claims import ClaimView, OnceAnswer
 
 POLL_SECONDS = 0.1
 OUTAGE_SECONDS = 30.0

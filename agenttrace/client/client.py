@@ -12,18 +12,13 @@ from urllib.parse import quote
 from agenttrace.client.durations import Duration, seconds_in
 from agenttrace.client.run import Run
 from agenttrace.client.tokens import Tokens
-from agenttrace.client.transport import (
-    LONG_ANSWER_SECONDS,
-    Transport,
-    as_holder,
-    checked,
-    path_of,
-)
-from agenttrace.deploy.launcher import DRAIN_SECONDS, LocalFleet
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.fleet_views import FleetView, LocalFleetView
-from agenttrace.graph.keys import new_run_id
-from agenttrace.graph.views import (
+from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, as_holder, checked, path_of
+from agenttrace.deploy.local.launcher import DRAIN_SECONDS, LocalFleet
+from agenttrace.errors import Refused
+from agenttrace.text.keys import new_run_id
+from agenttrace.tools.sources import stop_here_if_loading
+from agenttrace.views.fleet import FleetView, LocalFleetView
+from agenttrace.views.runs import (
     AuditReport,
     BackupView,
     Identity,
@@ -33,18 +28,17 @@ from agenttrace.graph.views import (
     RunSummary,
     TenantView,
 )
-from agenttrace.workers.tool_sources import stop_here_if_loading
 
 if TYPE_CHECKING:
     from agenttrace.client.claim import Claim
     from agenttrace.client.doctor import Finding
     from agenttrace.client.plans import PlanSource
     from agenttrace.client.procedures import Procedures
-    from agenttrace.graph.claims import Assignment
-    from agenttrace.graph.explanations import Recollection
-    from agenttrace.graph.plan.document import Document
-    from agenttrace.graph.plan.models import Plan
-    from agenttrace.graph.plan.tools import ToolSpec
+    from agenttrace.plan.document import Document
+    from agenttrace.plan.models import Plan
+    from agenttrace.plan.tools import ToolSpec
+    from agenttrace.views.claims import Assignment
+    from agenttrace.views.explanations import Recollection
 
 RUNS_A_PAGE = 200
 PRUNE_SECONDS = 24 * 3600
@@ -94,8 +88,8 @@ class Client:
     ) -> Run:
         """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run."""
         from agenttrace.client import plans
-        from agenttrace.graph.plan.fields import as_text
-        from agenttrace.graph.plan.spec import check_run_id, settle_params
+        from agenttrace.plan.fields import as_text
+        from agenttrace.plan.spec import check_run_id, settle_params
 
         document, folder = plans.read_plan(plan)
         if head := plans.head_of_large(document):
@@ -124,8 +118,8 @@ class Client:
     def validate(self, plan: "PlanSource") -> list[str]:
         """Raise PlanError with every fault, or return advice. Only tools need a fleet."""
         from agenttrace.client import plans
-        from agenttrace.graph.plan.scripts import require_startable
-        from agenttrace.graph.plan.spec import advice, merged
+        from agenttrace.plan.scripts import require_startable
+        from agenttrace.plan.spec import advice, merged
 
         document, folder = plans.read_plan(plan)
         valid, catalog = self._validate(document)
@@ -175,7 +169,7 @@ class Client:
 
     def recall(self, text: str, limit: int = 10) -> "list[Recollection]":
         """Search the failures, procedures, facts and notes of all runs, the best match first."""
-        from agenttrace.graph.explanations import Recalled
+        from agenttrace.views.explanations import Recalled
 
         query = {"text": text[-MAX_QUESTION_CHARACTERS:], "limit": limit}
         return Recalled.model_validate_json(self._get("/recall", query)).results
@@ -214,7 +208,7 @@ class Client:
         pools: Sequence[str] | None = None,
     ) -> TenantView:
         """Show or set a tenant's rules, with the fleet's own token. `["*"]` lifts a list."""
-        from agenttrace.graph.plan.fields import as_list
+        from agenttrace.plan.fields import as_list
 
         lists = {"folders": folders, "secrets": secrets, "pools": pools}
         body: dict[str, Any] = {k: as_list(v) for k, v in lists.items() if v is not None}
@@ -263,7 +257,7 @@ class Client:
     def tools(self) -> "dict[str, ToolSpec]":
         from pydantic import TypeAdapter
 
-        from agenttrace.graph.plan.tools import ToolSpec
+        from agenttrace.plan.tools import ToolSpec
 
         return TypeAdapter(dict[str, ToolSpec]).validate_json(self._get("/tools"))
 
@@ -287,7 +281,7 @@ class Client:
         flower: bool | None = None,
     ) -> None:
         """Start or rescale the local fleet, and keep it until `down`. Sizes count tasks at once."""
-        from agenttrace.deploy.services import check_shape
+        from agenttrace.deploy.local.services import check_shape
 
         given = {
             "executor": executors,
@@ -311,12 +305,12 @@ class Client:
 
     def ps(self) -> LocalFleetView:
         """The local fleet's processes. This starts nothing."""
-        from agenttrace.deploy.listing import list_processes
+        from agenttrace.deploy.local.listing import list_processes
 
         return list_processes(self._local_fleet().home)
 
     def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
-        from agenttrace.graph.plan.validation import validate_plan
+        from agenttrace.plan.validation import validate_plan
 
         catalog = self._workers_tools() if self._add_tool_files(document) else {}
         return validate_plan(document, catalog), catalog
@@ -328,7 +322,7 @@ class Client:
     def _add_tool_files(self, document: "Document") -> bool:
         """Returns whether the plan names any tool."""
         from agenttrace.client.plans import files_defining
-        from agenttrace.graph.plan.outline import tools_named
+        from agenttrace.plan.outline import tools_named
 
         named = tools_named(document)
         self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))

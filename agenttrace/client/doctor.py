@@ -8,18 +8,18 @@ from collections.abc import Callable
 from typing import Literal
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.deploy.append_log import SET_ASIDE
-from agenttrace.deploy.checkout import exposure
-from agenttrace.deploy.home import Home
-from agenttrace.graph.disk import lack_of_room
-from agenttrace.graph.errors import AgentTraceError, Refused, Unavailable
-from agenttrace.graph.fleet_views import FleetView, PoolView
-from agenttrace.graph.machine.states import Role
-from agenttrace.graph.memory import Store
-from agenttrace.graph.model import Model
-from agenttrace.graph.pools import unshared
-from agenttrace.graph.settings import DEFAULT_TENANT, Settings, find_home
-from agenttrace.workers.sandbox import why_unavailable
+from agenttrace.deploy.local.append_log import SET_ASIDE
+from agenttrace.deploy.local.checkout import exposure
+from agenttrace.deploy.local.home import Home
+from agenttrace.errors import AgentTraceError, Refused, Unavailable
+from agenttrace.graph.manager import Store
+from agenttrace.graph.store.schedule.pools import unshared
+from agenttrace.model import Model
+from agenttrace.states import Role
+from agenttrace.system.disk import lack_of_room
+from agenttrace.system.settings import DEFAULT_TENANT, Settings, find_home
+from agenttrace.views.fleet import FleetView, PoolView
+from agenttrace.workers.tools.sandbox import why_unavailable
 
 LOW_DISK_BYTES = 500 << 20
 

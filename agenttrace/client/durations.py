@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 from typing import overload
 
-from agenttrace.graph.errors import Refused
+from agenttrace.errors import Refused
 
 type Duration = float | str | timedelta
 
@@ -17,7 +17,7 @@ def seconds_in(duration: None) -> None: ...
 def seconds_in(duration: Duration | None) -> float | None:
     if duration is None or isinstance(duration, int | float):
         return duration
-    from agenttrace.graph.plan.fields import parse_duration
+    from agenttrace.plan.fields import parse_duration
 
     try:
         return parse_duration(duration)

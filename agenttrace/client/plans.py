@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agenttrace.graph.errors import Fault, PlanError, Refused
-from agenttrace.graph.plan.document import Document
-from agenttrace.graph.plan.models import MAX_TASKS, Plan
-from agenttrace.workers.tools import REGISTRY
+from agenttrace.errors import Fault, PlanError, Refused
+from agenttrace.plan.document import Document
+from agenttrace.plan.models import MAX_TASKS, Plan
+from agenttrace.tools.registry import REGISTRY
 
 LARGE_TASKS = 200
 
@@ -75,11 +75,11 @@ def workspace_of(plan: Plan, given: str | os.PathLike[str] | None, folder: Path)
 
 def idle_patterns(plan: Plan, folder: Path) -> list[str]:
     """Advice on patterns that match nothing, where no task could make the files first."""
-    from agenttrace.graph.plan.remarks import matches_nothing
-    from agenttrace.graph.plan.spec import fill_paths, merged
-    from agenttrace.graph.settings import find_home
-    from agenttrace.workers.files import unmatched
-    from agenttrace.workers.reach import Reach
+    from agenttrace.graph.files.boundaries import Reach
+    from agenttrace.graph.files.digests import unmatched
+    from agenttrace.plan.remarks import matches_nothing
+    from agenttrace.plan.spec import fill_paths, merged
+    from agenttrace.system.settings import find_home
 
     workspace, reach = workspace_of(plan, None, folder), Reach(find_home())
     params = {name: value for name, value in plan.params.items() if value is not None}

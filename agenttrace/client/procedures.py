@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.transport import Transport, path_of
-from agenttrace.graph.explanations import ProcedurePage, ProcedureView
+from agenttrace.views.explanations import ProcedurePage, ProcedureView
 
 if TYPE_CHECKING:
-    from agenttrace.graph.plan.models import Procedure
+    from agenttrace.plan.models import Procedure
 
 type Written = Procedure | Mapping[str, Any]
 

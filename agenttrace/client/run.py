@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
-from agenttrace.graph.errors import Refused, WaitTimeout
-from agenttrace.graph.keys import new_id
-from agenttrace.graph.machine.states import RunState, TaskState
-from agenttrace.graph.views import (
+from agenttrace.errors import Refused, WaitTimeout
+from agenttrace.states import RunState, TaskState
+from agenttrace.text.keys import new_id
+from agenttrace.views.runs import (
     ArtifactView,
     Event,
     EventPage,
@@ -26,8 +26,8 @@ from agenttrace.graph.views import (
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
-    from agenttrace.graph.claims import Assignment, Brief
-    from agenttrace.graph.explanations import Impact, Staleness, Why
+    from agenttrace.views.claims import Assignment, Brief
+    from agenttrace.views.explanations import Impact, Staleness, Why
 
 LONG_POLL_SECONDS = 5.0
 OUTAGE_SECONDS = 60.0  # how long following a run rides out an outage
@@ -103,7 +103,7 @@ class Run:
 
     def brief(self, max_chars: int | None = None) -> "Brief":
         """What a fresh agent needs in order to resume, in 8,000 characters by default."""
-        from agenttrace.graph.claims import Brief
+        from agenttrace.views.claims import Brief
 
         return Brief.model_validate_json(self._get("brief", query={"max_chars": max_chars}))
 
@@ -119,7 +119,7 @@ class Run:
         renewed: bool = False,
     ) -> "Assignment":
         """Take a ready `agent` task, waiting up to `wait`. `Client.claim` acts on it."""
-        from agenttrace.graph.claims import Assignment
+        from agenttrace.views.claims import Assignment
 
         if cwd and not os.path.isdir(cwd):
             raise Refused(f"{cwd} is not a folder.")
@@ -147,12 +147,12 @@ class Run:
             time.sleep(LOG_POLL_SECONDS)
 
     def why(self, task: str) -> "Why":
-        from agenttrace.graph.explanations import Why
+        from agenttrace.views.explanations import Why
 
         return Why.model_validate_json(self._get("tasks", task, "why"))
 
     def impact(self, task: str) -> "Impact":
-        from agenttrace.graph.explanations import Impact
+        from agenttrace.views.explanations import Impact
 
         return Impact.model_validate_json(self._get("tasks", task, "impact"))
 
@@ -287,7 +287,7 @@ class Run:
         progress: Callable[[RunStatus], None] = lambda _: None,
     ) -> "Staleness":
         """Find what went stale, redo it and wait, until nothing more does."""
-        from agenttrace.graph.explanations import Staleness
+        from agenttrace.views.explanations import Staleness
 
         deadline = deadline_in(timeout)
         refresh = new_id()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agenttrace.client.transport import Transport, path_of
-from agenttrace.deploy.home import Home, read_secret, write_privately
-from agenttrace.graph.errors import Denied
-from agenttrace.graph.settings import find_home
-from agenttrace.graph.views import NewToken, TokenPage, TokenView
+from agenttrace.deploy.local.home import Home, read_secret, write_privately
+from agenttrace.errors import Denied
+from agenttrace.system.settings import find_home
+from agenttrace.views.runs import NewToken, TokenPage, TokenView
 
 
 class Tokens:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import quote, urlencode, urlsplit
 
-from agenttrace.graph.errors import (
+from agenttrace.errors import (
     AgentTraceError,
     ClaimLost,
     Conflict,
@@ -27,7 +27,7 @@ from agenttrace.graph.errors import (
     TooLarge,
     Unavailable,
 )
-from agenttrace.graph.web import connection_to, web_address
+from agenttrace.system.web import connection_to, web_address
 
 PATIENCE_SECONDS = 3.0  # rides out a restart of the API or the database
 CONNECT_SECONDS = 5.0

@@ -12,13 +12,13 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from agenttrace.client import Client
-from agenttrace.graph.claims import Assignment, ClaimView, OnceAnswer
-from agenttrace.graph.errors import AgentTraceError, Forbidden, WaitTimeout
-from agenttrace.graph.explanations import Recalled, Why
-from agenttrace.graph.keys import key_of, new_id
-from agenttrace.graph.machine.states import Access
-from agenttrace.graph.settings import DEFAULT_TENANT
-from agenttrace.graph.views import Extended, RunStatus
+from agenttrace.errors import AgentTraceError, Forbidden, WaitTimeout
+from agenttrace.states import Access
+from agenttrace.system.settings import DEFAULT_TENANT
+from agenttrace.text.keys import key_of, new_id
+from agenttrace.views.claims import Assignment, ClaimView, OnceAnswer
+from agenttrace.views.explanations import Recalled, Why
+from agenttrace.views.runs import Extended, RunStatus
 
 VERDICT_SECONDS = 45  # clients commonly give a call a minute
 INSTRUCTIONS = """\

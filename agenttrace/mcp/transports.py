@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from agenttrace.client import Client
-from agenttrace.graph.errors import AgentTraceError, Denied
+from agenttrace.errors import AgentTraceError, Denied
 from agenttrace.mcp.tools import make_server
 
 SESSION = "mcp-session-id"

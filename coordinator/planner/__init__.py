@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from agenttrace.graph.errors import Refused
-from agenttrace.graph.explanations import Recollection
-from agenttrace.graph.plan.models import Plan
-from agenttrace.graph.plan.tools import Catalog
+from agenttrace.errors import Refused
+from agenttrace.plan.models import Plan
+from agenttrace.plan.tools import Catalog
+from agenttrace.views.explanations import Recollection
 
 MAX_GOAL_CHARACTERS = 10_000
 LESSONS = 5
@@ -23,7 +23,7 @@ def ask_for_plan(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Plan:
     try:
-        from agenttrace.coordinator.planner.asking import ask_until_valid
+        from agenttrace.coordinator.planner.drafting import ask_until_valid
         from agenttrace.coordinator.planner.endpoint import Endpoint
     except ModuleNotFoundError as error:
         raise Refused(f"{error}. Install AgentTrace with its `planner` extra.") from None

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import openai
 from pydantic import BaseModel, ValidationError
 
-from agenttrace.graph.database import without_password
-from agenttrace.graph.errors import Refused, Unavailable
+from agenttrace.errors import Refused, Unavailable
+from agenttrace.graph.database.connection import without_password
 
 RETRIES = 3
 

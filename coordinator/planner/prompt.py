@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from agenttrace.coordinator.planner.endpoint import Message
-from agenttrace.graph.explanations import Recollection
-from agenttrace.graph.plan.tools import Catalog
+from agenttrace.plan.tools import Catalog
+from agenttrace.views.explanations import Recollection
 
 MAX_TASKS = 50
 

@@ -13,12 +13,12 @@ import psutil
 import redis
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.deploy import children
 from agenttrace.deploy.chaos import ledger, storage
 from agenttrace.deploy.chaos.workload import LEASE_SECONDS
-from agenttrace.deploy.launcher import LocalFleet
-from agenttrace.graph.errors import Unavailable
-from agenttrace.graph.machine.states import Role
+from agenttrace.deploy.local import children
+from agenttrace.deploy.local.launcher import LocalFleet
+from agenttrace.errors import Unavailable
+from agenttrace.states import Role
 from agenttrace.workers.guard import tree
 
 ROLES = (*Role, "coordinator", "api", "broker", "database")

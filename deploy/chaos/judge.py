@@ -14,8 +14,8 @@ from agenttrace.deploy.chaos.workload import (
     WITH_EFFECT,
     kind_of,
 )
-from agenttrace.graph.model import Model
-from agenttrace.graph.views import Event, TaskView
+from agenttrace.model import Model
+from agenttrace.views.runs import Event, TaskView
 
 type Kind = Literal[
     "lost_write",

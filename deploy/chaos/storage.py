@@ -8,8 +8,8 @@ from random import Random
 
 import psutil
 
-from agenttrace.deploy import append_log
-from agenttrace.deploy.home import Home
+from agenttrace.deploy.local import append_log
+from agenttrace.deploy.local.home import Home
 
 MAX_DISK_BYTES = 1 << 30  # a larger one is not there just for this
 _BEGUN_WRITE = b"*3\r\n$12\r\nGRAPH.EFFECT\r\n$18\r\nagenttrace.default\r\n$300\r\n"

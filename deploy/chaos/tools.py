@@ -5,8 +5,8 @@ import time
 
 from agenttrace.deploy.chaos import ledger
 from agenttrace.deploy.chaos.workload import AFTER_EFFECT_SECONDS, BEFORE_EFFECT_SECONDS
-from agenttrace.workers.context import Context
-from agenttrace.workers.tools import tool
+from agenttrace.tools.context import Context
+from agenttrace.tools.registry import tool
 
 STEPS = 4
 TAP_SECONDS = 0.008

@@ -6,14 +6,8 @@ from typing import Any, NamedTuple
 
 from agenttrace.graph.machine.records import Changes, Failure, Lease
 from agenttrace.graph.machine.snapshot import Snapshot, TaskRecord
-from agenttrace.graph.machine.states import (
-    IN_FLIGHT,
-    NEEDS_OPERATOR,
-    ROLE_FOR,
-    Outcome,
-    TaskState,
-)
 from agenttrace.graph.machine.table import MOVES, IllegalMove
+from agenttrace.states import IN_FLIGHT, NEEDS_OPERATOR, ROLE_FOR, Outcome, TaskState
 
 DEFAULTS = {name: field.default for name, field in TaskRecord.model_fields.items()}
 _REVIEWED_FIRST = {TaskState.READY, TaskState.VERIFYING, TaskState.VERIFIED, TaskState.FAILED}

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
-from agenttrace.graph.errors import Conflict
+from agenttrace.errors import Conflict
 from agenttrace.graph.machine.records import Changes, ClosedEffect, Invalidation, Ruling
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.machine.states import Permit, TaskState
+from agenttrace.states import Permit, TaskState
 
 type Command = Callable[[TaskRecord], Ruling | Invalidation]
 

@@ -8,7 +8,7 @@ from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.leases import record_verdict, under_verification
 from agenttrace.graph.machine.records import Lease, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.machine.states import TaskState
+from agenttrace.states import TaskState
 
 
 def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:

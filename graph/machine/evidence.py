@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import Json
 
-from agenttrace.graph.explanations import PastFailure, ProcedureView
 from agenttrace.graph.machine.records import Evidence
-from agenttrace.graph.machine.states import Category, ProcedureState
-from agenttrace.graph.model import Model
-from agenttrace.graph.views import CheckView
+from agenttrace.model import Model
+from agenttrace.states import Category, ProcedureState
+from agenttrace.views.explanations import PastFailure, ProcedureView
+from agenttrace.views.runs import CheckView
 
 
 class LastFailure(Model):

@@ -6,7 +6,7 @@ from agenttrace.graph.machine import repairs
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease, Place, Report, Verdict
 from agenttrace.graph.machine.snapshot import AttemptRecord, TaskRecord
-from agenttrace.graph.machine.states import Category, Outcome, RunState, TaskState
+from agenttrace.states import Category, Outcome, RunState, TaskState
 
 
 def start(

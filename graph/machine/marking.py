@@ -6,7 +6,7 @@ from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.decisions import is_as_seen
 from agenttrace.graph.machine.records import Invalidation, Marking
 from agenttrace.graph.machine.snapshot import Review, TaskRecord
-from agenttrace.graph.machine.states import Permit, TaskState
+from agenttrace.states import Permit, TaskState
 
 MAX_REASON_CHARACTERS = 500
 

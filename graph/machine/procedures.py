@@ -7,9 +7,9 @@ from fractions import Fraction
 from agenttrace.graph.machine.evidence import LastFailure, Similar, Version
 from agenttrace.graph.machine.records import Evidence, Ruling
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Effect, Permit, ProcedureState, TaskState
-from agenttrace.graph.plan.fields import compile_pattern
-from agenttrace.graph.plan.models import Procedure
+from agenttrace.plan.fields import compile_pattern
+from agenttrace.plan.models import Procedure
+from agenttrace.states import Effect, Permit, ProcedureState, TaskState
 
 MAX_DEPTH = 3
 MAX_REPAIRS_A_TASK = 5  # a fault whose signature keeps changing must not be repaired for ever

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from agenttrace.graph.machine.snapshot import Question, Review, TaskRecord
-from agenttrace.graph.machine.states import Category, Outcome, Permit, TaskState
-from agenttrace.graph.model import Model
-from agenttrace.graph.signatures import signature_of
-from agenttrace.graph.terms import terms_of
-from agenttrace.graph.views import CheckView, TurnedDown
+from agenttrace.graph.memory.signatures import signature_of
+from agenttrace.model import Model
+from agenttrace.states import Category, Outcome, Permit, TaskState
+from agenttrace.text.terms import terms_of
+from agenttrace.views.runs import CheckView, TurnedDown
 
 type Changes = dict[str, int | str | None]
 """New values for some of a task's properties. None stands for the default."""

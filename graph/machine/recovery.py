@@ -6,8 +6,8 @@ from typing import Any
 from agenttrace.graph.machine.commands import next_generation
 from agenttrace.graph.machine.records import Failure, Ruling
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Category, Effect, Outcome, Permit, TaskState
-from agenttrace.graph.plan.fields import MAX_SECONDS
+from agenttrace.plan.fields import MAX_SECONDS
+from agenttrace.states import Category, Effect, Outcome, Permit, TaskState
 
 MAX_BACKOFF_SECONDS = 300
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3

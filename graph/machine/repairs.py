@@ -7,7 +7,7 @@ from agenttrace.graph.machine.change import Change, NewTasks
 from agenttrace.graph.machine.evidence import LastFailure
 from agenttrace.graph.machine.records import Ruling
 from agenttrace.graph.machine.snapshot import RepairRecord, TaskRecord
-from agenttrace.graph.machine.states import TaskState
+from agenttrace.states import TaskState
 
 
 def insert(

@@ -6,7 +6,7 @@ from agenttrace.graph.machine.commands import fresh_start
 from agenttrace.graph.machine.evidence import Reverified
 from agenttrace.graph.machine.records import Failure, Ruling
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.machine.states import Category, Effect, TaskState
+from agenttrace.states import Category, Effect, TaskState
 
 MAX_EXECUTIONS_A_REFRESH = 3
 

@@ -7,7 +7,7 @@ from agenttrace.graph.machine.change import Change, NewEvent, NewTasks
 from agenttrace.graph.machine.decisions import decide
 from agenttrace.graph.machine.records import Lease, Ruling
 from agenttrace.graph.machine.snapshot import RunContext, TaskRecord
-from agenttrace.graph.machine.states import ENDED, IN_FLIGHT, SETTLED, RunState, TaskState
+from agenttrace.states import ENDED, IN_FLIGHT, SETTLED, RunState, TaskState
 
 RESTORED = "it was restored from a backup, and may have run since that was taken"
 

@@ -8,8 +8,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, Json
 
-from agenttrace.graph.keys import key_of
-from agenttrace.graph.machine.states import (
+from agenttrace.model import Model
+from agenttrace.plan.models import Task
+from agenttrace.plan.spec import stored_task
+from agenttrace.plan.trust import commands_of, outside_paths
+from agenttrace.states import (
     MET,
     MET_IF_OPTIONAL,
     Category,
@@ -20,10 +23,7 @@ from agenttrace.graph.machine.states import (
     SandboxRule,
     TaskState,
 )
-from agenttrace.graph.model import Model
-from agenttrace.graph.plan.models import Task
-from agenttrace.graph.plan.spec import stored_task
-from agenttrace.graph.plan.trust import commands_of, outside_paths
+from agenttrace.text.keys import key_of
 
 type Question = Literal["start", "repeat"]
 type Review = Literal["suspect", "invalidated"]

@@ -6,7 +6,7 @@ The commit refuses any other move, the audit holds history to it, and the docs d
 from collections.abc import Iterator, Mapping
 from itertools import product
 
-from agenttrace.graph.machine.states import MOVING, WAITS_FOR_ANSWER, RunState, TaskState
+from agenttrace.states import MOVING, WAITS_FOR_ANSWER, RunState, TaskState
 
 # A task that is to run again may first wait for prerequisites, an approval or a review.
 _AGAIN = "ready waiting held verifying"

@@ -5,11 +5,19 @@ import re
 from contextlib import suppress
 from typing import Literal
 
-from agenttrace.graph.attention import describe
-from agenttrace.graph.blobs import Blobs
-from agenttrace.graph.database import Row
-from agenttrace.graph.errors import NotFound, Refused, Unavailable
-from agenttrace.graph.explanations import (
+from agenttrace.errors import NotFound, Refused, Unavailable
+from agenttrace.graph.blobs.content import Blobs
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.store.history.attention import describe
+from agenttrace.graph.store.history.reading import History
+from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION, Asking
+from agenttrace.graph.store.repairs.inserting import Repairs
+from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.plan.models import Procedure
+from agenttrace.states import NEEDS_OPERATOR, TaskState
+from agenttrace.text.terms import words_of
+from agenttrace.views.explanations import (
     DecisionView,
     EvidenceView,
     Impact,
@@ -19,14 +27,6 @@ from agenttrace.graph.explanations import (
     Recollection,
     Why,
 )
-from agenttrace.graph.machine.records import present
-from agenttrace.graph.machine.states import NEEDS_OPERATOR, TaskState
-from agenttrace.graph.memory.asking import MAX_ATTENTION, Asking
-from agenttrace.graph.memory.history import History
-from agenttrace.graph.memory.repairs import Repairs
-from agenttrace.graph.memory.tenant import TenantGraph
-from agenttrace.graph.plan.models import Procedure
-from agenttrace.graph.terms import words_of
 
 MAX_BLOCKERS = 1000
 MAX_DECISIONS = 200

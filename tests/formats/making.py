@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from agenttrace.graph.formats import FORMAT_VERSION
+from agenttrace.graph.database.formats import FORMAT_VERSION
 from tests.fleet import LEDGER, Fleet, finish, states, until, wait_for_file
 
 WAIT = f'cd "$FOLDER"; {wait_for_file("go")}'

@@ -15,10 +15,10 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from agenttrace.graph.forks import fork
-from agenttrace.graph.keys import new_id
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.settings import Settings
+from agenttrace.system.forks import fork
+from agenttrace.system.settings import Settings
+from agenttrace.text.keys import new_id
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.folders import work_folder
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable

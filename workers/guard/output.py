@@ -7,7 +7,7 @@ import os
 import subprocess
 from contextlib import suppress
 
-from agenttrace.graph.disk import spare_bytes
+from agenttrace.system.disk import spare_bytes
 
 CHUNK_BYTES = 1 << 16
 CHUNKS_A_TURN = 32  # more than any pipe holds, yet a flood cannot keep the guard from its watch

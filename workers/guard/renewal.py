@@ -7,9 +7,9 @@ from typing import Literal
 
 import psutil
 
-from agenttrace.graph.errors import Unavailable
+from agenttrace.errors import Unavailable
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.memory import Store
+from agenttrace.graph.manager import Store
 from agenttrace.workers.guard.protocol import Keep, renewal_period
 
 RETRY_SECONDS = 0.1

@@ -4,13 +4,13 @@ import logging
 import shutil
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.graph.errors import Unavailable
+from agenttrace.errors import Unavailable
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.memory import Store
+from agenttrace.graph.manager import Store
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.folders import abandoned
 from agenttrace.workers.guard.protocol import GuardFolder
-from agenttrace.workers.trail import give_up
+from agenttrace.workers.tools.logs import give_up
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import psutil
 
-from agenttrace.graph.crashpoints import crash_points
-from agenttrace.graph.forks import name_process
-from agenttrace.graph.memory import Store
-from agenttrace.graph.settings import Settings
+from agenttrace.graph.manager import Store
+from agenttrace.system.crashpoints import crash_points
+from agenttrace.system.forks import name_process
+from agenttrace.system.settings import Settings
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable

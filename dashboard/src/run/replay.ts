@@ -1,4 +1,4 @@
-// Rebuilds a run from its events, as graph/replay.py does. A test holds the two to one result.
+// Rebuilds a run from its events, as graph/store/history/replay.py does. A test holds the two to one result.
 
 import type { Attempt, Event, RunState, Task, TaskState } from "../api/client";
 

@@ -1,0 +1,47 @@
+"""Finds the tasks and steps in a plan as it was written, however faulty it is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agenttrace.plan.document import Document, Location
+from agenttrace.plan.fields import as_list, as_names, is_null
+from agenttrace.plan.models import Check, Probe, Step, Task
+
+type Found = list[tuple[Location, dict[str, Any]]]
+
+
+def listed(data: Any, field: str, within: Location = ()) -> Found:
+    items = data.get(field) if isinstance(data, dict) else None
+    numbered = enumerate(items if isinstance(items, list) else ())
+    return [((*within, field, n), item) for n, item in numbered if isinstance(item, dict)]
+
+
+def task_lists(data: Any) -> list[Found]:
+    repairs = [listed(found, "repair", at) for at, found in listed(data, "procedures")]
+    return [listed(data, "tasks"), *repairs]
+
+
+def steps_in(data: Any) -> Iterator[tuple[Location, dict[str, Any], type[Step] | None]]:
+    """The defaults and each task, with their checks and probes, and the procedures' checks."""
+    for location, procedure in listed(data, "procedures"):
+        if isinstance(precondition := procedure.get("if"), dict):
+            yield (*location, "if"), precondition, Check
+    owners = [task for tasks in task_lists(data) for task in tasks]
+    if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
+        owners.append((("defaults",), data["defaults"]))
+    for location, owner in owners:
+        yield location, owner, Task if len(location) > 1 else None
+        if isinstance(probe := owner.get("reconcile"), dict):
+            yield (*location, "reconcile"), probe, Probe
+        for index, check in enumerate(as_list(owner.get("verify", ()))):
+            if isinstance(check, dict):
+                yield (*location, "verify", index), check, Check
+
+
+def names_in(value: Any) -> list[str]:
+    return [] if is_null(value) else [name for name in as_names(value) if isinstance(name, str)]
+
+
+def tools_named(document: Document) -> set[str]:
+    named = (step.get("tool") for _, step, _ in steps_in(document.data))
+    return {str(name) for name in named if isinstance(name, str) and not is_null(name)}

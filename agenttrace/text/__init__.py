@@ -1,0 +1,1 @@
+"""What is made of users' text: keys, search terms, masks and phrases."""

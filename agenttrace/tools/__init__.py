@@ -1,0 +1,1 @@
+"""What a user's Python tool is written against, and where its code is found."""

@@ -1,0 +1,1 @@
+"""What the API answers, and so what the client and `--json` give."""

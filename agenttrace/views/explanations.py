@@ -1,0 +1,118 @@
+"""What the API answers about causes, staleness, procedures and the past."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from agenttrace.model import Model
+from agenttrace.states import ProcedureState, TaskState
+from agenttrace.views.runs import AttemptView, Attention, RunStatus, TurnedDown
+
+
+class EvidenceView(Model):
+    label: str
+    id: str
+    summary: str = ""
+    run: str | None = None
+    task: str | None = None
+    attempt: int | None = None
+    """Where it comes from, if from an attempt."""
+
+
+class DecisionView(Model):
+    id: str
+    kind: str
+    reason: str
+    observed: str | None = None
+    """What a probe printed, or the prompt of a model that planned."""
+    turned_down: list[TurnedDown]
+    actor: str
+    at: datetime
+    evidence: list[EvidenceView]
+
+
+class PastFailure(Model):
+    id: str
+    run: str
+    task: str
+    attempt: int
+    message: str
+    at: datetime
+    resolved_by: list[str]
+
+
+class Why(Model):
+    run: str
+    task: str
+    state: TaskState
+    stale: bool
+    reason: str | None
+    blockers: list[str]
+    """The tasks upstream that hold it up, and that nothing holds up in turn."""
+    attention: list[Attention]
+    """For the task and its blockers: what an operator can do."""
+    attempts: list[AttemptView]
+    related: list[PastFailure]
+    """Earlier failures with the signature of its latest."""
+    decisions: list[DecisionView]
+    code: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """For the `code` of each attempt: the SHA-256 of each module's source."""
+
+
+class Impact(Model):
+    affected: list[str]
+    unaffected: list[str]
+    can_go_on: list[str]
+    """The unaffected tasks that are unfinished, and that no failed task holds up."""
+
+
+class Staleness(RunStatus):
+    stale: list[str]
+    reasons: dict[str, str]
+    downstream: list[str]
+    """Those that will be verified again, and executed only if something that they need differs."""
+
+
+class ProcedureView(Model):
+    id: str
+    version: str
+    state: ProcedureState
+    scope: Literal["all", "plan"]
+    """`plan` if only the runs of plans that hold it may use it."""
+    successes: int
+    failures: int
+    definition: dict[str, Any]
+
+
+class ProcedurePage(Model):
+    procedures: list[ProcedureView]
+    next: str | None = None
+
+
+class Recollection(Model):
+    kind: Literal["failure", "procedure", "fact", "note"]
+    id: str
+    text: str
+    at: datetime
+    run: str | None = None
+    task: str | None = None
+    attempt: int | None = None
+    score: float
+    """The share of the words asked for that it has."""
+    excerpt: str | None = None
+    signature: str | None = None
+    times: int = 1
+    """How many failures have this signature."""
+    resolved_by: list[str] = Field(default_factory=list)
+    until: datetime | None = None
+    holds: bool | None = None
+    """For a fact: its time has not run out, and the attempt that it comes from is verified."""
+
+
+class Recalled(Model):
+    results: list[Recollection]
+
+
+class MemoPage(Recalled):
+    next: int | None = None

@@ -1,0 +1,1 @@
+"""From due tasks to messages."""

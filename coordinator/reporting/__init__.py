@@ -1,0 +1,1 @@
+"""Runs' events, carried to the outside."""

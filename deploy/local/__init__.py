@@ -1,0 +1,1 @@
+"""The local fleet: its folder, its supervisor, and how commands reach it."""

@@ -1,0 +1,66 @@
+"""Stops a fleet in order: workers drain while the database can still take their reports."""
+
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from agenttrace.deploy.local.children import Child
+from agenttrace.deploy.local.home import Home
+from agenttrace.workers.guard import tree
+from agenttrace.workers.guard.folders import end_leftovers, guard_folders
+
+STOP_SECONDS = 6.0  # a tool's grace, and its report
+DATABASE_STOP_SECONDS = 30.0
+
+
+def stop_all(home: Home, children: Sequence[Child], drain_seconds: float) -> None:
+    stores = [child for child in children if child.service.role in ("database", "broker")]
+    roles = [child for child in children if child not in stores]
+    for child in roles:
+        child.drain()
+    if not wait_until_gone(roles, drain_seconds):
+        # A guard takes TERM to mean: stop the tool, and do not hold it against the task.
+        for guard in _guards(home, roles):
+            with suppress(psutil.NoSuchProcess):
+                guard.terminate()
+        wait_until_gone(roles, STOP_SECONDS)
+    guards = _guards(home, roles)
+    _kill(roles)
+    deadline = time.monotonic() + STOP_SECONDS
+    while any(map(tree.is_alive, guards)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    end_leftovers(home.path)
+    for child in stores:
+        child.drain()
+    wait_until_gone(stores, DATABASE_STOP_SECONDS)
+    _kill(stores)
+    for child in stores:
+        Path(home.socket(child.service.role)).unlink(missing_ok=True)
+
+
+def wait_until_gone(children: Sequence[Child], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while any(child.is_alive for child in children):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def _guards(home: Home, workers: Sequence[Child]) -> list[psutil.Process]:
+    """Not those of workers that somebody started by hand."""
+    ours = {process for worker in workers for process in tree.descendants(worker.process)}
+    guards = (tree.recorded_process(folder.guard) for folder in guard_folders(home.path))
+    return [guard for guard in guards if guard in ours and guard]
+
+
+def _kill(children: Sequence[Child]) -> None:
+    for child in children:
+        child.signal(signal.SIGKILL)
+    wait_until_gone(children, STOP_SECONDS)
+    for child in children:
+        child.bury()

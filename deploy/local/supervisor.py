@@ -1,0 +1,315 @@
+"""The local fleet's supervisor: starts what is wished for, and restarts what dies."""
+
+import json
+import os
+import re
+import select
+import shutil
+import signal
+import socket
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from agenttrace.deploy.local import append_log, children, control, location, shutdown
+from agenttrace.deploy.local.ballast import tend_ballast
+from agenttrace.deploy.local.children import Child
+from agenttrace.deploy.local.control import Answer, Wish
+from agenttrace.deploy.local.home import (
+    Home,
+    is_outdated,
+    read_json,
+    read_secret,
+    try_lock,
+    write_privately,
+)
+from agenttrace.deploy.local.idleness import Idleness
+from agenttrace.deploy.local.launcher import DRAIN_SECONDS
+from agenttrace.deploy.local.reshaping import grant
+from agenttrace.deploy.local.services import Service, Shape, services, settling
+
+TICK_SECONDS = 0.1
+MAX_RESTART_SECONDS = 5.0
+FAILED_STARTS_TO_REPORT = 3
+DRAIN_NOTICED_SECONDS = 3.0
+EXIT_REFUSED = 2
+UNREADABLE = re.compile(r"redis-check|append.only|AOF|RDB", re.IGNORECASE)
+
+
+@dataclass
+class Trouble:
+    """A service that keeps ending before it is ready."""
+
+    starts: int
+    retry_at: float
+    message: str
+    is_refusal: bool
+
+
+class Supervisor:
+    def __init__(self, home: Home, listener: socket.socket) -> None:
+        self.home = home
+        self.listener = listener
+        self.environment = dict(os.environ)
+        self.troubles: dict[str, Trouble] = {}
+        self.down_within: float | None = None
+        self.is_wanted = False
+        self.noted = Wish()
+        self.idleness = Idleness(home)
+        self.is_settled = location.last_known(home).is_settled
+        self.shape = Shape()
+        self.children = self._adopt()
+        self.last_sound = self.shape, self.environment
+        self.api_socket = self._bind_api()
+        self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
+        self.wanted = services(home, self.shape, self.api_socket.fileno())
+        write_privately(home.api_url, self.api_url)
+        if not self.shape.flower:
+            home.flower_url.unlink(missing_ok=True)
+        home.operator_token()
+        self.folder = home.supervisor
+        self.folder.mkdir(exist_ok=True)
+        children.record(self.folder, Service("supervisor", "supervisor"), os.getpid())
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: setattr(self, "down_within", DRAIN_SECONDS))
+        while self.down_within is None:
+            tend_ballast(self.home)
+            with suppress(OSError):  # a full disk must not end the supervisor
+                self._tend()
+            if select.select([self.listener], [], [], TICK_SECONDS)[0]:
+                self._serve()
+            if not self.folder.exists():
+                self.down_within = 0  # the home was deleted
+            elif not self.shape.standing and self.idleness.is_over(self.shape.work):
+                self.down_within = DRAIN_SECONDS
+        self._stop_listening()
+        shutdown.stop_all(self.home, self.children, self.down_within)
+        if any(c.service.role == "database" and c.exit_code == 0 for c in self.children):
+            with suppress(OSError):
+                append_log.note_end(self.home.data)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.home.sockets, ignore_errors=True)
+
+    def _stop_listening(self) -> None:
+        with suppress(OSError):
+            self.home.stopped.touch()
+        Path(self.home.socket("supervisor")).unlink(missing_ok=True)
+        self.listener.close()
+
+    def _adopt(self) -> list[Child]:
+        found = children.recorded(self.home)
+        if location.last_known(self.home).moves:  # they know the folder by its old name
+            shutdown.stop_all(self.home, found, 0)
+        self._inherit_shape([child for child in found if child.is_alive])
+        if any(is_outdated(child.folder) for child in found):
+            shutdown.stop_all(self.home, found, DRAIN_SECONDS)
+        for child in found:
+            if child.service.role == "api":  # it keeps no state, and holds the port
+                child.signal(signal.SIGKILL)
+                shutdown.wait_until_gone([child], DRAIN_SECONDS)
+        alive = [child for child in found if child.is_alive]
+        for folder in set(self.home.run.glob("process-*")) - {child.folder for child in alive}:
+            shutil.rmtree(folder)
+        return alive
+
+    def _inherit_shape(self, found: list[Child]) -> None:
+        """A fleet that is still working goes on as it was. One that died whole stays still."""
+        if any(child.service.role not in ("database", "broker", "api") for child in found):
+            stored = read_json(self.home.shape) or [{}, self.environment]
+            self.shape, self.environment = Shape(**stored[0]), stored[1]
+
+    def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
+        self.shape, self.environment = shape, environment
+        self.wanted = services(self.home, shape, self.api_socket.fileno())
+        if not shape.flower:
+            self.home.flower_url.unlink(missing_ok=True)
+        with suppress(OSError):  # a full disk must not keep the fleet from its shape
+            write_privately(self.home.shape, json.dumps([asdict(shape), environment]))
+
+    def _bind_api(self) -> socket.socket:
+        """The supervisor holds the port, so that it stays ours while the API restarts."""
+        with suppress(OSError, ValueError):
+            earlier_port = int(self.home.api_url.read_text().rpartition(":")[2])
+            return socket.create_server(("127.0.0.1", earlier_port), backlog=512)
+        return socket.create_server(("127.0.0.1", 0), backlog=512)
+
+    def _serve(self) -> None:
+        with suppress(OSError, ValueError), self.listener.accept()[0] as connection:
+            connection.settimeout(2)
+            wish = Wish(**control.receive(connection))
+            self.idleness.note_client()
+            if wish.down_within is None:
+                control.send(connection, self._grant(wish))
+            else:
+                self.down_within = wish.down_within
+                self._stop_listening()
+                control.send(connection, Answer(self.api_url, starting=[]))
+
+    def _grant(self, wish: Wish) -> Answer:
+        self.is_wanted = True
+        self._mend_token()
+        if wish.later:
+            self.noted, wish = wish, Wish()
+        elif wish.wake and not self.shape.work:
+            wish = self.noted
+        shape, notice = grant(wish, self.shape, self.idleness.is_busy)
+        if shape != self.shape:
+            is_same = shape.environment_stamp == self.shape.environment_stamp
+            self._take_shape(shape, self.environment if is_same else wish.environment)
+        if wish.work:
+            self.home.stopped.unlink(missing_ok=True)
+        self._tend()
+        ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
+        ready -= set() if self.is_settled else {"api"}
+        missing = [service for service in self._needed() if service.name not in ready]
+        answer = Answer(self.api_url, [service.role for service in missing], notice=notice)
+        answer.starting += [
+            child.service.role
+            for child in self.children
+            if child.draining_since
+            and time.monotonic() - child.draining_since < DRAIN_NOTICED_SECONDS
+        ]
+        for service in missing:
+            trouble = self.troubles.get(service.name)
+            concerns_caller = wish.work or service.role in ("database", "api", "settling")
+            if trouble and trouble.starts >= FAILED_STARTS_TO_REPORT and concerns_caller:
+                answer.failure, answer.is_refusal = trouble.message, trouble.is_refusal
+                self.troubles.clear()  # the caller may mend it, so judge afresh
+                if trouble.is_refusal:  # one caller's broken tools must not stop everybody's work
+                    self._take_shape(*self.last_sound)
+                break
+        if not missing:
+            self.last_sound = self.shape, self.environment
+        return answer
+
+    def _mend_token(self) -> None:
+        if not read_secret(self.home.token):
+            self.home.operator_token()
+            for child in self._active():
+                if child.service.role == "api":
+                    child.drain()
+
+    def _active(self) -> list[Child]:
+        return [child for child in self.children if child.draining_since is None]
+
+    def _tend(self) -> None:
+        for child in [child for child in self.children if not child.is_alive]:
+            self.children.remove(child)
+            child.bury()
+            self._note_end(child)
+        if not self.is_wanted:
+            return
+        self.is_settled = self.is_settled or location.last_known(self.home).is_settled
+        names = {service.name for service in (*self.wanted, settling())}
+        for child in self._active():
+            if child.service.name not in names:
+                child.drain()
+            elif child.is_ready(self.home):
+                self.troubles.pop(child.service.name, None)
+        running = {child.service.name for child in self._active()}
+        for service in self._needed():
+            trouble = self.troubles.get(service.name)
+            may_start = self.is_settled or service.role in ("database", "settling")
+            if (
+                may_start
+                and service.name not in running
+                and not (trouble and time.monotonic() < trouble.retry_at)
+            ):
+                self._start(service)
+
+    def _needed(self) -> list[Service]:
+        """After a move, no worker may see a run before that knows where it is."""
+        return self.wanted if self.is_settled else [*self.wanted, settling()]
+
+    def _note_end(self, child: Child) -> None:
+        code = child.exit_code
+        if (child.service, code) == (settling(), 0):
+            return
+        if child.draining_since is None:
+            _say(f"the {child.service.role} ended with status {code}")
+        if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:
+            return
+        earlier = self.troubles.get(child.service.name)
+        is_refusal = code == EXIT_REFUSED
+        starts = FAILED_STARTS_TO_REPORT if is_refusal else earlier.starts + 1 if earlier else 1
+        words = child.last_words(self.home)
+        if child.service.role == "database" and (UNREADABLE.search(words) or (code or 0) < 0):
+            words = (
+                f"it cannot read its files in {self.home.data}. Move the fleet's folder away, "
+                "and `agenttrace restore` a backup."
+            )
+        if not is_refusal:
+            log = children.log_path(self.home, child.service)
+            words = f"The {child.service.role} does not start (see {log}): {words}"
+        delay = MAX_RESTART_SECONDS if is_refusal else min(0.1 * 2**starts, MAX_RESTART_SECONDS)
+        self.troubles[child.service.name] = Trouble(
+            min(starts, 10), time.monotonic() + delay, words, is_refusal
+        )
+
+    def _mend_log(self) -> bool:
+        """False if the database must not start. Reading the whole log takes a reason."""
+        data = self.home.data
+        is_suspect = "database" in self.troubles or append_log.ends_in_zeros(data)
+        damage = append_log.find_damage(data) if is_suspect else None
+        if damage and not damage.is_torn_end:
+            retry_at = time.monotonic() + MAX_RESTART_SECONDS
+            trouble = Trouble(FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), is_refusal=True)
+            self.troubles["database"] = trouble
+            return False
+        if append_log.has_lost_writes(data, damage):
+            with location.changing(self.home) as known:
+                known.lost_writes, self.is_settled = True, False
+            (data / append_log.NOTED_END).unlink()
+        if damage:
+            _say(f"the torn end of the log was moved to {append_log.set_aside(data, damage)}")
+        return True
+
+    def _start(self, service: Service) -> None:
+        env = {**self.environment, **self.home.addresses}
+        for name in ("AGENTTRACE_URL", "AGENTTRACE_TOKEN", "AGENTTRACE_TOOLS"):
+            env.pop(name, None)
+        keep = []
+        with ExitStack() as stack:
+            if service.role == "api":
+                keep.append(self.api_socket.fileno())
+            elif service.role == "database":
+                # The server inherits the lock, so no second one can ever open the same data.
+                lock = stack.enter_context((self.home.data / "lock").open("ab"))
+                if not (try_lock(lock) and self._mend_log()):
+                    return
+                keep.append(lock.fileno())
+            self.children.append(children.start(self.home, service, env, keep))
+
+
+def _say(news: str) -> None:
+    with suppress(OSError):
+        os.write(1, f"{time.ctime()}: {news}\n".encode(errors="replace"))
+
+
+def main(path: str) -> None:
+    """Returns once a supervisor listens: this one, gone into the background, or another."""
+    home = Home(Path(path))
+    with home.lock_file("supervisor") as lock:
+        while not try_lock(lock):
+            if control.is_listening(home):
+                return
+            time.sleep(0.02)
+        home.prepare()
+        location.arrive(home)
+        Path(home.socket("supervisor")).unlink(missing_ok=True)
+        listener = socket.create_server(home.socket("supervisor"), family=socket.AF_UNIX)
+        reading, writing = os.pipe()
+        if os.fork():
+            os.close(writing)
+            os._exit(0 if os.read(reading, 1) else 1)
+        supervisor = Supervisor(home, listener)
+        os.write(writing, b"!")
+        supervisor.run()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

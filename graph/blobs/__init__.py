@@ -1,0 +1,1 @@
+"""What is too large for the graph: logs, results, checkpoints and artifacts."""

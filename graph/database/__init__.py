@@ -1,0 +1,1 @@
+"""FalkorDB itself: the connection, the queries, and the stored format."""

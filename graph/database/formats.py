@@ -1,0 +1,21 @@
+"""The number of the stored format, and the names of the graphs in it."""
+
+from agenttrace.errors import Refused
+
+FORMAT_VERSION = 2
+ROSTER_NAME = "agenttrace-fleet"
+TENANT_PREFIX = "agenttrace."
+UPGRADE_FOLDER = "upgrade"  # in the fleet's home
+
+
+def stored_name(name: str) -> str:
+    """Where a graph is kept. Under its plain name is a signpost, which older releases refuse."""
+    return f"agenttrace{FORMAT_VERSION}:{name}"
+
+
+def require_readable(what: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise Refused(
+            f"{what} is in format {version}, and this AgentTrace reads up to {FORMAT_VERSION}. "
+            "Upgrade AgentTrace."
+        )

@@ -1,0 +1,1 @@
+"""A task's declared files. Workers and the API both hash them."""

@@ -1,0 +1,165 @@
+"""The memory manager that all roles share: one tenant's graph and blobs, split by subject."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from agenttrace.errors import Refused
+from agenttrace.graph.blobs.backends import folder_identity, open_shelf
+from agenttrace.graph.blobs.content import Blobs
+from agenttrace.graph.database.connection import Database, persist
+from agenttrace.graph.database.faults import in_words, is_outage, trouble_warning
+from agenttrace.graph.database.formats import UPGRADE_FOLDER
+from agenttrace.graph.memory.explaining import Explaining
+from agenttrace.graph.store.fleet.allowances import Allowances
+from agenttrace.graph.store.fleet.roster import Roster
+from agenttrace.graph.store.fleet.tokens import Tokens
+from agenttrace.graph.store.history.feed import Feed
+from agenttrace.graph.store.history.reading import History
+from agenttrace.graph.store.history.stuck_tasks import Asking
+from agenttrace.graph.store.leases.agents import Agents
+from agenttrace.graph.store.leases.holding import Leases
+from agenttrace.graph.store.leases.journal import Journal
+from agenttrace.graph.store.leases.outputs import Outputs
+from agenttrace.graph.store.repairs.inserting import Repairs
+from agenttrace.graph.store.repairs.procedures import Procedures
+from agenttrace.graph.store.runs.control import Control
+from agenttrace.graph.store.runs.extensions import Extensions
+from agenttrace.graph.store.runs.submitting import Plans
+from agenttrace.graph.store.schedule.due import Schedule
+from agenttrace.graph.store.schedule.loads import Loads
+from agenttrace.graph.store.schedule.pools import pool_views
+from agenttrace.graph.store.staleness.marking import Staleness
+from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.upkeep.backup import back_up
+from agenttrace.graph.store.upkeep.pruning import Pruning
+from agenttrace.graph.store.upkeep.upgrading import upgrade_after_backup
+from agenttrace.system.settings import Settings
+from agenttrace.views.fleet import PoolView
+
+TROUBLE_SECONDS = 10.0  # how long one is remembered after it was last met
+
+log = logging.getLogger(__name__)
+
+
+class Memory:
+    def __init__(self, graph: TenantGraph, blobs: Blobs, allowances: Allowances) -> None:
+        self.graph = graph
+        self.limits = partial(allowances.limits, graph.tenant)
+        self.blobs = blobs
+        self.plans = Plans(graph)
+        self.leases = Leases(graph)
+        self.schedule = Schedule(graph)
+        self.loads = Loads(graph)
+        self.staleness = Staleness(graph)
+        self.control = Control(graph, self.staleness)
+        self.asking = Asking(graph)
+        self.history = History(graph, self.asking)
+        self.outputs = Outputs(graph, blobs)
+        self.agents = Agents(graph, self.leases, self.history)
+        self.procedures = Procedures(graph)
+        self.repairs = Repairs(graph, self.staleness)
+        self.extensions = Extensions(graph, self.staleness)
+        self.feed = Feed(graph)
+        self.pruning = Pruning(graph, blobs)
+        self.journal = Journal(graph, blobs)
+        self.explaining = Explaining(graph, blobs, self.history, self.asking, self.repairs)
+
+
+class Store:
+    """Every tenant's memory, and the roster of the fleet."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.graph_url)
+        self.shelf = open_shelf(settings)
+        self.back_up = partial(back_up, self.database, self.shelf)
+        self.database.upgrade = partial(
+            upgrade_after_backup, self.database, settings.home / UPGRADE_FOLDER, self.back_up
+        )
+        self.roster = Roster(self.database)
+        self.tokens = Tokens(self.roster.graph)
+        self.allowances = Allowances(self.roster.graph)
+        self._memories: dict[str, Memory] = {}
+        self._troubles: dict[str, tuple[str, float]] = {}
+
+    def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
+        """At start-up: wait for the database, upgrade it, and refuse one that is unfit."""
+        for warning in persist(lambda: [] if give_up() else self.database.check_settings()):
+            log.warning(warning)
+        persist(lambda: give_up() or self.roster.graph.read("format"))
+
+    def memory(self, tenant: str) -> Memory:
+        if tenant not in self._memories:
+            blobs = Blobs(self.shelf, tenant)
+            graph = TenantGraph(self.database, tenant)
+            self._memories[tenant] = Memory(graph, blobs, self.allowances)
+        return self._memories[tenant]
+
+    def shares(self) -> dict[str, str]:
+        """What must be the same on every host of a fleet, each as this one sees it."""
+        folder = self.settings.workspaces
+        try:
+            return {
+                "workspaces": f"{folder} {folder_identity(folder)}",
+                "blobs": self.shelf.identity(),
+            }
+        except OSError as error:
+            raise Refused(f"The workspaces or the blobs cannot be written: {error}.") from None
+
+    def tenants(self) -> list[str]:
+        return self.database.tenants()
+
+    @contextmanager
+    def containing(self, tenant: str) -> Iterator[None]:
+        """What goes wrong in one tenant's graph stops nothing for the others."""
+        try:
+            yield
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if tenant not in self.recent_troubles():
+                log.exception("Its graph cannot be read.", extra={"tenant": tenant})
+            self._troubles[tenant] = in_words(error), time.monotonic()
+
+    def gather[T](self, read: Callable[[Memory], Iterable[T]]) -> list[T]:
+        """From every tenant that can be read."""
+        found: list[T] = []
+        for tenant in self.tenants():
+            with self.containing(tenant):
+                found += read(self.memory(tenant))
+        return found
+
+    def recent_troubles(self) -> dict[str, str]:
+        since = time.monotonic() - TROUBLE_SECONDS
+        return {name: fault for name, (fault, at) in self._troubles.copy().items() if at > since}
+
+    def faults(self, tenant: str | None = None) -> list[str]:
+        """For people: what cannot be read, in one tenant's graph or in any."""
+
+        def of_runs(memory: Memory) -> list[str]:
+            name = memory.graph.tenant
+            found = memory.graph.faults() if tenant in (None, name) else []
+            return [f"Tenant {name}. {fault}" for fault in found]
+
+        found, troubles = self.gather(of_runs), self.recent_troubles()
+        for member in self.roster.alive():
+            troubles |= member.troubles
+        return found + [
+            f"Tenant {name}. {trouble_warning(fault)}"
+            for name, fault in troubles.items()
+            if tenant in (None, name)
+        ]
+
+    def pools(self) -> list[PoolView]:
+        """Over all tenants."""
+        backlogs = self.gather(lambda memory: memory.loads.backlogs())
+        holds = self.gather(lambda memory: memory.loads.holds())
+        return pool_views(self.roster.alive(), backlogs, holds)
+
+    def is_busy(self) -> bool:
+        """Whether any lease or timer is running, or any task is due that a live worker can take."""
+        members = self.roster.alive()
+        return any(self.gather(lambda memory: [memory.schedule.is_busy(members)]))

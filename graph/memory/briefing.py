@@ -1,0 +1,128 @@
+"""Writes what a fresh agent needs in order to resume a run, within a size limit."""
+
+import json
+import re
+from typing import NamedTuple
+
+from agenttrace.graph.manager import Memory
+from agenttrace.graph.store.history.replay import is_excused
+from agenttrace.states import RunState, TaskState
+from agenttrace.text.phrases import command_line
+from agenttrace.views.claims import Brief
+from agenttrace.views.runs import Attention, RunStatus, TaskView
+
+MIN_CHARACTERS = 200
+DEFAULT_CHARACTERS = 8000
+MAX_LINES_A_SECTION = 100
+MAX_LINE_CHARACTERS = 400
+MAX_AGENT_TASKS = 300  # the claimed ones come first
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[str]
+    total: int
+
+
+def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
+    run = memory.graph.run(status.id)
+    of_agents = memory.agents.tasks(run.key, limit=MAX_AGENT_TASKS)
+    ready = [task for task in of_agents if task.state is TaskState.READY]
+    claimed = [task for task in of_agents if task.holder]
+    backlog = memory.agents.backlog(run.key) if len(of_agents) == MAX_AGENT_TASKS else len(ready)
+
+    def first(state: TaskState) -> list[TaskView]:
+        return memory.history.tasks(run.id, state, -1, MAX_LINES_A_SECTION).tasks
+
+    excused = list(filter(is_excused, first(TaskState.FAILED))) if status.excused else []
+    notes = memory.agents.notes(run, None, MAX_LINES_A_SECTION)[::-1]
+
+    def needing(title: str, state: TaskState) -> Section:
+        found = memory.asking.for_operator(run, [state])
+        excused = status.excused if state is TaskState.FAILED else 0
+        return Section(title, list(map(_problem, found)), status.counts[state] - excused)
+
+    sections = [
+        needing(
+            "Uncertain: do not repeat these; an operator must resolve them", TaskState.UNCERTAIN
+        ),
+        needing("Failed", TaskState.FAILED),
+        Section(
+            "Failed, and passed over", [f"{t.id}: {t.reason}" for t in excused], status.excused
+        ),
+        Section("Warnings", status.warnings, len(status.warnings)),
+        Section("Ready for an agent", [f"{t.id}: {t.spec.agent}" for t in ready], backlog),
+        Section("Claimed", [f"{t.id}, by {t.holder}" for t in claimed], len(claimed)),
+        needing("Held for an operator", TaskState.HELD),
+        Section(
+            "Notes, the latest first", [f"{n.task} ({n.kind}): {n.text}" for n in notes], len(notes)
+        ),
+        Section(
+            "Verified: do not redo these",
+            list(map(_done, first(TaskState.VERIFIED))),
+            status.counts[TaskState.VERIFIED],
+        ),
+    ]
+    counts = ", ".join(f"{n} {state}" for state, n in status.counts.items() if n)
+    head = [
+        f"Run {status.id} is {status.state}: {counts}.",
+        f"Next: {_next(status, bool(backlog), bool(claimed))}",
+        f"Goal: {_cut(status.goal or status.name, limit // 4)}",
+        f"Workspace: {status.workspace}",
+    ]
+    if status.params:
+        head.append(f"Parameters: {_cut(json.dumps(status.params, ensure_ascii=False))}")
+    text = _fit("\n".join(head), [section for section in sections if section.lines], limit)
+    return Brief(run=status.id, state=status.state, text=text)
+
+
+def _next(status: RunStatus, has_ready: bool, has_claimed: bool) -> str:
+    claim = command_line("claim", [status.id], "--agent", "NAME")
+    if status.state is RunState.RUNNING and has_ready:
+        return f"`{claim}`, do the task, and submit it."
+    if status.state is RunState.RUNNING:
+        own = " If a claim below was yours, add --take-over." if has_claimed else ""
+        return f"`{claim} --wait`, while others work.{own}"
+    if status.state in (RunState.SUCCEEDED, RunState.CANCELLED):
+        return "nothing."
+    return f"tell an operator. `{command_line('status', [status.id])}` says what to type."
+
+
+def _problem(item: Attention) -> str:
+    last_words = " / ".join(item.excerpt.strip().splitlines()[-2:])
+    return f"{item.task}: {item.reason}" + (f" | {last_words}" if last_words else "")
+
+
+def _done(task: TaskView) -> str:
+    title = f": {task.title}" if task.title != task.id else ""
+    return task.id + title + ("" if task.checked else " (not checked)")
+
+
+def _cut(text: str, limit: int = MAX_LINE_CHARACTERS) -> str:
+    line = re.sub(r"\s+", " ", text).strip()  # so that no user's text can pose as a section
+    return line if len(line) <= limit else f"{line[: limit - 3]}..."
+
+
+def _fit(head: str, sections: list[Section], limit: int) -> str:
+    """Each section gets a line in turn, so that a long one cannot crowd out the others."""
+    shown = [0] * len(sections)
+    longest = min(MAX_LINE_CHARACTERS, max(60, limit // 12))
+
+    def text() -> str:
+        parts = [head]
+        for section, count in zip(sections, shown, strict=True):
+            lines = [f"- {_cut(line, longest)}" for line in section.lines[:count]]
+            more = [f"- and {section.total - count} more"] if section.total > count else []
+            if count:
+                parts.append("\n".join([f"{section.title} ({section.total})", *lines, *more]))
+        return "\n\n".join(parts)
+
+    growing = list(range(len(sections)))
+    while growing:
+        index = growing.pop(0)
+        shown[index] += 1
+        if len(text()) > limit:
+            shown[index] -= 1
+        elif shown[index] < min(len(sections[index].lines), MAX_LINES_A_SECTION):
+            growing.append(index)
+    return text()[:limit]

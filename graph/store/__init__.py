@@ -1,0 +1,1 @@
+"""Reads and writes the graph. Each subject has its queries beside its Python."""

@@ -1,0 +1,1 @@
+"""The one write that moves tasks."""

@@ -1,0 +1,150 @@
+"""The one write that moves tasks. Its query is put together from the parts that a change needs."""
+
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from itertools import batched, groupby
+from typing import Any
+
+from agenttrace.graph.database import queries
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.table import run_rules
+from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, RunState, TaskState
+
+EVENTS_A_NODE = 500  # at most; part of the stored format
+STATES = list(TaskState)
+
+# The files in `commit/`, in the order in which they run. The guards come first, and write nothing.
+_PARTS = [
+    *("if_run", "if_tasks", "if_room", "if_lapsed", "if_open", "if_approved"),
+    *("turn", "draft", "origin", "new_tasks", "new_marking", "new_attempt", "start_evidence"),
+    *("attempt", "failure", "verification", "artifact", "decision", "stale", "take", "release"),
+    *("new_repair", "score", "no_needs", "tasks", "no_attempt", "run", "events", "needs"),
+    *("dependents", "run_state"),
+]
+_FLAGS = ("uid", "cancel", "pause", "marking")
+_TIMES = {"alarm", "began", "woken", "expires"}
+
+
+def places(*states: TaskState) -> list[int]:
+    """Where a run's list of counts has these."""
+    return sorted(map(STATES.index, states))
+
+
+CONSTANTS = {
+    "states": STATES,
+    "waiting": STATES.index(TaskState.WAITING),
+    "failed": STATES.index(TaskState.FAILED),
+    "met": sorted(MET),
+    "met_if_optional": sorted(MET_IF_OPTIONAL),
+    "pack": EVENTS_A_NODE,
+}
+
+
+def compose(change: Change) -> tuple[str, Row]:
+    """The query and its parameters. It returns a row if its guards held."""
+    counts, excused = change.close()
+    run, values = change.run, _Values()
+    was = {name: getattr(run, name) for name in _FLAGS} | change.run_was
+    params: Row = {
+        "run": run.key,
+        "run_was": {name: "" if value is None else value for name, value in was.items()},
+        "run_values": change.run_values,
+        "actor": change.actor,
+        "version": int.from_bytes(os.urandom(7)),
+        "needs": change.needs,
+        "events": list(_event_nodes(change.events)),
+        "happened": len(change.events),
+        "counts": [counts[state] for state in STATES],
+        "excused": excused,
+        "tasks": [_task_row(change, task, values) for task in change.tasks.values()],
+    }
+    for part, rows in change.rows.items():
+        params[part] = [(node, values.place(fields)) for node, fields in rows]
+    for given in change.parts.values():
+        params |= given
+    flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
+    may_change_state = flags["state"] in RunState and (
+        change.run_values or excused or any(n for s, n in counts.items() if s not in MOVING)
+    )
+    if may_change_state:
+        rules = run_rules(paused=bool(flags["pause"]), cancelled=bool(flags["cancel"]))
+        params["rules"] = [(state, places(*absent)) for state, absent in rules]
+    needed = {
+        "if_run": True,
+        "if_tasks": change.tasks,
+        "tasks": change.tasks,
+        "run": change.run_values,
+        "events": change.events,
+        "needs": change.needs,
+        "run_state": may_change_state,
+    }
+    parts = frozenset([*change.parts, *change.rows, *filter(needed.get, needed)])
+    return _query(parts, frozenset([*change.rows, "tasks"])), params | {"values": values.all}
+
+
+@cache
+def _query(parts: frozenset[str], with_rows: frozenset[str]) -> str:
+    texts = []
+    for part in sorted(parts, key=_PARTS.index):
+        text = queries.load(f"commit/{part}")
+        if part in with_rows and f"${part}" not in text:
+            # Such a part runs for each node t in its rows, with the values v.
+            text = (
+                f"UNWIND ${part} AS row MATCH (t) WHERE ID(t) = row[0] "
+                f"WITH r, now, t, $values[row[1]] AS v {text}"
+            )
+            if text.count("MATCH") > 1:  # it may lose its rows, and the later parts must still run
+                text = f"CALL {{ WITH r, now {text} RETURN count(*) AS done }}"
+            else:
+                text += " WITH r, now, count(*) AS done"
+        texts.append(text)
+    return " WITH r, now ".join([*texts, "RETURN now"])
+
+
+class _Values:
+    """The tasks of a batch mostly get the same values, which are then sent and parsed once."""
+
+    def __init__(self) -> None:
+        self.all: list[dict[str, Hashable]] = []
+        self._places: dict[tuple[Any, ...], int] = {}
+
+    def place(self, values: dict[str, Hashable]) -> int:
+        place = self._places.setdefault(tuple(values.items()), len(self.all))
+        if place == len(self.all):
+            self.all.append(values)
+        return place
+
+
+def _task_row(change: Change, task: TaskRecord, values: _Values) -> tuple[int | None, ...]:
+    before, after = vars(change.snapshot.tasks[task.key]), vars(task)
+    changed: dict[str, Hashable] = {}
+    for name in task.model_fields_set:
+        if (value := after[name]) is not None and name in _TIMES:
+            changed[name] = value - change.now
+        elif (value != before[name] and name != "attempt") or name == "seq":
+            changed[name] = None if value == DEFAULTS[name] else value
+    effects = len(before["open_effects"]) if "seq" in changed else None
+    return task.node, values.place(changed), task.version, effects
+
+
+def _event_nodes(events: Sequence[NewEvent]) -> Iterator[Row]:
+    """Like events in a row share a node, which has a list for each value that differs."""
+    number = 1
+    for _, alike in groupby(events, _likeness):
+        for pack in batched(alike, EVENTS_A_NODE):
+            node = {name: value for name, value in pack[0]._asdict().items() if value is not None}
+            if len(pack) > 1 or pack[0].kind == "added":
+                del node["task"]
+                node["tasks"] = [event.task for event in pack]
+                for name in node.keys() & {"to", "detail"}:
+                    if len(set(column := [getattr(event, name) for event in pack])) > 1:
+                        node[name] = column
+            yield node | {"number": number}
+            number += len(pack)
+
+
+def _likeness(event: NewEvent) -> tuple[Any, ...]:
+    return *event[1:3], *event[4:7], event.task is None, event.to is None, event.detail is None

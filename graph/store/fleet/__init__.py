@@ -1,0 +1,1 @@
+"""What all tenants share: the roster, tokens and allowances."""

@@ -1,0 +1,1 @@
+"""What is and what was, and the audit of both."""

@@ -1,0 +1,87 @@
+"""Says why a task will not move by itself, and what to type. No I/O."""
+
+import shlex
+from collections.abc import Sequence
+
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.store.schedule.lanes import Member, Route
+from agenttrace.plan.models import DEFAULT_POOL, Check, Step, Task
+from agenttrace.plan.trust import outside_paths, steps_of
+from agenttrace.states import Role, TaskState
+from agenttrace.text.phrases import command_line
+from agenttrace.views.runs import Attention
+
+MAX_REASON_CHARACTERS = 1000
+MAX_QUESTION_CHARACTERS = 600
+
+
+def describe(step: Step) -> str:
+    if isinstance(step, Check) and (step.file or step.result is not None):
+        return f"file {step.file}" if step.file else "result"
+    if isinstance(step, Task) and step.agent:
+        return f"agent: {step.agent}"
+    if isinstance(step.run, list):
+        return shlex.join(step.run)
+    return step.run.strip() if step.run else f"tool {step.tool}"
+
+
+def _all_it_does(task: Task) -> str:
+    parts = {
+        "running": [f"`{describe(step)}`" for step in steps_of(task)[1:] if step.run or step.tool],
+        "setting": list(task.env),
+        "reading": outside_paths(task),
+    }
+    beside = (f", {verb} {', '.join(names)}" for verb, names in parts.items() if names)
+    said = describe(task) + "".join(beside)
+    if len(said) <= MAX_QUESTION_CHARACTERS:
+        return said
+    return f"(only a part; read all of it in `agenttrace ui`) {said[:MAX_QUESTION_CHARACTERS]}"
+
+
+def asks_operator(run_id: str, task: TaskRecord) -> Attention:
+    names = [run_id, task.id]
+    reason = task.reason
+    if task.state is TaskState.HELD:
+        question = f"waits for approval to {task.asks}: {_all_it_does(task.spec)}"
+        reason = f"{reason[:300]}; {question}" if task.asks == "repeat" else question
+        commands = [command_line("approve", names), command_line("reject", names)]
+    elif task.state is TaskState.UNCERTAIN:
+        key = [f"--key={shlex.quote(name)}" for name in task.open_effects[:1]]
+        commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
+    else:
+        commands = [command_line("logs", names)] if task.attempts else []
+        commands.append(command_line("retry", names, *(["--again"] if task.needs_permit else [])))
+        commands.append(command_line("why", names))
+    return _attention(task, reason, commands)
+
+
+def lacks_worker(
+    run_id: str, task: TaskRecord, role: Role, route: Route, members: Sequence[Member]
+) -> Attention:
+    in_pool = [member for member in members if (member.role, member.pool) == (role, route.pool)]
+    for member in in_pool:
+        if member.serves(role, route):
+            return _attention(task, member.trouble, ["agenttrace doctor"])
+    if in_pool:
+        missing = min(
+            ([t for t in route.tools[role] if t not in m.tools] for m in in_pool), key=len
+        )
+        reason = f"no {role} worker in the pool {route.pool} has the tool {', '.join(missing)}"
+        return _attention(task, reason, [command_line("resume", [run_id], "--tools", "FILE")])
+    if route.pool != DEFAULT_POOL:
+        command = f"agenttrace up --pool={route.pool}"
+    else:
+        command = "agenttrace up" if members else command_line("resume", [run_id])
+    return _attention(task, f"no {role} worker is running in the pool {route.pool}", [command])
+
+
+def _attention(task: TaskRecord, reason: str, commands: list[str]) -> Attention:
+    return Attention(
+        task=task.id,
+        state=task.state,
+        attempt=task.attempts,
+        reason=reason[:MAX_REASON_CHARACTERS],
+        next=commands,
+        open_effects=list(task.open_effects),
+        needs_permit=task.needs_permit,
+    )

@@ -1,0 +1,95 @@
+"""Reads what attempts left: results, artifacts and logs."""
+
+import json
+import os
+from typing import BinaryIO, NamedTuple
+
+from agenttrace.errors import Conflict, NotFound
+from agenttrace.graph.blobs.content import INLINE, Blobs
+from agenttrace.graph.store.history.rows import task_view
+from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.states import TaskState
+
+
+class LogPiece(NamedTuple):
+    content: bytes
+    offset: int
+    attempt: int
+    is_last: bool
+    """The attempt has ended, and nothing follows this piece."""
+
+
+class Handed(NamedTuple):
+    """What a task gets from its prerequisites."""
+
+    results: dict[str, str | None]
+    """References."""
+    failures: dict[str, str]
+    """Why each optional one failed."""
+
+
+class Outputs:
+    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
+        self.graph = graph
+        self.blobs = blobs
+
+    def result(self, run_id: str, task_id: str) -> bytes:
+        """A verified task's result, as JSON."""
+        row = self.graph.task_row(run_id, task_id)
+        if (state := row["task"]["state"]) != TaskState.VERIFIED:
+            raise Conflict(f"Task {task_id} is {state}, so it has no verified result.")
+        return self.blobs.get_json(max(row["attempts"], key=lambda a: a["number"]).get("result"))
+
+    def artifact(self, run_id: str, task_id: str, path: str, attempt: int | None) -> BinaryIO:
+        """The copy of an output as it was verified, by default for the last time."""
+        files = self.graph.task_row(run_id, task_id)["artifacts"]
+        found = [f for f in files if f["path"] == path and attempt in (None, f["attempt"])]
+        if not found:
+            raise NotFound(f"Task {task_id} has no verified artifact {path!r}.")
+        if not (blob := max(found, key=lambda file: file["attempt"])["blob"]):
+            raise NotFound(f"{path} was not kept. Only its digest is known.")
+        return self.blobs.open(blob)
+
+    def handed_to(self, task_key: str) -> Handed:
+        rows = self.graph.read("results", task=task_key)
+        return Handed(
+            {
+                row["task"]: (row["results"] or [None])[0]
+                for row in rows
+                if row["state"] == TaskState.VERIFIED
+            },
+            {row["task"]: row["reason"] for row in rows if row["state"] == TaskState.FAILED},
+        )
+
+    def test_lists(self, task_key: str, lister_key: str) -> list[list[str]]:
+        rows = self.graph.read("test_lists", task=task_key, lister=lister_key)
+        return [json.loads(self.blobs.get_json(row["result"])) for row in rows]
+
+    def log(
+        self,
+        run_id: str,
+        task_id: str,
+        number: int | None,
+        check: int | None,
+        offset: int,
+        limit: int,
+    ) -> LogPiece:
+        """An `offset` below zero counts from the end."""
+        row = self.graph.task_row(run_id, task_id)
+        attempts = {attempt["number"]: attempt for attempt in row["attempts"]}
+        if number is None and not attempts:
+            return LogPiece(b"", 0, 0, is_last=True)
+        if (number := number or len(attempts)) not in attempts:
+            raise NotFound(f"Task {task_id} has no attempt {number}; it has had {len(attempts)}.")
+        stored = attempts[number].get("log")
+        if check:
+            checks = task_view(row).attempts[number - 1].checks
+            if check > len(checks):
+                raise NotFound(f"Attempt {number} of task {task_id} has no check {check}.")
+            stored = checks[check - 1].log or INLINE
+        live = row["task"]["key"], number
+        with self.blobs.open(stored) if stored else self.blobs.open_live(*live) as log:
+            offset = log.seek(offset if offset >= 0 else max(0, log.seek(0, os.SEEK_END) + offset))
+            content = log.read(limit)
+        is_last = "outcome" in attempts[number] and len(content) < limit
+        return LogPiece(content, offset, number, is_last)

@@ -1,0 +1,1 @@
+"""Procedures, and the repairs that they become."""

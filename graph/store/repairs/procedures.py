@@ -1,0 +1,61 @@
+"""The library of procedures: adding, approving, revoking and listing them."""
+
+from functools import partial
+from typing import Any
+
+from agenttrace.errors import Conflict, NotFound
+from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine.evidence import Version
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.plan.models import Library
+from agenttrace.plan.repairs import versions_in
+from agenttrace.plan.tools import Catalog
+from agenttrace.views.explanations import ProcedurePage, ProcedureView
+
+
+class Procedures:
+    def __init__(self, graph: TenantGraph) -> None:
+        self.graph = graph
+
+    def page(self, after: str, limit: int) -> ProcedurePage:
+        found = self._current(None, after, limit)
+        cursor = found[-1].id if len(found) == limit else None
+        return ProcedurePage(procedures=[version.view() for version in found], next=cursor)
+
+    def get(self, id: str) -> Version:
+        for version in self._current(id, "", 1):
+            return version
+        raise NotFound(f"There is no procedure {id!r}. `agenttrace procedure list` lists them.")
+
+    def add(self, library: Library, catalog: Catalog) -> ProcedurePage:
+        self.graph.write("add_procedures", versions=versions_in(library, catalog))
+        return ProcedurePage(procedures=[self.get(p.id).view() for p in library.procedures])
+
+    def approve(self, id: str, version: str | None, actor: str) -> ProcedureView:
+        current = self.get(id)
+        if version not in (None, current.version) or not self.graph.write(
+            "approve_procedure", key=current.key, actor=actor
+        ):
+            raise Conflict(f"The procedure {id} has changed. Look at it again before you approve.")
+        return self.get(id).view()
+
+    def revoke(self, id: str, actor: str) -> ProcedureView:
+        self.get(id)
+        for row in self.graph.write("revoke_procedure", id=id, actor=actor):
+            rule = partial(repairs.revoke, note=f"the procedure {id} was revoked")
+            self.graph.apply("revoke", row["run"], row["tasks"], actor, rule)
+        return self.get(id).view()
+
+    def candidates(self, run: RunRecord, signature: str) -> list[Version]:
+        return self._versions("candidates", planned=run.procedures, signature=signature)
+
+    def _current(self, id: str | None, after: str, limit: int) -> list[Version]:
+        """For each id the listed version, else the one that a plan held last."""
+        versions = self._versions("procedures", id=id, after=after, limit=limit)
+        versions.sort(key=lambda version: (version.id, version.listed, version.planned))
+        return list({version.id: version for version in versions}.values())
+
+    def _versions(self, query: str, **params: Any) -> list[Version]:
+        rows = self.graph.read(query, **params)
+        return [Version.model_validate(present(row["procedure"])) for row in rows]

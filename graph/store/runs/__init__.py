@@ -1,0 +1,1 @@
+"""Submitting, extending and steering runs."""

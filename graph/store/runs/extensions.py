@@ -1,0 +1,154 @@
+"""Adds tasks and dependencies to a live run, all or nothing."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from agenttrace.errors import ClaimLost, Conflict, Fault, Forbidden, PlanError
+from agenttrace.graph.machine import runs
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.store.runs.chunks import Chunk
+from agenttrace.graph.store.runs.dependencies import Dependencies
+from agenttrace.graph.store.staleness.marking import Staleness
+from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.plan.document import Document
+from agenttrace.plan.models import MAX_TASKS, Extension, Link, Task, TaskOptions
+from agenttrace.plan.remarks import on_scripts
+from agenttrace.plan.scripts import require_startable
+from agenttrace.plan.spec import merged, settle_task, with_test_lists
+from agenttrace.plan.tools import Catalog
+from agenttrace.plan.trust import Trust
+from agenttrace.plan.validation import Surroundings, find_cycles, validate_extension
+from agenttrace.states import TaskState
+from agenttrace.views.runs import Extended
+
+_UNSTARTED = (TaskState.WAITING, TaskState.READY, TaskState.HELD)
+
+
+class Extensions:
+    def __init__(self, graph: TenantGraph, staleness: Staleness) -> None:
+        self.graph = graph
+        self.staleness = staleness
+
+    def extend(
+        self,
+        run_id: str,
+        document: Document,
+        catalog: Catalog,
+        trust: Trust,
+        actor: str,
+        holder: tuple[Lease, Claim] | None = None,
+    ) -> Extended:
+        """What the run has is passed over. A `holder`'s dependents wait for the tasks too."""
+        while True:
+            run = self.staleness.between_markings(run_id)
+            graph = self.graph.dependencies(run)
+            resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
+            extension = validate_extension(
+                document, catalog, Surroundings(graph.needs, run.params, resources)
+            )
+            defaults = TaskOptions.model_validate_json(run.defaults)
+            extension.defaults = merged(defaults, extension.defaults)
+            extension = with_test_lists(extension)
+            written = [entry for entry in extension.tasks if isinstance(entry, Task)]
+            tasks = [
+                trust.admit(settle_task(t, extension, run.params, catalog), catalog)
+                for t in written
+            ]
+            if defaults.approval and not trust.operator:
+                tasks = [task.model_copy(update={"approval": True}) for task in tasks]
+            if defaults.sandbox and not trust.operator:
+                _require_sandbox(tasks, defaults)
+            require_startable(tasks, run.params)
+            self._require_same(run, [task for task in tasks if task.id in graph.needs])
+            links = self._links(run, graph, extension, holder)
+            new = [
+                (t, "retries" in w.model_fields_set)
+                for t, w in zip(tasks, written, strict=True)
+                if t.id not in graph.needs
+            ]
+            done = Extended(added=[task.id for task, _ in new], linked=links)
+            if not (new or links) or self._write(run, new, links, trust, actor, holder):
+                for warning in on_scripts(task for task, _ in new):
+                    self.graph.warn(run.key, warning)
+                return done
+            if holder and not self.graph.record_under(
+                holder[0], "renew", items=[{"task": holder[1].key}]
+            ):
+                raise ClaimLost("The task is no longer held, so it cannot extend the run.")
+            if self.graph.run(run_id) == run:
+                raise Conflict(
+                    f"One of {', '.join(links)} has started, so it cannot get prerequisites."
+                )
+
+    def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
+        stored = {t.id: t.spec for t in self.graph.tasks(run, [t.id for t in tasks])}
+        for task in tasks:
+            if stored[task.id].model_dump(exclude={"approval"}) != task.model_dump(
+                exclude={"approval"}
+            ):
+                raise Conflict(
+                    f"Run {run.id} has another task {task.id}. To give it prerequisites, "
+                    "write only its `id` and `needs`."
+                )
+
+    def _links(
+        self,
+        run: RunRecord,
+        graph: Dependencies,
+        extension: Extension,
+        holder: tuple[Lease, Claim] | None,
+    ) -> dict[str, list[str]]:
+        """The prerequisites to give to tasks that the run has already."""
+        wanted = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Link)}
+        if unknown := [task for task in wanted if task not in graph.needs]:
+            raise PlanError(
+                Fault("needs exactly one of run, tool, agent", f"task {t!r}") for t in unknown
+            )
+        tasks = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Task)}
+        if holder:
+            for row in self.graph.read("dependents", task=holder[1].key):
+                if row["id"] not in tasks:
+                    wanted[row["id"]] = [*wanted.get(row["id"], ()), *tasks]
+            whole = tasks | graph.needs | {t: graph.needs[t] + more for t, more in wanted.items()}
+            for cycle in find_cycles(whole):
+                raise PlanError([Fault(f"dependency cycle: {' -> '.join(cycle)}")])
+        links = {}
+        for task, needs in wanted.items():
+            known = set(graph.needs[task])
+            if more := [need for need in dict.fromkeys(needs) if need not in known]:
+                links[task] = more
+                if graph.states[task] not in _UNSTARTED:
+                    raise Conflict(
+                        f"Task {task} is {graph.states[task]}, so it cannot get prerequisites."
+                    )
+        named = {*links, *(need for needs in (*links.values(), *tasks.values()) for need in needs)}
+        for linked in self.graph.tasks(run, named & graph.needs.keys()):
+            if linked.depth:
+                raise Conflict(f"Task {linked.id} is part of a repair, and cannot be linked.")
+        return links
+
+    def _write(
+        self,
+        run: RunRecord,
+        tasks: Sequence[tuple[Task, bool]],
+        links: Mapping[str, list[str]],
+        trust: Trust,
+        actor: str,
+        holder: tuple[Lease, Claim] | None,
+    ) -> bool:
+        if run.loaded + len(tasks) > MAX_TASKS:
+            raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
+        lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
+        chunk = Chunk(run, lanes, confined=not trust.shell)
+        for position, (task, own_retries) in enumerate(tasks, run.loaded):
+            chunk.add(task, position, own_retries)
+        keys = [*map(run.task_key, links), *([holder[1].key] if holder else [])]
+        rule = partial(runs.extend, seen=run, new=chunk.new_tasks, links=links, holder=holder)
+        return bool(self.graph.apply("extend", run.key, keys, actor, rule))
+
+
+def _require_sandbox(tasks: Sequence[Task], defaults: TaskOptions) -> None:
+    for task in tasks:
+        if not task.sandbox or task.network > defaults.network:
+            raise Forbidden(f"Only an operator can take task {task.id} out of its run's sandbox.")

@@ -1,0 +1,227 @@
+"""A tenant's graph, and how its runs and tasks are found."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import batched
+from typing import Any
+
+import redis
+from pydantic import Field, ValidationError
+
+from agenttrace.errors import Conflict, NotFound, Unreadable
+from agenttrace.graph.database.connection import Database, Graph, Row
+from agenttrace.graph.database.faults import in_words
+from agenttrace.graph.database.formats import TENANT_PREFIX
+from agenttrace.graph.machine.change import Change
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import RepairRecord, RunContext, Snapshot, TaskRecord
+from agenttrace.graph.store.commit import composing
+from agenttrace.graph.store.runs.dependencies import Dependencies
+from agenttrace.states import IN_FLIGHT, WAITS_FOR_ANSWER, SandboxRule, TaskState
+from agenttrace.text.keys import key_of
+
+CONSTANTS = composing.CONSTANTS | {
+    "in_flight": composing.places(*IN_FLIGHT),
+    "asking": composing.places(*WAITS_FOR_ANSWER),
+}
+# These guards look at what no snapshot holds, so reading again would not help.
+_FINAL_GUARDS = {"if_room", "if_open", "if_approved"}
+_ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
+_DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
+MAX_SAME_READS = 5
+FAULT_SECONDS = 2.0  # how often one is noted again
+MAX_WARNINGS = 20
+MAX_WARNING_CHARACTERS = 1000
+
+
+def fault_warning(fault: str) -> str:
+    return f"A stored record cannot be read, so what needs it stands still ({fault})."
+
+
+class RunRecord(RunContext):
+    name: str
+    goal: str
+    fingerprint: str
+    seq: int
+    linked: int
+    number: int
+    counts: list[int]
+    excused: int
+    procedures: list[str]
+    defaults: str
+    warnings: list[str] = Field(default_factory=list)
+    fault: str | None = None
+    announced: int = 0
+    traced: int = 0
+    created: int
+    updated: int
+
+    @property
+    def count_by_state(self) -> dict[TaskState, int]:
+        return dict.fromkeys(TaskState, 0) | dict(zip(TaskState, self.counts, strict=False))
+
+    def no_such_task(self, task_id: str) -> NotFound:
+        return NotFound(
+            f"Run {self.id} has no task {task_id!r}. `agenttrace tasks {self.id}` lists them."
+        )
+
+
+class TenantGraph(Graph):
+    def __init__(self, database: Database, tenant: str) -> None:
+        super().__init__(database, TENANT_PREFIX + tenant, CONSTANTS)
+        self.tenant = tenant
+        self._noted_until: dict[str, float] = {}
+
+    def snapshot(self, run_key: str, keys: Sequence[str], with_repairs: bool = False) -> Snapshot:
+        """Raises NotFound if the run is gone. A damaged task is left out, and noted on its run."""
+        if not (rows := self.read("snapshot", run=run_key, keys=list(dict.fromkeys(keys)))):
+            raise NotFound("The run was deleted.")
+        run, now = RunContext.model_validate(rows[0]["run"]), rows[0]["now"]
+        found = self.readable(rows[0]["tasks"], partial(_task, run, now), run_key)
+        tasks = {task.key: task for task in found if task.key == run.task_key(task.id)}
+        nodes = [task.node for task in tasks.values() if task.mended or task.depth]
+        if not (with_repairs and nodes):
+            return Snapshot(run, now, tasks)
+        # A repair changes only together with its target, whose version was read before.
+        rows = self.read("repairs_of", nodes=nodes)
+        repairs = [RepairRecord.model_validate(row["repair"]) for row in rows]
+        for repair in repairs:
+            if repair.target not in tasks and repair.open:
+                others = self.snapshot(run_key, [repair.target, *repair.steps]).tasks
+                tasks = others | tasks
+        return Snapshot(run, now, tasks, repairs)
+
+    def commit(self, name: str, change: Change) -> bool:
+        """False if what it rests on has changed. Then nothing was written."""
+        text, params = composing.compose(change)
+        if not self.send(name, text, params):
+            return False
+        for task in change.tasks.values():
+            task.version = params["version"]
+        return True
+
+    def apply[T](
+        self,
+        name: str,
+        run_key: str,
+        keys: Sequence[str],
+        actor: str,
+        rule: Callable[[Change], T],
+        known: Snapshot | None = None,
+    ) -> T | None:
+        """Commits what the rule makes of the tasks. After a lost race it reads and asks again.
+
+        What is `known` of them saves the first read. None if a final guard refuses, or the run is
+        gone.
+        """
+        refused: list[object] = []
+        while True:
+            try:
+                snapshot = known or self.snapshot(run_key, keys, with_repairs=name in _ON_REPAIRS)
+            except NotFound:
+                return None
+            result = rule(change := Change(snapshot, actor))
+            if (change or not known) and (not change or self.commit(name, change)):
+                return result
+            seen = snapshot.run, [task.version for task in snapshot.tasks.values()]
+            if seen in refused and not _FINAL_GUARDS.isdisjoint(change.parts):
+                return None
+            if refused.count(seen) == MAX_SAME_READS:
+                raise Unreadable("a task reads as another than the one that is stored")
+            known = None
+            refused.append(seen)
+
+    def record_under(self, lease: Lease, query: str, /, **params: Any) -> list[Row]:
+        """A holder's write that moves nothing."""
+        return self.write(query, run=lease.run, actor=lease.actor, lease=lease.id, **params)
+
+    def warn(self, run_key: str, subject: str, detail: str = "") -> None:
+        """Put a line into the run's status. Only the first on each `subject` is kept."""
+        subject, text = (said[:MAX_WARNING_CHARACTERS] for said in (subject, subject + detail))
+        self.write("warn", run=run_key, subject=subject, text=text, limit=MAX_WARNINGS)
+
+    def readable[T](
+        self, rows: Iterable[Any], read: Callable[[Any], T], run_key: str | None = None
+    ) -> list[T]:
+        """What can be read of them. The rest is noted on its run: a row's `run_key`."""
+        found = []
+        for row in rows:
+            try:
+                found.append(read(row))
+            except _DAMAGE as error:
+                self._note_fault(run_key or row["run_key"], error)
+        return found
+
+    @contextmanager
+    def containing(self, run_key: str) -> Iterator[None]:
+        """A damaged record holds up its own run, and no other."""
+        try:
+            yield
+        except _DAMAGE as error:
+            self._note_fault(run_key, error)
+
+    def _note_fault(self, run_key: str, error: Exception) -> None:
+        if time.monotonic() >= self._noted_until.get(run_key, 0):
+            self._noted_until[run_key] = time.monotonic() + FAULT_SECONDS
+            self.write("note_fault", run=run_key, fault=in_words(error))
+
+    def faults(self) -> list[str]:
+        rows = self.read("faults", limit=MAX_WARNINGS)
+        return [f"Run {row['run']}: {fault_warning(row['fault'])}" for row in rows]
+
+    def find_run(self, run_id: str) -> RunRecord | None:
+        rows = self.read("run", run=key_of(run_id))
+        try:
+            return RunRecord.model_validate(rows[0]["run"]) if rows else None
+        except ValidationError as error:
+            self.write("note_fault", run=key_of(run_id), fault=in_words(error))
+            raise Unreadable(f"Run {run_id}: {fault_warning(in_words(error))}") from None
+
+    def runs_in(self, stored: Iterable[Row]) -> list[RunRecord]:
+        rows = (run | {"run_key": run.get("key", "")} for run in stored)
+        return self.readable(rows, RunRecord.model_validate)
+
+    def run(self, run_id: str) -> RunRecord:
+        run = self.find_run(run_id)
+        if run is None or not run.is_active:
+            raise NotFound(f"There is no run {run_id!r}. `agenttrace runs` lists them.")
+        return run
+
+    def open_run(self, run_id: str) -> RunRecord:
+        run = self.run(run_id)
+        if run.cancel:
+            raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
+        return run
+
+    def sandbox_rule(self) -> SandboxRule:
+        return SandboxRule(self.read("ledger")[0]["sandbox"] or SandboxRule.OPTIONAL)
+
+    def set_sandbox_rule(self, rule: SandboxRule) -> None:
+        self.write("set_sandbox", rule=None if rule is SandboxRule.OPTIONAL else rule)
+
+    def tasks(self, run: RunContext, ids: Iterable[str]) -> list[TaskRecord]:
+        return list(self.snapshot(run.key, list(map(run.task_key, ids))).tasks.values())
+
+    def task(self, run: RunRecord, task_id: str) -> TaskRecord:
+        for task in self.tasks(run, [task_id]):
+            return task
+        raise run.no_such_task(task_id)
+
+    def task_row(self, run_id: str, task_id: str) -> Row:
+        run = self.run(run_id)
+        for row in self.read("task", task=run.task_key(task_id)):
+            return row
+        raise run.no_such_task(task_id)
+
+    def dependencies(self, run: RunRecord) -> Dependencies:
+        [row] = self.read("dependencies", run=run.key)
+        return Dependencies(batched(row["tasks"].split(), 2), batched(row["edges"].split(), 2))
+
+
+def _task(run: RunContext, now: int, row: Any) -> TaskRecord:
+    node, prerequisites, stored, attempt = row
+    stored |= {"node": node, "prerequisites": prerequisites, "run": run, "read_at": now}
+    stored["attempt"] = attempt or {"number": 0}
+    return TaskRecord.model_validate(stored)

@@ -1,0 +1,1 @@
+"""Backups, restores, pruning and upgrades."""

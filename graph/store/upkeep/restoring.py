@@ -1,0 +1,53 @@
+"""Makes a restored graph safe to work on, although the world has moved on since its backup."""
+
+import time
+from collections import defaultdict
+from functools import partial
+from itertools import batched
+
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.runs import doubt_restored
+from agenttrace.graph.manager import Memory
+from agenttrace.graph.store.runs.control import CHUNK_TASKS
+from agenttrace.graph.store.schedule.due import ALL
+from agenttrace.plan.fields import MAX_SECONDS
+from agenttrace.states import ENDED, TaskState
+from agenttrace.text.keys import new_id
+
+ACTOR = "restore"
+
+
+def settle_restored(memory: Memory) -> tuple[int, int]:
+    """Returns how many runs it paused, and how many of their tasks are uncertain."""
+    _end_leases(memory)
+    memory.staleness.finish_open(silent_ms=0)
+    paused = uncertain = 0
+    for run in memory.feed.runs(since_ms=0).runs:
+        if run.cancel:
+            continue
+        has_ended, gap = run.state in ENDED, _fence_gap(run.updated)
+        if not has_ended:
+            memory.control.set_paused(run.id, True, ACTOR)
+        external = [row["key"] for row in memory.graph.write("raise_fences", run=run.key, gap=gap)]
+        for keys in batched(external, CHUNK_TASKS):
+            rule = partial(doubt_restored, has_ended=has_ended, request=new_id())
+            memory.graph.apply("command", run.key, keys, ACTOR, rule)
+        if not has_ended:
+            paused += 1
+            uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
+    return paused, uncertain
+
+
+def _fence_gap(last_event_ms: int) -> int:
+    """More claims than a task can have had since: one every 10 ms."""
+    return max(0, round(time.time() * 1000) - last_event_ms) // 10 + 1000
+
+
+def _end_leases(memory: Memory) -> None:
+    held = defaultdict(list)
+    for alarm in memory.schedule.alarms(MAX_SECONDS * 1000, ALL):
+        if alarm.lease:
+            held[alarm.run, alarm.lease].append(alarm.task)
+    for (run, id), tasks in held.items():
+        lease = Lease(id=id, tenant=memory.graph.tenant, run=run, tasks=tasks, actor=ACTOR)
+        memory.leases.interrupt(lease, "it was under way when the backup was taken", charged=False)

@@ -1,0 +1,1 @@
+"""The pool that does the work."""

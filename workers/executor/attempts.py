@@ -1,0 +1,149 @@
+"""The executor pool: runs a task's tool, and reports what it saw."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from agenttrace.graph.blobs.values import MAX_VALUE_BYTES
+from agenttrace.graph.database.connection import persist
+from agenttrace.graph.machine.records import Digests, Failure, Report
+from agenttrace.states import Category, Outcome
+from agenttrace.text.masking import held_a_secret
+from agenttrace.workers.batch import Batch
+from agenttrace.workers.guard.handle import Interrupted
+from agenttrace.workers.guard.services import end_service, record_service
+from agenttrace.workers.job import Job, log_endings
+from agenttrace.workers.junit import finding, reading
+from agenttrace.workers.tools.invoking import run_step
+from agenttrace.workers.tools.logs import Trail, size_of, store_last_checkpoint, store_log
+from agenttrace.workers.tools.runner import Ending
+from agenttrace.workers.tools.time_limit import TimedOut
+
+
+def execute(batch: Batch) -> None:
+    def attempt(job: Job) -> tuple[Job, Report, Trail]:
+        trail = Trail(job.memory, job.lease, job.folder, job.claim, job.mask)
+        return job, _attempt(job, trail), trail
+
+    def write(ended: list[tuple[Job, Report, Trail]]) -> None:
+        batch.finish([report for _, report, _ in ended])
+        log_endings((job, f"attempt {report.outcome}") for job, report, _ in ended)
+        for _, _, trail in ended:
+            trail.drop_live_log()
+
+    batch.work(attempt, write)
+
+
+def _attempt(job: Job, trail: Trail) -> Report:
+    claim, blobs = job.claim, job.memory.blobs
+    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
+    job.clear_log()
+    if claim.attempt.number > 1:
+        end_service(job.settings.home, claim.key)
+    try:
+        ending = _snapshot(job) or _run(job, trail)
+        report.exit_code, report.failure = ending.exit_code, ending.failure
+        if ending.later:
+            seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
+            report.outcome, report.failure = Outcome.DEFERRED, None
+            report.later_ms = round(seconds * 1000)
+        elif report.failure is None:
+            _take_result(job, ending, report)
+    except Interrupted as interruption:
+        if not interruption.cancelled:
+            raise
+        report.outcome = Outcome.CANCELLED
+    if job.runner.guard.has_service:
+        record_service(job.settings.home, claim.key, job.folder)
+    if report.failure:
+        report.failure = job.failure(report.failure.category, report.failure.message, claim.spec)
+        timed_out = report.failure.category is Category.TIMEOUT
+        report.outcome = Outcome.TIMED_OUT if timed_out else Outcome.FAILED
+    report.log = persist(lambda: store_log(blobs, job.log))
+    if job.has_files:
+        persist(
+            lambda: store_last_checkpoint(job.memory, job.lease, job.folder, claim.key, job.mask)
+        )
+    return report
+
+
+def _run(job: Job, trail: Trail) -> Ending:
+    spec, left = job.claim.spec, job.claim.seconds_left
+    if left <= 0:
+        message = "no time was left to start it"
+        return Ending(Failure(category=Category.NOT_STARTED, message=message))
+    seconds = min(spec.timeout or left, left)
+    run = partial(run_step, job, spec, seconds, trail.tick)
+    return _list_tests(job, spec.lists_tests, seconds, run) if spec.lists_tests else run()
+
+
+def _list_tests(job: Job, pattern: str, seconds: float, run: Callable[[], Ending]) -> Ending:
+    try:
+        with finding.earlier_set_aside(job, pattern, seconds):
+            ending = run()
+            if ending.failure and ending.failure.category is not Category.EXIT:
+                return ending
+            tests = finding.tests_in(job, pattern, seconds)
+    except (OSError, ValueError, TimedOut) as error:
+        message = f"its tests cannot be listed: {error}"
+        return Ending(Failure(category=Category.BAD_RESULT, message=message))
+    return Ending(exit_code=ending.exit_code, value=json.dumps(reading.names_that_ran(tests)))
+
+
+def _snapshot(job: Job) -> Ending | None:
+    """Store the digests of the files as they are before the tool starts. Returns any failure."""
+    spec = job.claim.spec
+    if not (spec.cwd or spec.inputs or spec.protect):
+        return None
+    snapshot = Digests(task=job.claim.key)
+    try:
+        if spec.cwd:
+            job.reach.require(job.cwd, Path(job.claim.run.workspace))
+        if spec.inputs:
+            snapshot.inputs = job.store_manifest(job.digests(spec.inputs))
+        if spec.protect and job.claim.baseline is None:
+            snapshot.baseline = job.store_manifest(job.digests(spec.protect))
+    except OSError as error:
+        message = f"its files cannot be read: {error}"
+        return Ending(Failure(category=Category.NOT_STARTED, message=message))
+    is_needed = snapshot.inputs or snapshot.baseline
+    if is_needed and not persist(lambda: job.memory.leases.begin(job.lease, [snapshot])):
+        raise Interrupted("its lease was taken over", charged=False)
+    return None
+
+
+def _take_result(job: Job, ending: Ending, report: Report) -> None:
+    try:
+        result = ending.value.encode() if ending.value else _written_result(job)
+        if len(result) > MAX_VALUE_BYTES:
+            raise ValueError(f"it is larger than {MAX_VALUE_BYTES >> 20} MB; use an output file")
+        result, secrets = job.mask.json(result)
+    except (ValueError, OSError, RecursionError) as error:
+        message = f"its result cannot be stored as JSON: {error}"
+        report.failure = Failure(category=Category.BAD_RESULT, message=message)
+        return
+    for name in secrets:
+        if name not in job.claim.spec.secrets:
+            message = (
+                f"its result has the value of the secret {name}, which it does not name, and it "
+                "cannot be stored as it is"
+            )
+            report.failure = Failure(category=Category.BAD_RESULT, message=message)
+            return
+        persist(partial(job.warn, *held_a_secret(name)))
+    if result not in (b"", b"null"):
+        report.result = job.persist(lambda: job.memory.blobs.put(result))
+
+
+def _written_result(job: Job) -> bytes:
+    path = job.folder.file(job.claim.key, "result")
+    if not size_of(path):
+        return b""
+    with path.open("rb") as file:
+        written = file.read(MAX_VALUE_BYTES + 1)
+    if len(written) > MAX_VALUE_BYTES:
+        return written
+    if not written.strip():
+        return b""
+    return json.dumps(json.loads(written), ensure_ascii=False, allow_nan=False).encode()

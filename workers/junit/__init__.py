@@ -1,0 +1,1 @@
+"""JUnit reports, for the executor and the verifier."""

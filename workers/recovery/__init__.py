@@ -1,0 +1,1 @@
+"""The pool that rules on what went wrong."""

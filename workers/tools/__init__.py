@@ -1,0 +1,1 @@
+"""Runs commands and Python tools, for every pool."""

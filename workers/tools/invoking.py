@@ -1,0 +1,161 @@
+"""Runs one step for a job, with its variables and files, and in the sandbox if it must be."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from agenttrace.errors import Refused
+from agenttrace.plan.models import Step
+from agenttrace.plan.scripts import fits, stops_on_error
+from agenttrace.states import Category
+from agenttrace.system.disk import is_disk_full
+from agenttrace.text.masking import whole
+from agenttrace.tools.protocol import Call
+from agenttrace.workers.guard.handle import Interrupted
+from agenttrace.workers.job import Job
+from agenttrace.workers.tools import environment, sandbox
+from agenttrace.workers.tools.logs import remove
+from agenttrace.workers.tools.requests import serve
+from agenttrace.workers.tools.runner import Ending, Watch
+
+MAX_MESSAGE_CHARACTERS = 1000
+FULL_DISK_SECONDS = 1.0
+_MAY_COME_OF_A_FULL_DISK = (Category.EXIT, Category.EXCEPTION, Category.CRASH)
+
+
+def run_step(
+    job: Job, step: Step, timeout: float | None, tick: Callable[[], None] = lambda: None
+) -> Ending:
+    """The caller clears the log first."""
+    try:
+        ending = _run(job, step, Watch(job.log, timeout, job.note_start, tick=tick))
+    finally:
+        if job.mask:
+            job.mask.file(Path(job.log))
+    if ending.failure:
+        if ending.failure.category in _MAY_COME_OF_A_FULL_DISK and not ending.later:
+            job.require_room()
+        ending.failure.message = job.mask.text(ending.failure.message)[:MAX_MESSAGE_CHARACTERS]
+    return ending
+
+
+def _run(job: Job, step: Step, watch: Watch) -> Ending:
+    spec = job.claim.spec
+    if refusal := job.refusal():
+        return watch.failed(Category.NOT_STARTED, refusal)
+    # An agent's secrets are on its own machine.
+    if not spec.agent and (missing := [n for n in spec.secrets if n in job.mask.missing]):
+        message = f"its worker has no variable {', '.join(missing)}"
+        return watch.failed(Category.NOT_STARTED, message)
+    if not os.path.isdir(job.cwd):
+        return watch.failed(Category.NOT_STARTED, f"its folder {job.cwd} does not exist")
+    env = environment.of_task(job.claim)
+    if step.run is None:
+        watch.preparing = job.note_code
+        ending = job.runner.tool(_call(job, step, env), watch, partial(serve, job))
+        if job.lease.code:
+            job.note_code()  # it may have imported more
+        return ending
+    try:
+        paths, withheld = _write_files(job)
+    except Refused as refused:
+        return watch.failed(Category.NOT_STARTED, str(refused))
+    except OSError as error:
+        if is_disk_full(error):
+            time.sleep(FULL_DISK_SECONDS)
+            raise Interrupted(
+                "its worker's disk had no room for its input", charged=False
+            ) from None
+        return watch.failed(Category.NOT_STARTED, f"its input cannot be written: {error}")
+    shell = ["/bin/sh", "-ec" if stops_on_error(spec, step) else "-c"]
+    argv = [*shell, step.run] if isinstance(step.run, str) else step.run
+    if job.claim.is_sandboxed:
+        ending = _run_in_sandbox(job, argv, env | paths, watch)
+    else:
+        ending = job.runner.command(argv, job.cwd, env | paths, watch, job.is_executing)
+    if ending.failure and withheld:
+        ending.failure.message += f", and it was given no $AGENTTRACE_INPUT. {withheld}"
+    return ending
+
+
+def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
+    if refusal := sandbox.refusal(job.settings, job.lease.tenant, job.claim):
+        return watch.failed(Category.NOT_STARTED, refusal)
+    with closing(sandbox.Sandbox(job.settings, job.claim, job.folder)) as box:
+        try:
+            argv = box.command(argv, job.cwd, env, job.runner.env)
+        except OSError as error:
+            return watch.failed(Category.NOT_STARTED, f"its sandbox cannot be made: {error}")
+
+        def tick() -> None:
+            box.copy_out()
+            watch.tick()
+
+        # The task's variables apply only inside. LD_PRELOAD, for one, would act on bubblewrap.
+        outside = {"PATH": job.runner.env.get("PATH", os.defpath)}
+        limited = replace(watch, tick=tick, excess=box.excess)
+        return job.runner.command(argv, Path("/"), outside, limited, False, inherits=False)
+
+
+def _write_files(job: Job) -> tuple[dict[str, str], str]:
+    """Also why its input is missing, if it is. That stops only a command that reads it."""
+    job.has_files = True
+    key = job.claim.key
+    paths = {
+        "AGENTTRACE_INPUT": job.folder.file(key, "input"),
+        "AGENTTRACE_RESULT": job.folder.file(key, "result"),
+        "AGENTTRACE_CHECKPOINT": job.folder.file(key, "checkpoint"),
+    }
+    for path in paths.values():
+        remove(path)
+    withheld = ""
+    try:
+        with paths["AGENTTRACE_INPUT"].open("wb") as file:
+            _write_input(job, file)
+    except Refused as refusal:
+        withheld = str(refusal)
+        remove(paths["AGENTTRACE_INPUT"])
+    stored = {
+        "AGENTTRACE_RESULT": job.claim.attempt.result,
+        "AGENTTRACE_CHECKPOINT": job.claim.checkpoint,
+    }
+    for name, reference in stored.items():
+        if reference:
+            content = job.load(reference)
+            paths[name].write_bytes(
+                whole(content, "Its checkpoint") if job.is_executing else content
+            )
+    return {name: str(path) for name, path in paths.items()}, withheld
+
+
+def _write_input(job: Job, file: BinaryIO) -> None:
+    """One result at a time, so that a wide join needs no more memory than a narrow one."""
+    file.write(b"{")
+    for index, task in enumerate(job.handed.results):
+        name = json.dumps(task, ensure_ascii=False).encode()
+        file.writelines([b", " if index else b"", name, b": ", job.result_of(task)])
+    file.write(b"}\n")
+
+
+def _call(job: Job, step: Step, env: dict[str, str]) -> Call:
+    claim = job.claim
+    return Call(
+        tool=str(step.tool),
+        args=step.args,
+        run=claim.run.id,
+        task=claim.id,
+        attempt=claim.attempt.number,
+        fence=claim.fence,
+        idempotency_key=claim.idempotency_key,
+        params=claim.run.params,
+        workspace=claim.run.workspace,
+        cwd=str(job.cwd),
+        # One that is too long would keep the tool from starting any program.
+        env={name: value for name, value in env.items() if fits(f"{name}={value}")},
+    )

@@ -1,0 +1,152 @@
+"""What a tool leaves as it runs, its log and its checkpoint, on their way to the store."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from agenttrace.errors import NoRoom, Unavailable
+from agenttrace.graph.blobs.content import MAX_INLINE_BYTES, Blobs
+from agenttrace.graph.blobs.values import EXCERPT_BYTES, MAX_VALUE_BYTES
+from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.manager import Memory
+from agenttrace.text.masking import Mask, held_a_secret
+from agenttrace.workers.guard.protocol import GuardFolder
+
+LIVE_BYTES_A_TICK = 1 << 20
+CUT_LOG_BYTES = 1 << 20
+CUT_NOTE = "[The disk had room only for the end of this log.]\n"
+
+
+def size_of(path: Path | str) -> int:
+    """0 unless it is a file that we can read. A tool may have put anything at its paths."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    is_filled = status.st_size and stat.S_ISREG(status.st_mode)
+    return status.st_size if is_filled and os.access(path, os.R_OK) else 0
+
+
+def remove(path: Path | str) -> None:
+    try:
+        Path(path).unlink(missing_ok=True)
+    except OSError:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def excerpt_of(log: Path | str, limit: int = EXCERPT_BYTES) -> str:
+    if not (size := size_of(log)):
+        return ""
+    with open(log, "rb") as file:
+        file.seek(max(0, size - limit))
+        return file.read(limit).decode(errors="replace")
+
+
+def store_file(blobs: Blobs, name: Path | str) -> str | None:
+    if not (size := size_of(name)):
+        return None
+    path = Path(name)
+    return blobs.put(path.read_bytes()) if size <= MAX_INLINE_BYTES else blobs.put_file(path)
+
+
+def store_log(blobs: Blobs, log: Path | str) -> str | None:
+    """Never waits for room. Where that is short, only the end is kept."""
+    if not (size := size_of(log)):
+        return None
+    with suppress(NoRoom):
+        if size <= MAX_INLINE_BYTES or size <= (room := blobs.room() // 2):
+            return store_file(blobs, log)
+        if room > 0:
+            return blobs.put((CUT_NOTE + excerpt_of(log, min(room, CUT_LOG_BYTES))).encode())
+    end = excerpt_of(log, MAX_INLINE_BYTES // 2).replace("\0", "")
+    return blobs.put((CUT_NOTE + end).encode("ascii", "replace"))
+
+
+def store_checkpoint(memory: Memory, lease: Lease, task: str, content: bytes, mask: Mask) -> None:
+    """A command's. One for which there is no room leaves the earlier one in place."""
+    content, secrets = mask.raw(content)
+    for name in secrets:
+        memory.graph.warn(lease.run, *held_a_secret(name))
+    try:
+        memory.leases.save_checkpoints(lease, {task: memory.blobs.put(content)})
+    except NoRoom as refusal:
+        memory.graph.warn(lease.run, "A checkpoint was not stored. ", str(refusal))
+
+
+def store_last_checkpoint(
+    memory: Memory, lease: Lease, folder: GuardFolder, task: str, mask: Mask
+) -> None:
+    if 0 < size_of(path := folder.file(task, "checkpoint")) <= MAX_VALUE_BYTES:
+        store_checkpoint(memory, lease, task, path.read_bytes(), mask)
+
+
+def give_up(
+    memory: Memory, lease: Lease, folder: GuardFolder, reason: str, *, charged: bool
+) -> None:
+    """End a lease whose tool has stopped, keeping what it left."""
+    mask, log = Mask(lease.secrets, os.environ), None
+    # Another pool's worker may clean up after this one, and not know the values.
+    if not mask.missing:
+        mask.file(Path(folder.log))
+        log = store_log(memory.blobs, folder.log)
+        for task in lease.tasks:
+            store_last_checkpoint(memory, lease, folder, task, mask)
+    memory.leases.interrupt(lease, reason, charged=charged, log=log)
+
+
+class Trail:
+    """Follows one running attempt, so that a lost machine takes little with it."""
+
+    def __init__(
+        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask
+    ) -> None:
+        self.mask = mask
+        self.memory = memory
+        self.lease = lease
+        self.folder = folder
+        self.claim = claim
+        self.shipped = self.live_bytes = 0  # they differ by what masking changes
+        self.stored_version: tuple[int, ...] | None = None
+
+    def tick(self) -> None:
+        # The next tick, or the end of the attempt, sends what this one could not.
+        with suppress(Unavailable, OSError):
+            self._ship_log()
+        with suppress(Unavailable, OSError):
+            self._ship_checkpoint()
+
+    def drop_live_log(self) -> None:
+        if self.shipped:
+            with suppress(Unavailable):
+                self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
+
+    def _ship_log(self) -> None:
+        with open(self.folder.log, "rb") as log:
+            log.seek(self.shipped)
+            content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
+        if content and len(content) < self.memory.blobs.room() // 8:
+            attempt = self.claim.attempt.number
+            self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
+            self.live_bytes += len(content)
+            self.shipped += covered
+
+    def _ship_checkpoint(self) -> None:
+        if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):
+            return
+        with path.open("rb") as file:
+            version = version_of(file.fileno())
+            if version == self.stored_version or not 0 < version[0] <= MAX_VALUE_BYTES:
+                return
+            content = file.read(MAX_VALUE_BYTES)
+            if version_of(file.fileno()) != version:
+                return  # it is being written
+        store_checkpoint(self.memory, self.lease, self.claim.key, content, self.mask)
+        self.stored_version = version
+
+
+def version_of(descriptor: int) -> tuple[int, ...]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns, status.st_ino

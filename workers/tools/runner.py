@@ -1,0 +1,288 @@
+"""Runs one step, a command or a Python tool, under the slot's guard."""
+
+import math
+import os
+import pickle
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Any
+
+from agenttrace.graph.machine.records import Failure
+from agenttrace.states import Category
+from agenttrace.system.crashpoints import crash_points
+from agenttrace.tools import loaded_code
+from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request, Returned
+from agenttrace.workers.guard import protocol
+from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
+from agenttrace.workers.guard.output import Output
+from agenttrace.workers.guard.protocol import readable
+from agenttrace.workers.tools.environment import host_command
+from agenttrace.workers.tools.logs import size_of
+
+TICK_SECONDS = 0.2
+LOAD_SECONDS = 300
+TIMEOUT_GRACE_SECONDS = 2.0
+LAST_WORDS_SECONDS = 5.0  # from the end of a host's channel to the guard's word of its exit
+MAX_LOG_BYTES = 4 << 30
+OVERFLOWED = "was stopped because the disk has no room for what it prints"
+# Somebody or something outside ended the process. That says nothing about the task.
+_ENDED_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
+
+@dataclass
+class Ending:
+    failure: Failure | None = None
+    exit_code: int | None = None
+    value: str | None = None
+    """What a Python tool returned, as JSON."""
+    later: Deferred | None = None
+    """Set, beside the failure that it is for a check, if the step said "not yet"."""
+
+
+@dataclass
+class Watch:
+    """How to watch a step."""
+
+    log: str
+    timeout: float | None
+    starting: Callable[[], None]
+    """Called at the last moment at which the step has surely done nothing."""
+    preparing: Callable[[], None] = lambda: None
+    """Called before that, and before the lease is looked at, so it may take time."""
+    tick: Callable[[], None] = lambda: None
+    excess: Callable[[], str] = str
+    """Says which limit it is over, if any."""
+
+    def failed(self, category: Category, message: str, exit_code: int | None = None) -> Ending:
+        return Ending(Failure(category=category, message=message), exit_code)
+
+
+class _OverLimit(Exception):
+    pass
+
+
+class _HostDied(Exception):
+    def __init__(self, code: int | None) -> None:
+        self.code = code
+
+
+class Runner:
+    def __init__(self, guard: GuardHandle, env: dict[str, str], sources: Sequence[str]) -> None:
+        self.guard = guard
+        self.env = env
+        self.sources = sources
+        self.host: Connection | None = None
+        self.code: loaded_code.Code = {}
+        """What the host has loaded. It is replaced when that changes."""
+        self.recorded_code: loaded_code.Code | None = None
+        """The last that was stored under the present lease."""
+        self._output: Output | None = None
+        self._is_code_checked = False
+        self._next_tick = 0.0
+
+    def close(self) -> None:
+        self._forget_host()
+        self.guard.close()
+
+    def doubt_code(self) -> None:
+        """For each new lease: its attempts are to run what is on disk now."""
+        self._is_code_checked, self.recorded_code = False, None
+
+    def command(
+        self,
+        argv: list[str],
+        cwd: Path,
+        env: dict[str, str],
+        watch: Watch,
+        may_leave_running: bool,
+        inherits: bool = True,
+    ) -> Ending:
+        env = {**(self.env if inherits else {}), "PWD": str(cwd), **env}
+        deadline = self._start(watch)
+        try:
+            with crash_points("effect"):
+                self.guard.send(protocol.Spawn(argv, str(cwd), env, watch.log, may_leave_running))
+                answer = self._await(watch, deadline)
+        except _OverLimit as limit:
+            return self._stop(watch, str(limit))
+        if isinstance(answer, protocol.NotStarted):
+            return watch.failed(Category.NOT_STARTED, f"could not start: {answer.error}")
+        code = answer.code
+        if -code in _ENDED_FROM_OUTSIDE:
+            raise Interrupted(
+                f"its command was ended by {signal.Signals(-code).name}, from outside or by its "
+                "own `kill 0`",
+                charged=True,
+            )
+        if code < 0:
+            return watch.failed(Category.CRASH, _crashed(code), code)
+        if code:
+            # This is how a shell reports that a signal ended its child.
+            category = Category.CRASH if 128 < code < 128 + 32 else Category.EXIT
+            ending = watch.failed(category, f"exited with status {code}", code)
+            return replace(ending, later=Deferred(None)) if code == os.EX_TEMPFAIL else ending
+        return Ending(exit_code=0)
+
+    def tool(self, call: Call, watch: Watch, serve: Callable[[Request], object]) -> Ending:
+        if trouble := self._ensure_host(watch):
+            return watch.failed(Category.NOT_STARTED, trouble)
+        try:
+            answer = self._call(call, watch, serve)
+        except _OverLimit as limit:
+            return self._stop(watch, str(limit))
+        except _HostDied as death:
+            # It may have been anywhere, so this is a crash and not an error that it reported.
+            return watch.failed(Category.CRASH, self._bury_host(death.code), death.code)
+        except Interrupted:
+            self._forget_host()
+            raise
+        if isinstance(answer, Returned):
+            return Ending(value=answer.json)
+        if isinstance(answer, Deferred):
+            return replace(watch.failed(Category.EXCEPTION, "raised Later"), later=answer)
+        self.guard.stop(spare_host=not answer.left_threads)
+        return watch.failed(answer.category, answer.error)
+
+    def _ensure_host(self, watch: Watch) -> str:
+        """Returns why the tools cannot be loaded, if so."""
+        is_usable = self.host and not readable([self.host], 0)  # an idle host is silent, or dead
+        if is_usable and (self._is_code_checked or loaded_code.is_current(self.code)):
+            self._is_code_checked = True
+            return ""
+        if self.code:  # an earlier host must be gone, or its end could be taken for this one's
+            self.guard.stop()
+        self._forget_host()
+        self.code = {}
+        self.host = self.guard.spawn_host(host_command(self.sources), self.env)
+        try:
+            loaded: Loaded | Raised = self._hear(watch, time.monotonic() + LOAD_SECONDS)
+        except _OverLimit:
+            loaded = Raised(f"Loading the tools took over {LOAD_SECONDS} s.", Category.NOT_STARTED)
+        except _HostDied as death:
+            return f"The tools cannot be loaded: {self._bury_host(death.code)}"
+        if isinstance(loaded, Raised):
+            self.guard.stop()
+            self._forget_host()
+            return loaded.error
+        self.code, self._is_code_checked = loaded.code, True
+        return ""
+
+    def _call(
+        self, call: Call, watch: Watch, serve: Callable[[Request], object]
+    ) -> Returned | Raised | Deferred:
+        assert self.host
+        deadline = self._start(watch)
+        with crash_points("effect"):
+            with suppress(ConnectionError):  # if the host has died, hearing from it says how
+                self.host.send_bytes(pickle.dumps(tuple(call)))  # a third of what `send` costs
+                if self._output is None:
+                    self._output = Output(watch.log)
+                    with open(self._output.writing, "wb") as pipe:
+                        send_handle(self.host, pipe.fileno(), 0)
+            while isinstance(heard := self._hear(watch, deadline), Request):
+                self._mind_limits(watch, deadline)
+                answer = serve(heard)
+                with suppress(ConnectionError):
+                    self.host.send(answer)
+        assert isinstance(heard, Ended)
+        assert self._output
+        self.code = heard.code or self.code
+        self._output.has_overflowed = False
+        if not heard.kept_pipe:
+            self._output.close(outlived=True)
+            self._output = None
+        return heard.answer
+
+    def _hear(self, watch: Watch, deadline: float) -> Any:
+        """The host's next message."""
+        try:
+            return self._await(watch, deadline, self.host)
+        except (EOFError, ConnectionError):
+            said = self.guard.receive(LAST_WORDS_SECONDS)
+            raise _HostDied(said.code if isinstance(said, protocol.HostEnded) else None) from None
+
+    def _bury_host(self, code: int | None) -> str:
+        """Returns how it ended, unless that interrupts the attempt."""
+        self.guard.stop()
+        self._forget_host()
+        self.guard.raise_if_alarmed()
+        if code is None or -code in _ENDED_FROM_OUTSIDE:
+            cause = f" of {signal.Signals(-code).name}" if code else ""
+            raise Interrupted(f"the process that ran its tool died{cause}", charged=True)
+        return _crashed(code) if code < 0 else f"its process exited with status {code}"
+
+    def _start(self, watch: Watch) -> float:
+        """Returns the step's deadline."""
+        watch.preparing()
+        self.guard.receive(0)
+        self.guard.raise_if_alarmed()
+        if self.guard.is_overdue():
+            raise Interrupted("its lease could not be renewed", charged=False)
+        watch.starting()
+        self._next_tick = time.monotonic() + TICK_SECONDS
+        return time.monotonic() + (watch.timeout or math.inf)
+
+    def _await(self, watch: Watch, deadline: float, host: Connection | None = None) -> Any:
+        output, overdue_since = self._output if host else None, math.inf
+        while True:
+            pipe = output.reading if output and output.has_writers else None
+            patience = min(self._next_tick, deadline) - time.monotonic()
+            answer = self.guard.receive(patience, host, pipe)
+            if output:
+                output.copy()
+            if isinstance(answer, Loaded | Raised | Request | Ended):
+                return answer
+            if isinstance(answer, protocol.HostEnded):
+                if host:
+                    raise _HostDied(answer.code)
+                continue
+            if host and answer is not None and readable([host], 0):
+                return host.recv()  # a tool that has ended by itself still has its say
+            self.guard.raise_if_alarmed()
+            if isinstance(answer, protocol.Overflowed):
+                raise _OverLimit(OVERFLOWED)
+            if answer is not None:
+                return answer
+            overdue_since = (
+                min(overdue_since, time.monotonic()) if self.guard.is_overdue() else math.inf
+            )
+            if time.monotonic() - overdue_since > LATE_ALARM_SECONDS / 2:
+                self.guard.take_over()
+                raise Interrupted("its lease could not be renewed", charged=False)
+            self._mind_limits(watch, deadline)
+
+    def _mind_limits(self, watch: Watch, deadline: float) -> None:
+        if time.monotonic() >= deadline:
+            raise _OverLimit(f"timed out after {watch.timeout or 0:g}s")
+        if self._output and self._output.has_overflowed:
+            raise _OverLimit(OVERFLOWED)
+        if time.monotonic() < self._next_tick:
+            return
+        if size_of(watch.log) > MAX_LOG_BYTES:
+            raise _OverLimit(f"was stopped after printing more than {MAX_LOG_BYTES >> 30} GB")
+        if excess := watch.excess():
+            raise _OverLimit(excess)
+        watch.tick()
+        self._next_tick = time.monotonic() + TICK_SECONDS
+
+    def _stop(self, watch: Watch, message: str) -> Ending:
+        self.guard.stop(TIMEOUT_GRACE_SECONDS)
+        self._forget_host()
+        return watch.failed(Category.TIMEOUT, message)
+
+    def _forget_host(self) -> None:
+        if self.host:
+            self.host.close()
+        if self._output:
+            self._output.close()
+        self.host = self._output = None
+
+
+def _crashed(code: int) -> str:
+    return f"crashed: {signal.strsignal(-code)}"

@@ -1,0 +1,40 @@
+"""Keeps copies of a task's verified outputs."""
+
+import hashlib
+from itertools import islice
+from pathlib import Path
+
+from agenttrace.graph.blobs.content import INLINE, STORED, Blobs
+from agenttrace.graph.files.digests import Manifest
+from agenttrace.graph.machine.records import Artifact
+from agenttrace.text.phrases import printable
+from agenttrace.workers.job import Job
+from agenttrace.workers.tools.logs import store_file
+
+MAX_ARTIFACTS = 100
+MAX_COPIED_BYTES = 256 << 20
+
+
+def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
+    blobs, folder, mask = job.memory.blobs, job.cwd, job.mask
+    artifacts = []
+    # Whoever may not run commands must not read files by naming them as outputs either.
+    room = min(MAX_COPIED_BYTES, blobs.room() // 2) if job.claim.is_trusted else -1
+    for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
+        with job.reach.pinned(folder / name) as file:
+            size, blob = file.stat().st_size, None
+            if size <= room and not mask.is_in(file):
+                room -= size
+                blob = _copy(blobs, file, digest)
+        artifacts.append(Artifact(path=printable(name), digest=digest, size=size, blob=blob))
+    return artifacts
+
+
+def _copy(blobs: Blobs, path: Path, digest: str) -> str | None:
+    """None if the file has changed since it was hashed."""
+    if blobs.put_again(reference := STORED + digest):
+        return reference
+    copy = store_file(blobs, path) or INLINE
+    if copy.startswith(INLINE):
+        return copy if hashlib.sha256(blobs.get(copy)).hexdigest() == digest else None
+    return copy if copy == reference else None
