@@ -1,6 +1,6 @@
-"""Redis beside Celery: the doorbell, and the notes of what was offered. All of it may be lost."""
+"""Redis beside Celery: the doorbell, relays, and notes of offers. All of it may be lost."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -66,6 +66,21 @@ class Broker:
             popped = self.redis.blmpop(timeout, 1, DOORBELL, direction="LEFT", count=MAX_RINGS)
         return set(popped[1]) if popped else set()
 
+    def relay(self, queues: Iterable[Any], keys: list[str], own: str) -> tuple[bool, bool]:
+        """Whether a slot took the keys, and whether a message waits in the caller's `own` queue."""
+        pipeline = self.redis.pipeline(transaction=False).llen(own)
+        for queue in queues:
+            _give_if_awaited(pipeline, queue, " ".join(keys))
+        with self.reaching(), crash_points("relay"):
+            depth, *replies = pipeline.execute()
+        return not any(replies[1::2]), depth > 0
+
+    def await_relay(self, queue: str, own: str, seconds: float) -> list[str]:
+        """Gives nothing as soon as a message is sent to the caller's `own` queue."""
+        with self.reaching():
+            popped = self.redis.blpop([_relays(queue), _relays(own)], seconds)
+        return str(popped[1]).split() if popped else []
+
     def loads(self, queues: Collection[str], now: float) -> dict[str, QueueLoad]:
         pipeline = self.redis.pipeline(transaction=False)
         for queue in queues:
@@ -87,7 +102,18 @@ class Broker:
         notes = [" ".join([str(now), *offers]) for offers in messages]
         with self.reaching(), crash_points("offer"):
             pipeline = self.redis.pipeline(transaction=False)
+            for _ in messages:
+                _give_if_awaited(pipeline, queue, "")
             pipeline.lpush(_notes(queue), *notes).ltrim(_notes(queue), 0, keep - 1).execute()
+
+
+def _give_if_awaited(pipeline: Any, queue: str, words: str) -> None:
+    """Redis serves a blocked client between the two commands."""
+    pipeline.lpush(_relays(queue), words).rpop(_relays(queue))
+
+
+def _relays(queue: str) -> str:
+    return f"agenttrace.relays.{queue}"
 
 
 def _notes(queue: str) -> str:

@@ -30,7 +30,7 @@ def preload() -> None:
     from agenttrace.graph.machine import records, snapshot
     from agenttrace.graph.store.schedule import lanes
 
-    for model in (snapshot.TaskRecord, records.Lease, lanes.Member, records.Report):
+    for model in (snapshot.RunContext, records.Lease, lanes.Member, records.Report):
         model.model_rebuild()
     gc.freeze()
     gc.enable()

@@ -3,7 +3,7 @@
 from agenttrace import Task
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.machine.snapshot import RunContext, Snapshot, TaskRecord
+from agenttrace.graph.machine.snapshot import AttemptRecord, RunContext, Snapshot, TaskRecord
 
 NOW = 1_000_000
 RUN = RunContext(
@@ -26,20 +26,10 @@ def record(name="a", state="ready", effect="idempotent", written=None, attempt=N
     usual = {"checked": True, "unmet": 0, "attempts": int(is_held), "fence": int(is_held)}
     usual |= {"lease": LEASE.id, "alarm": NOW + 9} if is_held else {"queue": f"lane:{state}"}
     stored = usual | stored
-    return TaskRecord(
-        key=name,
-        id=name,
-        node=ord(name),
-        lane="lane",
-        lease_ms=9,
-        spec=spec.model_dump_json(exclude_unset=True),
-        effect=effect,
-        state=state,
-        run=RUN,
-        read_at=NOW,
-        attempt={"number": stored["attempts"], **(attempt or {})},
-        **stored,
-    )
+    stored |= {"key": name, "id": name, "node": ord(name), "lane": "lane", "lease_ms": 9}
+    stored |= {"spec": spec.model_dump_json(exclude_unset=True), "effect": effect, "state": state}
+    latest = AttemptRecord.read({"number": stored["attempts"], **(attempt or {})})
+    return TaskRecord.read({"read_at": NOW} | stored, run=RUN, attempt=latest)
 
 
 def change_of(*tasks, **run):

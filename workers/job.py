@@ -124,7 +124,7 @@ class Job:
         other = copy(self)
         other.cwd = Path(self.claim.run.workspace)
         spec = self.claim.spec.model_copy(update={"env": dict(variables)})
-        other.claim = self.claim.in_its_runs_workspace().model_copy(update={"spec": spec})
+        other.claim = self.claim.in_its_runs_workspace().but(spec=spec)
         return other
 
     def failure(self, category: Category, message: str, step: Step | None = None) -> Failure:

@@ -1,5 +1,6 @@
 """A worker process: a Celery pool of slots that serves one role in one pool."""
 
+import mmap
 import multiprocessing
 import os
 import subprocess
@@ -29,6 +30,7 @@ from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
+from agenttrace.workers.relay import Relay
 from agenttrace.workers.slot import Slot, WorkerSetup
 from agenttrace.workers.tools.environment import host_command
 
@@ -81,7 +83,7 @@ class Worker:
             settings, role, self.member.name, tool_sources, environment, self.quarantine.fileno()
         )
         self.slot: Slot | None = None
-        self.is_leaving = False
+        self.leaving = mmap.mmap(-1, 1)  # a flag that the slots see too
 
     def run(self) -> int:
         self._take_name()
@@ -91,9 +93,12 @@ class Worker:
         app = make_app(self.broker.url)
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
-        def work(tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any) -> None:
+        def work(
+            tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any, room: int
+        ) -> None:
             assert self.slot
-            self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace))
+            relay = Relay(self.slot.broker, self.member.queue, room, lambda: bool(self.leaving[0]))
+            self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace), relay)
 
         signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._open_slot)
@@ -135,7 +140,7 @@ class Worker:
 
     def _beat(self) -> None:
         with suppress(Unavailable):
-            if not self.is_leaving:
+            if not self.leaving[0]:
                 self._say_if_disk_is_full()
                 self.store.roster.beat(self.member)
                 announce_ready()
@@ -149,7 +154,7 @@ class Worker:
                 self.member.trouble = trouble
 
     def _leave(self, **_: Any) -> None:
-        self.is_leaving = True
+        self.leaving[0] = True
         # This runs in a signal handler, perhaps in the middle of a heartbeat's connection.
         store = Store(self.setup.settings)
         with suppress(Unavailable):

@@ -24,6 +24,7 @@ from agenttrace.workers.executor.attempts import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.recovery.rulings import recover
+from agenttrace.workers.relay import Relay
 from agenttrace.workers.tools.logs import give_up
 from agenttrace.workers.tools.runner import Runner
 from agenttrace.workers.verifier.verdicts import verify
@@ -62,24 +63,36 @@ class Slot:
             self.runner.close()
 
     def work(
-        self, tenant: str, run: str, tasks: list[str], suspect: bool, pace: Pace | None
+        self,
+        tenant: str,
+        run: str,
+        tasks: list[str],
+        suspect: bool,
+        pace: Pace | None,
+        relay: Relay,
     ) -> None:
         """Of the tasks that are suspected of killing workers, a worker takes one at a time.
 
         So the culprit spends its last interruptions without taking its neighbours with it.
         """
         if not suspect:
-            return self._work(tenant, run, tasks, pace)
+            while tasks:
+                self._work(tenant, run, tasks, pace, relay)
+                tasks, pace = relay.next_tasks(tenant), None
+            return None
+        relay.room = 0
         try:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             return None  # it is offered again
         try:
-            return self._work(tenant, run, tasks, pace)
+            return self._work(tenant, run, tasks, pace, relay)
         finally:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_UN)
 
-    def _work(self, tenant: str, run: str, tasks: list[str], pace: Pace | None) -> None:
+    def _work(
+        self, tenant: str, run: str, tasks: list[str], pace: Pace | None, relay: Relay
+    ) -> None:
         if spare_bytes(self.setup.settings.home) < 0:
             return  # it is offered again
         self._ensure_guard()
@@ -109,7 +122,7 @@ class Slot:
             guard.stop()
             self._give_up(memory, lease, f"its worker hit {error!r}", not is_disk_full(error))
         finally:
-            self.broker.ring(tenant)
+            relay.pass_on(lease)
             guard.release()  # whatever went wrong, the lease must be free to run out
             for job in jobs:
                 job.clean_up()

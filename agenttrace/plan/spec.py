@@ -1,11 +1,11 @@
 """What is stored of a plan: each task with its defaults, effect and parameters settled."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
 
+from pydantic_core import from_json, to_json
 from wcmatch import glob
 
 from agenttrace.errors import Fault, PlanError, Refused
@@ -28,14 +28,14 @@ _OWN_FIELDS = ("id", "title", "needs", "args")
 
 def stored_task(stored: str) -> Task:
     """What tasks have alike is checked once. The rest was checked when it was stored."""
-    alike = json.loads(stored)
+    alike = from_json(stored)
     own = {name: alike.pop(name) for name in _OWN_FIELDS if name in alike}
-    return _template(json.dumps(alike)).model_copy(update=own)
+    return _template(to_json(alike)).model_copy(update=own)
 
 
 @lru_cache(100)
-def _template(alike: str) -> Task:
-    return Task.model_validate(json.loads(alike) | {"id": "any"})
+def _template(alike: bytes) -> Task:
+    return Task.model_validate(from_json(alike) | {"id": "any"})
 
 
 def check_run_id(run_id: str) -> str:

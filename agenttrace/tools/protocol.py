@@ -45,10 +45,6 @@ class Request(NamedTuple):
     argument: str = ""
 
 
-class Returned(NamedTuple):
-    json: str
-
-
 class Raised(NamedTuple):
     error: str
     category: Category
@@ -60,7 +56,8 @@ class Deferred(NamedTuple):
 
 
 class Ended(NamedTuple):
-    answer: Returned | Raised | Deferred
+    answer: str | Raised | Deferred
+    """Text is what the tool returned, as JSON."""
     kept_pipe: bool
     code: Code | None
     """Set if the call has loaded more."""

@@ -36,11 +36,15 @@ class Tool:
         )
 
     def call(self, context: Context, args: dict[str, Any]) -> Any:
-        checked = self._arguments.model_validate(args)
-        values = {alias: getattr(checked, name) for name, alias in self._aliases.items()}
-        values |= {p.name: context for p in self._parameters if _takes_context(p)}
-        leading = [values.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
-        value = self.function(*leading, **values, **(checked.model_extra or {}))
+        values: dict[str, Any] = dict.fromkeys(self._context_names, context)
+        extra = None
+        if args or self._aliases:
+            checked = self._arguments.model_validate(args)
+            values |= {alias: getattr(checked, name) for name, alias in self._aliases.items()}
+            extra = checked.model_extra
+        leading = [values.pop(name) for name in self._leading_names]
+        if (value := self.function(*leading, **values, **extra or {})) is None:
+            return None
         if inspect.isasyncgen(value):
             value = _gathered(value)
         if inspect.isawaitable(value):
@@ -48,6 +52,14 @@ class Tool:
 
             return run_to_end(value)
         return value
+
+    @cached_property
+    def _context_names(self) -> list[str]:
+        return [p.name for p in self._parameters if _takes_context(p)]
+
+    @cached_property
+    def _leading_names(self) -> list[str]:
+        return [p.name for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from agenttrace.graph.store.schedule.lanes import Pace
+from agenttrace.graph.store.schedule.lanes import DueLane, Pace
+from agenttrace.states import Role
 
 MAX_TASKS = 150
 AIM_SECONDS = 0.15  # of work in one message: many times what the message and its writes cost
@@ -27,6 +28,14 @@ def size(pace: Pace | None, due: int, slots: int, gives_way: bool = False) -> in
     share = max(math.ceil(due / slots), int(LEAST_SECONDS / each))
     aim = GIVING_WAY_SECONDS if gives_way else AIM_SECONDS
     return max(1, min(round(aim / each), share, due))
+
+
+def relayed(lane: DueLane, slots: int) -> int:
+    """How many a slot may take from another. None where the coordinator has choices to make."""
+    route, seconds = lane.route, lane.pace and lane.pace.seconds
+    most = max(1, int(LEAST_SECONDS / _clamped(seconds or AIM_SECONDS)))
+    is_plain = route.shares and not route.ranked and lane.role is not Role.RECOVERY
+    return 2 * most - 1 if is_plain and lane.backlog <= most * slots else 0
 
 
 def revised(pace: Pace, took: Sequence[float]) -> float | None:

@@ -59,8 +59,9 @@ class Dispatcher:
         offers = self._choose(tenants, list(queues.values()), offered)
         for name, messages in by_queue(offers).items():
             notes = [[offer_id(task) for task in offer.tasks] for offer in messages]
+            is_calm = not loads[name].depth and queues[name].room > 0
             for offer in messages:
-                self._publish(offer)
+                self._publish(offer, is_calm * batching.relayed(offer.lane, queues[name].slots))
             self.broker.note_offers(name, notes, now, keep=OFFERS_A_SLOT * queues[name].slots)
         self.small_runs = {
             run: at for run, at in self.small_runs.items() if abs(now - at) < GIVE_WAY_FOR_SECONDS
@@ -127,7 +128,7 @@ class Dispatcher:
             del self.small_runs[other]
         return False
 
-    def _publish(self, offer: Offer) -> None:
+    def _publish(self, offer: Offer, room: int) -> None:
         suspect_from = max(1, self.store.settings.interruption_budget - LAST_CHANCES)
         is_suspect = offer.lane.role is Role.EXECUTOR and any(
             task.interruptions >= suspect_from for task in offer.tasks
@@ -137,7 +138,7 @@ class Dispatcher:
         message = self.app.amqp.as_task_v2(
             new_id(),
             TASK_NAMES[offer.lane.role],
-            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace),
+            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace, room),
             argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {names}",
             kwargsrepr="{}",
             ignore_result=True,

@@ -29,6 +29,7 @@ MODULE_SETTINGS = {
     "TIMEOUT_DEFAULT": 10_000,
     "TIMEOUT_MAX": 120_000,
     "CACHE_SIZE": 128,  # room for the plan of every query
+    "CMD_INFO": "no",  # nobody reads its record of each query
     "OMP_THREAD_COUNT": 1,  # our matrices are small, and more threads only spin
     "DELTA_MAX_PENDING_CHANGES": 6000,  # each write that follows a CREATE reads all of them
 }

@@ -282,6 +282,8 @@ class Supervisor:
                 if not (try_lock(lock) and self._mend_log()):
                     return
                 keep.append(lock.fileno())
+                # A query makes thousands of small allocations, and this server has glibc's malloc.
+                env.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=1000")
             self.children.append(children.start(self.home, service, env, keep))
 
 

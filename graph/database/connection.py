@@ -1,5 +1,6 @@
 """The connection to FalkorDB, and the few safe ways to talk to it."""
 
+import json
 import logging
 import re
 import time
@@ -32,9 +33,17 @@ MAX_RETRY_SECONDS = 0.5
 _PASSING_TROUBLE = re.compile(r"MISCONF|OOM |READONLY|Max pending queries|timed out|empty key")
 _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 
+# The kinds of values in a reply: null, text and integer; lists and maps; truths and floats.
+_PLAIN, _LIST, _MAP = {1, 2, 3}, 6, 10
+_SCALARS: dict[int, Callable[[str], Any]] = {4: "true".__eq__, 5: float}
+
 type Row = dict[str, Any]
 
 log = logging.getLogger(__name__)
+
+
+class Numbers(list[tuple[int | None, ...]]):
+    """Rows that read the same in JSON as in Cypher, and so are quick to send."""
 
 
 def without_password(url: str) -> str:
@@ -161,7 +170,7 @@ class Graph:
 
     def read(self, query: str, /, **params: Any) -> list[Row]:
         with self._opened():
-            return _rows(self._graph.ro_query(_text(queries.load(query), self.constants | params)))
+            return self._ask("GRAPH.RO_QUERY", _text(queries.load(query), self.constants | params))
 
     def write(self, query: str, /, **params: Any) -> list[Row]:
         return self.send(query, queries.load(query), params)
@@ -169,7 +178,17 @@ class Graph:
     def send(self, name: str, text: str, params: Row) -> list[Row]:
         """A write. Its `name` is that of its crash points, and shows in the database's logs."""
         with self._opened(), crash_points(name.replace("/", "_")):
-            return _rows(self._graph.query(_text(text, self.constants | params, f'w="{name}"')))
+            return self._ask("GRAPH.QUERY", _text(text, self.constants | params, f'w="{name}"'))
+
+    def _ask(self, command: str, text: str) -> list[Row]:
+        *table, _ = self.database.client.connection.execute_command(
+            command, stored_name(self.name), text, "--compact"
+        )
+        header, rows = table or ((), ())
+        return [
+            {name: _value(*cell) for (_, name), cell in zip(header, row, strict=True)}
+            for row in rows
+        ]
 
     @cached_property
     def _graph(self) -> Any:
@@ -211,9 +230,14 @@ class Graph:
         return None
 
 
-def _rows(result: Any) -> list[Row]:
-    names = [name for _, name in result.header]
-    return [dict(zip(names, row, strict=True)) for row in result.result_set]
+def _value(kind: int, value: Any) -> Any:
+    """Of a compact reply. The client's own decoder takes three times as long."""
+    if kind == _MAP:
+        pairs = zip(value[::2], value[1::2], strict=True)
+        return {name: v if k in _PLAIN else _value(k, v) for name, (k, v) in pairs}
+    if kind == _LIST:
+        return [v if k in _PLAIN else _value(k, v) for k, v in value]
+    return value if kind in _PLAIN else _SCALARS[kind](value)
 
 
 def _text(query: str, params: Row, label: str = "") -> str:
@@ -233,6 +257,8 @@ def _literal(value: Any) -> str:
         return str(value)
     if value is None:
         return "null"
+    if kind is Numbers:
+        return json.dumps(value)
     if kind is list or kind is tuple:
         return f"[{','.join(map(_literal, value))}]"
     if kind is dict and all(map(str.isidentifier, value)):

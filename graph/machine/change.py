@@ -9,7 +9,8 @@ from agenttrace.graph.machine.snapshot import Snapshot, TaskRecord
 from agenttrace.graph.machine.table import MOVES, IllegalMove
 from agenttrace.states import IN_FLIGHT, NEEDS_OPERATOR, ROLE_FOR, Outcome, TaskState
 
-DEFAULTS = {name: field.default for name, field in TaskRecord.model_fields.items()}
+DEFAULTS = {name: getattr(TaskRecord, name, None) for name in TaskRecord.__annotations__}
+del DEFAULTS["attempt"]  # a node of its own
 _REVIEWED_FIRST = {TaskState.READY, TaskState.VERIFYING, TaskState.VERIFIED, TaskState.FAILED}
 
 
@@ -47,6 +48,10 @@ class Change:
         """Both are by the names of the queries in the store's `commit` folder."""
         self.needs: list[tuple[str, str, bool | None]] = []
         """A dependent, its new prerequisite, and whether its own plan lacks that."""
+        self.moved: set[str] = set()
+        self.freed: list[tuple[str | None, str]] = []
+        """After the commit, some dependents that it freed: the queue of a new one, and the key."""
+        self._foreseen: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self.tasks or self.events or self.run_values)
@@ -64,15 +69,25 @@ class Change:
 
     def edit(self, task: TaskRecord, changes: Changes | None = None) -> TaskRecord:
         if (copy := self.tasks.get(task.key)) is None:
-            copy = self.tasks[task.key] = task.model_copy()
-            copy.model_fields_set.clear()
+            copy = self.tasks[task.key] = task.but()
         for name, value in (changes or {}).items():
             setattr(copy, name, DEFAULTS[name] if value is None else value)
         return copy
 
     def foresee(self, task: TaskRecord, unmet: int) -> None:
         """This change unmeets so many of the task's prerequisites, which the commit will count."""
-        vars(task)["unmet"] += unmet
+        task.unmet += unmet
+        self._foreseen.add(task.key)
+
+    def edits(self, task: TaskRecord) -> dict[str, Any]:
+        """The properties that differ from the snapshot's."""
+        was = vars(self.snapshot.tasks[task.key]).get
+        return {
+            name: value
+            for name, value in vars(task).items()
+            if value is not was(name) and name in DEFAULTS and value != was(name, DEFAULTS[name])
+            if name != "unmet" or task.key not in self._foreseen
+        }
 
     def write(self, part: str, node: int, /, **values: Hashable) -> None:
         self.rows[part].append((node, values))
@@ -113,7 +128,7 @@ class Change:
         else:
             to = _unblocked(task) if diverted or aim is TaskState.READY else aim
         task.state, task.lease = to, None
-        task.seq = -1  # the commit numbers it
+        self.moved.add(task.key)
         task.alarm = self.now + delay_ms if delay_ms and to in ROLE_FOR and not diverted else None
         if diverted or task.bound_for:
             task.bound_for = (task.bound_for or aim) if diverted else None

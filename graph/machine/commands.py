@@ -70,7 +70,7 @@ def retry(
             "Add --again to run it all the same."
         )
     if again and task.stands_if_undone:
-        return approve(task.model_copy(update={"state": TaskState.HELD}))
+        return approve(task.but(state=TaskState.HELD))
     budgets = [*BUDGETS, "redone"]
     return Ruling(
         task=task.key,

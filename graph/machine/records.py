@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from agenttrace.graph.machine.snapshot import Question, Review, TaskRecord
 from agenttrace.graph.memory.signatures import signature_of
@@ -39,10 +39,14 @@ class Lease(Model):
     """The external task whose tool it started last."""
     code: str | None = None
     """The reference of the digests of the modules that its tools run."""
-    known: dict[str, TaskRecord] = Field(default_factory=dict, exclude=True)
+    known: dict[str, InstanceOf[TaskRecord]] = Field(default_factory=dict, exclude=True)
     """Its tasks as its last write left them, which saves the next write a read."""
     ahead: list[str] = Field(default_factory=list, exclude=True)
     """External tasks that it has not claimed, and may begin in turn."""
+    found_in: str | None = Field(None, exclude=True)
+    """The queue that it claimed from."""
+    due: list[tuple[str | None, str]] = Field(default_factory=list, exclude=True)
+    """What its writes made due. A key without its queue is for the coordinator to offer."""
 
 
 class Evidence(Model):

@@ -1,12 +1,12 @@
 """What the rules read: a run, and some of its tasks, as the graph had them at one moment."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
-from pydantic import Field, Json
+from pydantic import Field, Json, TypeAdapter
 
 from agenttrace.model import Model
 from agenttrace.plan.models import Task
@@ -71,7 +71,38 @@ class RunContext(Model):
         return key_of(self.uid, task_id)
 
 
-class AttemptRecord(Model):
+class Record:
+    """A node's properties. It holds those that are stored, and its class has the defaults.
+
+    A batch reads, copies and compares many, which takes a model several times as long.
+    """
+
+    def __init__(self, **values: Any) -> None:
+        self.__dict__ = values
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any], **given: Any) -> Self:
+        return cls(**_validator((cls, *given))(stored), **given)
+
+    def but(self, **changes: Any) -> Self:
+        copy = type(self)()
+        copy.__dict__ = self.__dict__ | changes
+        return copy
+
+
+@cache
+def _validator(which: tuple[Any, ...]) -> Callable[[Any], dict[str, Any]]:
+    kind, *given = which
+    fields = {
+        name: NotRequired[hint] if hasattr(kind, name) else hint
+        for name, hint in kind.__annotations__.items()
+        if name not in given
+    }
+    shape = TypedDict(kind.__name__, fields)  # type: ignore[misc]
+    return TypeAdapter(shape).validator.validate_python
+
+
+class AttemptRecord(Record):
     number: int
     started: int = 0
     ended: int | None = None
@@ -91,7 +122,7 @@ class AttemptRecord(Model):
     """Those two are its `Place`."""
 
 
-class TaskRecord(Model):
+class TaskRecord(Record):
     """A Task node. A property that has its default is not stored. Times are the database's."""
 
     # Read with it
@@ -105,7 +136,7 @@ class TaskRecord(Model):
     # From its plan
     key: str
     id: str
-    spec_json: str = Field(alias="spec")
+    spec_json: Annotated[str, Field(alias="spec")]
     lane: str
     effect: Effect
     checked: bool
@@ -251,8 +282,7 @@ class TaskRecord(Model):
         return not self.is_trusted or self.attempt.confined is not None
 
     def in_its_runs_workspace(self) -> "TaskRecord":
-        attempt = self.attempt.model_copy(update={"cwd": None, "confined": None})
-        return self.model_copy(update={"attempt": attempt})
+        return self.but(attempt=self.attempt.but(cwd=None, confined=None))
 
     @property
     def seconds_left(self) -> float:

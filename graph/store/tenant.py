@@ -16,7 +16,13 @@ from agenttrace.graph.database.faults import in_words
 from agenttrace.graph.database.formats import TENANT_PREFIX
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.machine.snapshot import RepairRecord, RunContext, Snapshot, TaskRecord
+from agenttrace.graph.machine.snapshot import (
+    AttemptRecord,
+    RepairRecord,
+    RunContext,
+    Snapshot,
+    TaskRecord,
+)
 from agenttrace.graph.store.commit import composing
 from agenttrace.graph.store.runs.dependencies import Dependencies
 from agenttrace.states import IN_FLIGHT, WAITS_FOR_ANSWER, SandboxRule, TaskState
@@ -96,8 +102,9 @@ class TenantGraph(Graph):
     def commit(self, name: str, change: Change) -> bool:
         """False if what it rests on has changed. Then nothing was written."""
         text, params = composing.compose(change)
-        if not self.send(name, text, params):
+        if not (rows := self.send(name, text, params)):
             return False
+        change.freed = rows[0]["freed"]
         for task in change.tasks.values():
             task.version = params["version"]
         return True
@@ -222,6 +229,5 @@ class TenantGraph(Graph):
 
 def _task(run: RunContext, now: int, row: Any) -> TaskRecord:
     node, prerequisites, stored, attempt = row
-    stored |= {"node": node, "prerequisites": prerequisites, "run": run, "read_at": now}
-    stored["attempt"] = attempt or {"number": 0}
-    return TaskRecord.model_validate(stored)
+    given = {"node": node, "prerequisites": prerequisites, "run": run, "read_at": now}
+    return TaskRecord.read(stored, attempt=AttemptRecord.read(attempt or {"number": 0}), **given)

@@ -24,10 +24,10 @@ from agenttrace.system.crashpoints import crash_point
 from agenttrace.text.phrases import printable
 from agenttrace.tools.context import Context, Later
 from agenttrace.tools.loaded_code import Code, record_imports
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request, Returned
+from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
-from agenttrace.workers.tools.surroundings import Output, variables
+from agenttrace.workers.tools.surroundings import Output, Variables
 
 MAX_ERROR_CHARACTERS = 20_000  # the slot cuts it shorter, once it has masked the secrets
 
@@ -51,18 +51,20 @@ class Host:
         self.channel = channel
         self.output = output
         self.code = code
+        self.encoder = _ResultEncoder(allow_nan=False)
         self.turn = threading.Lock()
         self.current: Call | None = None
 
     def serve(self) -> None:
-        told, pid = self.code.copy(), os.getpid()
+        told, pid, variables = self.code.copy(), os.getpid(), Variables()
         with suppress(EOFError, ConnectionError):
             while True:
-                self.current = call = Call(*self.channel.recv())
+                self.current = call = Call._make(self.channel.recv())
                 if self.output.pipe is None:
                     self.output.pipe = recv_handle(self.channel)
                     os.set_inheritable(self.output.pipe, False)
-                with variables(call.env), self.output.lent():
+                variables.lend(call.env)
+                with self.output:
                     answer = self._call(call)
                 if os.getpid() != pid:
                     return  # the tool forked, and its child has come back here too
@@ -72,11 +74,11 @@ class Host:
                     ended = Ended(answer, self.output.pipe is not None, news)
                     self.channel.send_bytes(pickle.dumps(ended))
 
-    def _call(self, call: Call) -> Returned | Raised | Deferred:
+    def _call(self, call: Call) -> str | Raised | Deferred:
         if call.tool not in REGISTRY:
             return Raised(f"its files no longer define the tool {call.tool}", Category.NOT_STARTED)
         threads = threading.active_count()
-        encoder = _ResultEncoder(allow_nan=False)
+        encoder = self.encoder
         encoder.in_tool = True
         try:
             os.chdir(call.cwd)
@@ -84,7 +86,7 @@ class Host:
             value = REGISTRY[call.tool].call(context, call.args)
             crash_point("after-tool")
             encoder.in_tool = False
-            return Returned(encoder.encode(value))
+            return "null" if value is None else encoder.encode(value)
         except Later as later:
             return Deferred(later.seconds)
         except BaseException as error:

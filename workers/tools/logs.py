@@ -22,12 +22,13 @@ CUT_NOTE = "[The disk had room only for the end of this log.]\n"
 
 def size_of(path: Path | str) -> int:
     """0 unless it is a file that we can read. A tool may have put anything at its paths."""
+    if not os.access(path, os.R_OK):  # first, since it is mostly missing and this raises nothing
+        return 0
     try:
         status = os.stat(path)
     except OSError:
         return 0
-    is_filled = status.st_size and stat.S_ISREG(status.st_mode)
-    return status.st_size if is_filled and os.access(path, os.R_OK) else 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
 def remove(path: Path | str) -> None:

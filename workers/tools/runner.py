@@ -17,7 +17,7 @@ from agenttrace.graph.machine.records import Failure
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.tools import loaded_code
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request, Returned
+from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
@@ -31,6 +31,7 @@ TIMEOUT_GRACE_SECONDS = 2.0
 LAST_WORDS_SECONDS = 5.0  # from the end of a host's channel to the guard's word of its exit
 MAX_LOG_BYTES = 4 << 30
 OVERFLOWED = "was stopped because the disk has no room for what it prints"
+_FROM_HOST = (Ended, Request, Loaded, Raised)
 # Somebody or something outside ended the process. That says nothing about the task.
 _ENDED_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
@@ -142,8 +143,8 @@ class Runner:
         except Interrupted:
             self._forget_host()
             raise
-        if isinstance(answer, Returned):
-            return Ending(value=answer.json)
+        if isinstance(answer, str):
+            return Ending(value=answer)
         if isinstance(answer, Deferred):
             return replace(watch.failed(Category.EXCEPTION, "raised Later"), later=answer)
         self.guard.stop(spare_host=not answer.left_threads)
@@ -175,7 +176,7 @@ class Runner:
 
     def _call(
         self, call: Call, watch: Watch, serve: Callable[[Request], object]
-    ) -> Returned | Raised | Deferred:
+    ) -> str | Raised | Deferred:
         assert self.host
         deadline = self._start(watch)
         with crash_points("effect"):
@@ -236,7 +237,7 @@ class Runner:
             answer = self.guard.receive(patience, host, pipe)
             if output:
                 output.copy()
-            if isinstance(answer, Loaded | Raised | Request | Ended):
+            if isinstance(answer, _FROM_HOST):
                 return answer
             if isinstance(answer, protocol.HostEnded):
                 if host:

@@ -6,24 +6,31 @@ import os
 import resource
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+_IF_USABLE = suppress(OSError, ValueError, AttributeError)
 
-@contextmanager
-def variables(added: Mapping[str, str]) -> Iterator[None]:
-    """Also undoes what the tool sets. The public mapping takes longer to copy than a short task."""
-    now: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-    earlier = now.copy()
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in now.keys() - earlier.keys():
-            del os.environb[name]
-        if now != earlier:
-            os.environb.update(earlier)
+
+class Variables:
+    """Most are the same from call to call, and setting them all takes longer than a short task."""
+
+    def __init__(self) -> None:
+        self._now: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+        self._own, self._set = os.environ.copy(), self._now.copy()
+        self._added: Mapping[str, str] = {}
+
+    def lend(self, added: Mapping[str, str]) -> None:
+        """Also undoes what the last tool set."""
+        if self._now != self._set or added.keys() != self._added.keys():
+            for name in os.environ.keys() - self._own.keys():
+                del os.environ[name]
+            os.environ.update(self._own)
+            self._added = {}
+        for name, value in added.items() - self._added.items():
+            os.environ[name] = value
+        self._set, self._added = self._now.copy(), added
 
 
 class Output:
@@ -42,27 +49,26 @@ class Output:
             setattr(sys, name, stream)
             setattr(sys, f"__{name}__", stream)
 
-    @contextmanager
-    def lent(self) -> Iterator[None]:
-        """Afterwards `pipe` is None if the next call needs another."""
+    def __enter__(self) -> None:
         assert self.pipe is not None
         _print_to(self.pipe)
-        streams, reaped = (sys.stdout, sys.stderr), _work_of_ended_children()
-        try:
-            yield
-        finally:
+        self._streams, self._reaped = (sys.stdout, sys.stderr), _work_of_ended_children()
+
+    def __exit__(self, *_: object) -> None:
+        """Afterwards `pipe` is None if the next call needs another."""
+        assert self.pipe is not None
+        if self._streams != (sys.stdout, sys.stderr):
             _flush()
-            if streams != (sys.stdout, sys.stderr):
-                sys.stdout, sys.stderr = streams
-                gc.collect()  # a stream that closes its descriptor must not do so in a later call
-                _print_to(self.pipe)
-                _flush()
-            # A process that this call started must not be able to write to another task's log.
-            if _has_company() or _work_of_ended_children() > reaped:
-                _print_to(nowhere := os.open(os.devnull, os.O_WRONLY))
-                for descriptor in {nowhere, self.pipe} - {1, 2}:
-                    os.close(descriptor)
-                self.pipe = None
+            sys.stdout, sys.stderr = self._streams
+            gc.collect()  # a stream that closes its descriptor must not do so in a later call
+            _print_to(self.pipe)
+        _flush()
+        # A process that this call started must not be able to write to another task's log.
+        if _has_company() or _work_of_ended_children() > self._reaped:
+            _print_to(nowhere := os.open(os.devnull, os.O_WRONLY))
+            for descriptor in {nowhere, self.pipe} - {1, 2}:
+                os.close(descriptor)
+            self.pipe = None
 
 
 class _LastingFile(io.FileIO):
@@ -100,5 +106,5 @@ def _print_to(descriptor: int) -> None:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError, AttributeError):
+        with _IF_USABLE:
             stream.flush()

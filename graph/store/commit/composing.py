@@ -7,13 +7,14 @@ from itertools import batched, groupby
 from typing import Any
 
 from agenttrace.graph.database import queries
-from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.connection import Numbers, Row
 from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import run_rules
 from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, RunState, TaskState
 
 EVENTS_A_NODE = 500  # at most; part of the stored format
+MAX_FREED = 100  # that a commit names
 STATES = list(TaskState)
 
 # The files in `commit/`, in the order in which they run. The guards come first, and write nothing.
@@ -26,6 +27,9 @@ _PARTS = [
 ]
 _FLAGS = ("uid", "cancel", "pause", "marking")
 _TIMES = {"alarm", "began", "woken", "expires"}
+# These come as offsets, so that only the database's clock and its numbers count.
+_OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")
+_FREED = f"[t IN freed[..{MAX_FREED}] | [CASE WHEN t.attempts = 0 THEN t.queue END, t.key]]"
 
 
 def places(*states: TaskState) -> list[int]:
@@ -59,10 +63,11 @@ def compose(change: Change) -> tuple[str, Row]:
         "happened": len(change.events),
         "counts": [counts[state] for state in STATES],
         "excused": excused,
-        "tasks": [_task_row(change, task, values) for task in change.tasks.values()],
+        "tasks": Numbers(_task_row(change, task, values) for task in change.tasks.values()),
     }
+    offsets = frozenset(n for v in values.all for n in _OFFSETS if v.get(n) is not None)
     for part, rows in change.rows.items():
-        params[part] = [(node, values.place(fields)) for node, fields in rows]
+        params[part] = Numbers((node, values.place(fields)) for node, fields in rows)
     for given in change.parts.values():
         params |= given
     flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
@@ -82,14 +87,19 @@ def compose(change: Change) -> tuple[str, Row]:
         "run_state": may_change_state,
     }
     parts = frozenset([*change.parts, *change.rows, *filter(needed.get, needed)])
-    return _query(parts, frozenset([*change.rows, "tasks"])), params | {"values": values.all}
+    return _query(parts, frozenset([*change.rows, "tasks"]), offsets), params | {
+        "values": values.all
+    }
 
 
 @cache
-def _query(parts: frozenset[str], with_rows: frozenset[str]) -> str:
-    texts = []
+def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[str]) -> str:
+    query, kept = "", "r, now"
     for part in sorted(parts, key=_PARTS.index):
         text = queries.load(f"commit/{part}")
+        for name in sorted(offsets) if part == "tasks" else ():
+            new = f"{_OFFSETS[name]} + v.{name}"
+            text += f", t.{name} = CASE WHEN '{name}' IN keys(v) THEN {new} ELSE t.{name} END"
         if part in with_rows and f"${part}" not in text:
             # Such a part runs for each node t in its rows, with the values v.
             text = (
@@ -100,8 +110,9 @@ def _query(parts: frozenset[str], with_rows: frozenset[str]) -> str:
                 text = f"CALL {{ WITH r, now {text} RETURN count(*) AS done }}"
             else:
                 text += " WITH r, now, count(*) AS done"
-        texts.append(text)
-    return " WITH r, now ".join([*texts, "RETURN now"])
+        query += f" WITH {kept} {text}" if query else text
+        kept = "r, now, freed" if part == "dependents" else kept
+    return f"{query} RETURN {_FREED if 'dependents' in parts else '[]'} AS freed"
 
 
 class _Values:
@@ -119,14 +130,15 @@ class _Values:
 
 
 def _task_row(change: Change, task: TaskRecord, values: _Values) -> tuple[int | None, ...]:
-    before, after = vars(change.snapshot.tasks[task.key]), vars(task)
-    changed: dict[str, Hashable] = {}
-    for name in task.model_fields_set:
-        if (value := after[name]) is not None and name in _TIMES:
+    changed = change.edits(task)
+    for name, value in changed.items():
+        if value == DEFAULTS[name]:
+            changed[name] = None
+        elif name in _TIMES:
             changed[name] = value - change.now
-        elif (value != before[name] and name != "attempt") or name == "seq":
-            changed[name] = None if value == DEFAULTS[name] else value
-    effects = len(before["open_effects"]) if "seq" in changed else None
+    effects = None
+    if task.key in change.moved:
+        changed["seq"], effects = 1, len(change.snapshot.tasks[task.key].open_effects)
     return task.node, values.place(changed), task.version, effects
 
 

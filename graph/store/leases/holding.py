@@ -166,8 +166,16 @@ class Leases:
 
         if not (done := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)):
             return []
-        lease.known |= done[0].snapshot.tasks | done[0].tasks
-        return done[1]
+        change, taken = done
+        lease.known |= {task.key: task for task in change.found(keys)}
+        lease.due += change.freed
+        for task in change.tasks.values():
+            if task.lease:
+                lease.found_in = change.snapshot.tasks[task.key].queue
+            elif task.queue:
+                is_ordinary = name == "finish" and task.attempts == 1
+                lease.due.append((task.queue if is_ordinary else None, task.key))
+        return taken
 
     def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
         return self.graph.record_under(lease, query, items=items, **params)

@@ -10,6 +10,6 @@ WITH r, now, freed, [t IN freed | t.next] AS entered
 FOREACH (t IN freed |
   SET t.state = t.next, t.queue = t.next_queue, t.next = null, t.next_queue = null, t.seq = r.seq + 1
 )
-WITH r, now, entered
+WITH r, now, freed, entered
 SET r.seq = r.seq + size(entered), r.counts = [i IN range(0, size($states) - 1) | r.counts[i]
   + size([state IN entered WHERE state = $states[i]]) - CASE WHEN i = $waiting THEN size(entered) ELSE 0 END]
