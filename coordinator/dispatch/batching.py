@@ -12,6 +12,7 @@ AIM_SECONDS = 0.15  # of work in one message: many times what the message and it
 GIVING_WAY_SECONDS = 0.01  # while a small run is at work, whose every step waits for a slot
 LEAST_SECONDS = 0.03  # less than this is not worth dividing among slots
 LIMIT_SECONDS = 0.6  # then a batch reports what is done, and hands back what it has not begun
+GATHER_SECONDS = 0.1  # between two batches of tasks that trickle in
 MAX_SPEEDING_UP = 4  # a tool that was slow earns large batches back in steps
 SLOTS_A_WAITING_BATCH = 4  # few batches wait in a queue, so that other work soon has its turn
 
@@ -20,14 +21,23 @@ def most_waiting(slots: int) -> int:
     return math.ceil(slots / SLOTS_A_WAITING_BATCH)
 
 
-def size(pace: Pace | None, due: int, slots: int, gives_way: bool = False) -> int:
-    """As large as the pace allows, but not while other slots would stand idle."""
+def size(pace: Pace | None, due: int, slots: int, gives_way: bool = False, held: int = 0) -> int:
+    """As large as the pace allows, but not while other slots would stand idle.
+
+    Those are busy with the run's tasks that are `held`, or soon get them to check.
+    """
     if pace is None or pace.seconds is None:
         return 1
     each = _clamped(pace.seconds)
-    share = max(math.ceil(due / slots), int(LEAST_SECONDS / each))
+    share = max(math.ceil((due + held) / slots), int(LEAST_SECONDS / each))
     aim = GIVING_WAY_SECONDS if gives_way else AIM_SECONDS
     return max(1, min(round(aim / each), share, due))
+
+
+def trickles(lane: DueLane) -> bool:
+    """External tasks end one by one, and a message for each would cost more than its checks."""
+    is_fed = lane.route.in_turn and lane.role is Role.VERIFIER and lane.in_flight > lane.backlog
+    return is_fed and lane.route.shares and lane.backlog < MAX_TASKS
 
 
 def relayed(lane: DueLane, slots: int) -> int:
@@ -35,7 +45,7 @@ def relayed(lane: DueLane, slots: int) -> int:
     route, seconds = lane.route, lane.pace and lane.pace.seconds
     most = max(1, int(LEAST_SECONDS / _clamped(seconds or AIM_SECONDS)))
     is_plain = route.shares and not route.ranked and lane.role is not Role.RECOVERY
-    return 2 * most - 1 if is_plain and lane.backlog <= most * slots else 0
+    return most if is_plain and lane.backlog <= most * slots else 0
 
 
 def revised(pace: Pace, took: Sequence[float]) -> float | None:

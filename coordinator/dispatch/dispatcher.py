@@ -47,6 +47,8 @@ class Dispatcher:
         self.app = make_app(broker.url)
         self.small_runs: dict[tuple[str, str], float] = {}
         """When each tenant's run that had few tasks due was last served."""
+        self.gathering: dict[str, float] = {}
+        """Until when each queue in the graph gathers tasks for the next batch."""
 
     def dispatch(self, tenants: Collection[str], members: Sequence[Member]) -> Pass:
         queues = queues_of(members)
@@ -56,6 +58,7 @@ class Dispatcher:
             queue.room = queue.slots - loads[name].depth
             queue.batch_room = batching.most_waiting(queue.slots) - loads[name].batches
         offered = {offer for load in loads.values() for offer in load.offered}
+        self.gathering = {q: end for q, end in self.gathering.items() if time.monotonic() < end}
         offers = self._choose(tenants, list(queues.values()), offered)
         for name, messages in by_queue(offers).items():
             notes = [[offer_id(task) for task in offer.tasks] for offer in messages]
@@ -66,8 +69,13 @@ class Dispatcher:
         self.small_runs = {
             run: at for run, at in self.small_runs.items() if abs(now - at) < GIVE_WAY_FOR_SECONDS
         } | {(o.tenant, o.lane.run_id): now for o in offers if o.lane.backlog <= FEW_TASKS}
+        end = time.monotonic() + batching.GATHER_SECONDS
+        self.gathering |= {o.lane.queue: end for o in offers if batching.trickles(o.lane)}
         sizes = [len(offer.tasks) for offer in offers]
-        return Pass(max(sizes, default=0), any(queue.room <= 0 for queue in queues.values()))
+        return Pass(
+            max(sizes, default=int(bool(self.gathering))),
+            any(queue.room <= 0 for queue in queues.values()),
+        )
 
     def _choose(
         self, tenants: Collection[str], queues: Sequence[Queue], offered: set[str]
@@ -97,6 +105,7 @@ class Dispatcher:
         schedule = self.store.memory(tenant).schedule
         roles = {Role(queue.member.role) for queue in queues}
         lanes, has_more = schedule.due(limit, roles, skip, runs)
+        lanes = [x for x in lanes if not (x.queue in self.gathering and batching.trickles(x))]
         keys = [
             lane.route.pace_key(lane.role, lane.run) if len(lane.tasks) > 1 else None
             for lane in lanes

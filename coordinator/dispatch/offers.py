@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from agenttrace.coordinator.dispatch import batching
 from agenttrace.graph.store.schedule.lanes import DueLane, DueTask, Member
+from agenttrace.states import Role
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Queue:
         return has_room and self.member.serves(lane.role, lane.route)
 
     def batch_size(self, lane: DueLane) -> int:
-        return batching.size(lane.pace, lane.backlog, self.slots, lane.gives_way)
+        held = lane.in_flight - (0 if lane.role is Role.EXECUTOR else lane.backlog)
+        return batching.size(lane.pace, lane.backlog, self.slots, lane.gives_way, held)
 
 
 class Offer(NamedTuple):

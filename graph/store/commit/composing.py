@@ -25,6 +25,8 @@ _PARTS = [
     *("new_repair", "score", "no_needs", "tasks", "no_attempt", "run", "events", "needs"),
     *("dependents", "run_state"),
 ]
+_MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
+_MAY_LOSE_ROWS |= {"no_needs"}
 _FLAGS = ("uid", "cancel", "pause", "marking")
 _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
@@ -94,7 +96,7 @@ def compose(change: Change) -> tuple[str, Row]:
 
 @cache
 def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[str]) -> str:
-    query, kept = "", "r, now"
+    query = ""
     for part in sorted(parts, key=_PARTS.index):
         text = queries.load(f"commit/{part}")
         for name in sorted(offsets) if part == "tasks" else ():
@@ -106,12 +108,15 @@ def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[
                 f"UNWIND ${part} AS row MATCH (t) WHERE ID(t) = row[0] "
                 f"WITH r, now, t, $values[row[1]] AS v {text}"
             )
-            if text.count("MATCH") > 1:  # it may lose its rows, and the later parts must still run
-                text = f"CALL {{ WITH r, now {text} RETURN count(*) AS done }}"
+            if part in _MAY_LOSE_ROWS:  # and the later parts must still run
+                text = f"CALL {{ WITH r, now {text} RETURN count(*) AS {part}_rows }}"
             else:
                 text += " WITH r, now, count(*) AS done"
-        query += f" WITH {kept} {text}" if query else text
-        kept = "r, now, freed" if part == "dependents" else kept
+        query += f" {text}"
+        # Each clause costs time on every call, so there is no WITH that is not needed.
+        is_clean = text.endswith((" AS done", "_rows }")) or part in ("if_run", "if_tasks")
+        if not is_clean and part not in ("dependents", "run_state"):
+            query += " WITH r, now"
     return f"{query} RETURN {_FREED if 'dependents' in parts else '[]'} AS freed"
 
 

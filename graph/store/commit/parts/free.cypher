@@ -13,3 +13,4 @@ FOREACH (t IN freed |
 WITH r, now, freed, entered
 SET r.seq = r.seq + size(entered), r.counts = [i IN range(0, size($states) - 1) | r.counts[i]
   + size([state IN entered WHERE state = $states[i]]) - CASE WHEN i = $waiting THEN size(entered) ELSE 0 END]
+WITH r, now, freed
