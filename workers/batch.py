@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.dispatch import batching
@@ -14,9 +14,17 @@ from agenttrace.graph.database.connection import persist
 from agenttrace.graph.machine.records import Report
 from agenttrace.graph.store.schedule.lanes import Pace
 from agenttrace.states import Role
+from agenttrace.tools.protocol import Call
 from agenttrace.workers.job import Job
 
 LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel
+
+type Lone = Callable[[Job], Call | None]
+"""The call that is all there is to a job, if so. The tool host may make it before its turn."""
+
+
+def _none(_: Job) -> None:
+    return None
 
 
 class Batch:
@@ -27,11 +35,14 @@ class Batch:
         self.memory, self.lease = jobs[0].memory, jobs[0].lease
         self.jobs = jobs
         self._waiting = deque(jobs)
+        self._called_off: list[Job] = []
         self._starts: list[float] = []
         self._looked = time.monotonic()
         self._turn = threading.Lock()
 
-    def work[T](self, on: Callable[[Job], T], write: Callable[[list[T]], None]) -> None:
+    def work[T](
+        self, on: Callable[[Job], T], write: Callable[[list[T]], None], lone: Lone = _none
+    ) -> None:
         """Whatever happens to one task, those before it are written and the rest handed back."""
         ended: list[T] = []
         trouble: list[Exception] = []
@@ -39,7 +50,7 @@ class Batch:
         def settle() -> None:
             with self._turn:
                 done, ended[:] = ended[:], []
-                unbegun, self._waiting = self._waiting, deque()
+                unbegun = self._call_off()
                 self._note_pace()
                 if unbegun:
                     rest = self.lease.model_copy(update={"tasks": [j.claim.key for j in unbegun]})
@@ -59,12 +70,13 @@ class Batch:
         if len(self._waiting) > 1:
             limit.start()
         try:
-            while job := self._next():
+            while job := self._next(lone):
                 ending = on(job)
                 with self._turn:
                     ended.append(ending)
                 if not job.runner.guard.takes_more or self._is_halted(job):
-                    break
+                    with self._turn:
+                        self._called_off = self._call_off()
         finally:
             limit.cancel()
             if limit.ident:
@@ -76,12 +88,24 @@ class Batch:
     def finish(self, reports: list[Report]) -> None:
         persist(lambda: self.memory.leases.finish(self.lease, reports))
 
-    def _next(self) -> Job | None:
+    def _next(self, lone: Lone = _none) -> Job | None:
         with self._turn:
             if not self._waiting:
                 return None
             self._starts.append(time.monotonic())
-            return self._waiting.popleft()
+            job = self._waiting.popleft()
+            if not (ahead := job.runner.ahead).is_under_way and (self._waiting or ahead.calls):
+                calls = takewhile(bool, map(lone, islice([job, *self._waiting], ahead.room() + 1)))
+                ahead.offer(list(filter(None, calls))[1:])
+            return job
+
+    def _call_off(self) -> list[Job]:
+        """Takes away the jobs that have not begun."""
+        begun = self.jobs[0].runner.ahead.call_off() if self._waiting else set()
+        unbegun = self._called_off + [job for job in self._waiting if job.claim.id not in begun]
+        self._waiting = deque(job for job in self._waiting if job.claim.id in begun)
+        self._called_off = []
+        return unbegun
 
     def _is_halted(self, job: Job) -> bool:
         if not self._waiting or time.monotonic() - self._looked < LOOK_SECONDS:
@@ -104,7 +128,9 @@ class Batch:
 class Turns(Batch):
     """External tasks. One is held at a time, and the write that ends it begins the next."""
 
-    def work[T](self, on: Callable[[Job], T], write: Callable[[list[T]], None]) -> None:
+    def work[T](
+        self, on: Callable[[Job], T], write: Callable[[list[T]], None], lone: Lone = _none
+    ) -> None:
         while job := self._next():
             write([on(job)])
         self._note_pace()

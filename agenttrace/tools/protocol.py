@@ -12,7 +12,7 @@ class Loaded(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Followed by the descriptor of a pipe for its output, unless the host has kept one."""
+    """Sent in a list. The pipes for output and for tokens follow, unless the host has kept them."""
 
     tool: str
     args: dict[str, Any]
@@ -61,3 +61,5 @@ class Ended(NamedTuple):
     kept_pipe: bool
     code: Code | None
     """Set if the call has loaded more."""
+    goes_on: bool
+    """It printed nothing, and the host has begun the next call in the list."""

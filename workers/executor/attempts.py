@@ -15,7 +15,7 @@ from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.junit import finding, reading
-from agenttrace.workers.tools.invoking import run_step
+from agenttrace.workers.tools.invoking import call_ahead, run_step
 from agenttrace.workers.tools.logs import Trail, size_of, store_last_checkpoint, store_log
 from agenttrace.workers.tools.runner import Ending
 from agenttrace.workers.tools.time_limit import TimedOut
@@ -32,7 +32,7 @@ def execute(batch: Batch) -> None:
         for _, _, trail in ended:
             trail.drop_live_log()
 
-    batch.work(attempt, write)
+    batch.work(attempt, write, lambda job: call_ahead(job, job.claim.spec))
 
 
 def _attempt(job: Job, trail: Trail) -> Report:

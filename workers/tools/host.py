@@ -10,6 +10,7 @@ import os
 import pickle
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,6 +30,7 @@ from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
 from agenttrace.workers.tools.surroundings import Output, Variables
 
+AHEAD_SECONDS = 0.02  # after the slot last looked at the lease, the host begins no call by itself
 MAX_ERROR_CHARACTERS = 20_000  # the slot cuts it shorter, once it has masked the secrets
 
 
@@ -52,27 +54,53 @@ class Host:
         self.output = output
         self.code = code
         self.encoder = _ResultEncoder(allow_nan=False)
+        self.told, self.pid, self.variables = code.copy(), os.getpid(), Variables()
+        self.tokens: int | None = None
         self.turn = threading.Lock()
         self.current: Call | None = None
 
     def serve(self) -> None:
-        told, pid, variables = self.code.copy(), os.getpid(), Variables()
         with suppress(EOFError, ConnectionError):
-            while True:
-                self.current = call = Call._make(self.channel.recv())
-                if self.output.pipe is None:
-                    self.output.pipe = recv_handle(self.channel)
-                    os.set_inheritable(self.output.pipe, False)
-                variables.lend(call.env)
-                with self.output:
-                    answer = self._call(call)
-                if os.getpid() != pid:
-                    return  # the tool forked, and its child has come back here too
-                news = None if self.code == told else (told := self.code.copy())
-                with self.turn:
-                    self.current = None
-                    ended = Ended(answer, self.output.pipe is not None, news)
-                    self.channel.send_bytes(pickle.dumps(ended))
+            while self._serve_list(self.channel.recv()):
+                pass
+
+    def _serve_list(self, calls: list[tuple[Any, ...]]) -> bool:
+        if self.output.pipe is None:
+            if self.tokens is not None:
+                os.close(self.tokens)
+            self.output.pipe, self.tokens = recv_handle(self.channel), recv_handle(self.channel)
+            for descriptor in (self.output.pipe, self.tokens):
+                os.set_inheritable(descriptor, False)
+        until = time.monotonic() + AHEAD_SECONDS
+        for call in map(Call._make, calls):
+            self.current = call
+            self.variables.lend(call.env)
+            with self.output:
+                answer = self._call(call)
+            if os.getpid() != self.pid:
+                return False  # the tool forked, and its child has come back here too
+            news = None
+            if self.code != self.told:
+                news = self.told = self.code.copy()
+            is_plain = len(calls) > 1 and isinstance(answer, str) and not news
+            # The slot takes the tokens before it reads the pipe, so this order misses no output.
+            goes_on = (
+                is_plain and time.monotonic() < until and self.output.is_empty() and self._may()
+            )
+            with self.turn:
+                self.current = None
+                ended = Ended(answer, self.output.pipe is not None, news, goes_on)
+                self.channel.send_bytes(pickle.dumps(ended))
+            if not goes_on:
+                break
+        return True
+
+    def _may(self) -> bool:
+        assert self.tokens is not None
+        try:
+            return bool(os.read(self.tokens, 1))
+        except BlockingIOError:
+            return False
 
     def _call(self, call: Call) -> str | Raised | Deferred:
         if call.tool not in REGISTRY:
@@ -82,6 +110,10 @@ class Host:
         encoder.in_tool = True
         try:
             os.chdir(call.cwd)
+        except OSError as error:
+            message = f"its folder {call.cwd} cannot be entered: {error.strerror}"
+            return Raised(message, Category.NOT_STARTED)
+        try:
             context = Context(call, lambda request: self._ask(call, request))
             value = REGISTRY[call.tool].call(context, call.args)
             crash_point("after-tool")

@@ -47,6 +47,8 @@ def run_step(
 
 def _run(job: Job, step: Step, watch: Watch) -> Ending:
     spec = job.claim.spec
+    if job.runner.ahead.is_under_way:
+        return _run_tool(job, None, watch)
     if refusal := job.refusal():
         return watch.failed(Category.NOT_STARTED, refusal)
     # An agent's secrets are on its own machine.
@@ -55,13 +57,9 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
         return watch.failed(Category.NOT_STARTED, message)
     if not os.path.isdir(job.cwd):
         return watch.failed(Category.NOT_STARTED, f"its folder {job.cwd} does not exist")
-    env = environment.of_task(job.claim)
     if step.run is None:
-        watch.preparing = job.note_code
-        ending = job.runner.tool(_call(job, step, env), watch, partial(serve, job))
-        if job.lease.code:
-            job.note_code()  # it may have imported more
-        return ending
+        return _run_tool(job, _call(job, step), watch)
+    env = environment.of_task(job.claim)
     try:
         paths, withheld = _write_files(job)
     except Refused as refused:
@@ -82,6 +80,23 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
     if ending.failure and withheld:
         ending.failure.message += f", and it was given no $AGENTTRACE_INPUT. {withheld}"
     return ending
+
+
+def _run_tool(job: Job, call: Call | None, watch: Watch) -> Ending:
+    watch.preparing = job.note_code
+    ending = job.runner.tool(call, watch, partial(serve, job))
+    if job.lease.code:
+        job.note_code()  # it may have imported more
+    return ending
+
+
+def call_ahead(job: Job, step: Step) -> Call | None:
+    """If the step is all that there is to the job, and nothing must be looked at before it."""
+    claim, spec = job.claim, job.claim.spec
+    has_files = spec.cwd or spec.inputs or spec.outputs or spec.protect or spec.lists_tests
+    has_past = claim.attempts > 1 or claim.review or claim.lapses or claim.baseline
+    is_special = spec.secrets or spec.deadline or claim.folder_is_in_doubt or job.refusal()
+    return _call(job, step) if step.tool and not (has_files or has_past or is_special) else None
 
 
 def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
@@ -143,8 +158,8 @@ def _write_input(job: Job, file: BinaryIO) -> None:
     file.write(b"}\n")
 
 
-def _call(job: Job, step: Step, env: dict[str, str]) -> Call:
-    claim = job.claim
+def _call(job: Job, step: Step) -> Call:
+    claim, env = job.claim, environment.of_task(job.claim)
     return Call(
         tool=str(step.tool),
         args=step.args,

@@ -22,6 +22,7 @@ from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import readable
+from agenttrace.workers.tools.ahead import Ahead
 from agenttrace.workers.tools.environment import host_command
 from agenttrace.workers.tools.logs import size_of
 
@@ -83,12 +84,14 @@ class Runner:
         """What the host has loaded. It is replaced when that changes."""
         self.recorded_code: loaded_code.Code | None = None
         """The last that was stored under the present lease."""
+        self.ahead = Ahead()
         self._output: Output | None = None
         self._is_code_checked = False
         self._next_tick = 0.0
 
     def close(self) -> None:
         self._forget_host()
+        self.ahead.close()
         self.guard.close()
 
     def doubt_code(self) -> None:
@@ -130,8 +133,9 @@ class Runner:
             return replace(ending, later=Deferred(None)) if code == os.EX_TEMPFAIL else ending
         return Ending(exit_code=0)
 
-    def tool(self, call: Call, watch: Watch, serve: Callable[[Request], object]) -> Ending:
-        if trouble := self._ensure_host(watch):
+    def tool(self, call: Call | None, watch: Watch, serve: Callable[[Request], object]) -> Ending:
+        """Without a call, it waits for the one that the host has begun ahead."""
+        if call and (trouble := self._ensure_host(watch)):
             return watch.failed(Category.NOT_STARTED, trouble)
         try:
             answer = self._call(call, watch, serve)
@@ -175,17 +179,13 @@ class Runner:
         return ""
 
     def _call(
-        self, call: Call, watch: Watch, serve: Callable[[Request], object]
+        self, call: Call | None, watch: Watch, serve: Callable[[Request], object]
     ) -> str | Raised | Deferred:
         assert self.host
-        deadline = self._start(watch)
+        deadline = self._start(watch) if call else self._clock(watch)
         with crash_points("effect"):
-            with suppress(ConnectionError):  # if the host has died, hearing from it says how
-                self.host.send_bytes(pickle.dumps(tuple(call)))  # a third of what `send` costs
-                if self._output is None:
-                    self._output = Output(watch.log)
-                    with open(self._output.writing, "wb") as pipe:
-                        send_handle(self.host, pipe.fileno(), 0)
+            if call:
+                self._send([call, *self.ahead.calls], watch.log)
             while isinstance(heard := self._hear(watch, deadline), Request):
                 self._mind_limits(watch, deadline)
                 answer = serve(heard)
@@ -193,12 +193,22 @@ class Runner:
                     self.host.send(answer)
         assert isinstance(heard, Ended)
         assert self._output
-        self.code = heard.code or self.code
+        self.code, self.ahead.is_under_way = heard.code or self.code, heard.goes_on
         self._output.has_overflowed = False
         if not heard.kept_pipe:
             self._output.close(outlived=True)
             self._output = None
         return heard.answer
+
+    def _send(self, calls: list[Call], log: str) -> None:
+        assert self.host
+        with suppress(ConnectionError):  # if the host has died, hearing from it says how
+            self.host.send_bytes(pickle.dumps(list(map(tuple, calls))))  # a third of `send`'s cost
+            if self._output is None:
+                self._output = Output(log)
+                with open(self._output.writing, "wb") as pipe:
+                    send_handle(self.host, pipe.fileno(), 0)
+                send_handle(self.host, self.ahead.tokens, 0)
 
     def _hear(self, watch: Watch, deadline: float) -> Any:
         """The host's next message."""
@@ -226,6 +236,9 @@ class Runner:
         if self.guard.is_overdue():
             raise Interrupted("its lease could not be renewed", charged=False)
         watch.starting()
+        return self._clock(watch)
+
+    def _clock(self, watch: Watch) -> float:
         self._next_tick = time.monotonic() + TICK_SECONDS
         return time.monotonic() + (watch.timeout or math.inf)
 
@@ -235,7 +248,12 @@ class Runner:
             pipe = output.reading if output and output.has_writers else None
             patience = min(self._next_tick, deadline) - time.monotonic()
             answer = self.guard.receive(patience, host, pipe)
-            if output:
+            if isinstance(answer, Ended) and answer.goes_on:
+                return answer
+            if output and readable([output.reading], 0):
+                self.ahead.call_off()
+                if answer is None and host and readable([host], 0):
+                    continue  # what was printed may be a later call's
                 output.copy()
             if isinstance(answer, _FROM_HOST):
                 return answer
@@ -283,6 +301,7 @@ class Runner:
         if self._output:
             self._output.close()
         self.host = self._output = None
+        self.ahead.is_under_way = False
 
 
 def _crashed(code: int) -> str:

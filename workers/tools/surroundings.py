@@ -1,10 +1,12 @@
 """What a tool host lends to one call: the task's variables, and its log as standard output."""
 
+import fcntl
 import gc
 import io
 import os
 import resource
 import sys
+import termios
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -48,6 +50,10 @@ class Output:
             )
             setattr(sys, name, stream)
             setattr(sys, f"__{name}__", stream)
+
+    def is_empty(self) -> bool:
+        """The pipe is kept, and holds nothing."""
+        return self.pipe is not None and not any(fcntl.ioctl(self.pipe, termios.FIONREAD, bytes(4)))
 
     def __enter__(self) -> None:
         assert self.pipe is not None

@@ -9,9 +9,11 @@ from agenttrace.graph.machine import reviews
 from agenttrace.graph.machine.records import Failure, Ruling, Verdict
 from agenttrace.plan.remarks import matches_nothing
 from agenttrace.states import Category, TaskState
+from agenttrace.tools.protocol import Call
 from agenttrace.views.runs import CheckView
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.job import Job, log_endings
+from agenttrace.workers.tools.invoking import call_ahead
 from agenttrace.workers.verifier.artifacts import keep_artifacts
 from agenttrace.workers.verifier.checks import run_check
 
@@ -48,7 +50,12 @@ def verify(batch: Batch) -> None:
             reason = "evidence went stale while it was being checked"
             persist(lambda: leases.interrupt(overtaken, reason, charged=False))
 
-    batch.work(_look_at, write)
+    batch.work(_look_at, write, _lone_check)
+
+
+def _lone_check(job: Job) -> Call | None:
+    checks = job.claim.spec.verify
+    return call_ahead(job, checks[0]) if len(checks) == 1 and not checks[0].junit else None
 
 
 def _look_at(job: Job) -> _Finding:

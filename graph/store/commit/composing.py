@@ -26,7 +26,7 @@ _PARTS = [
     *("dependents", "run_state"),
 ]
 _MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
-_MAY_LOSE_ROWS |= {"no_needs"}
+_MAY_LOSE_ROWS |= {"no_needs", "no_attempt"}
 _FLAGS = ("uid", "cancel", "pause", "marking")
 _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
