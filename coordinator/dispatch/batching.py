@@ -10,7 +10,7 @@ from agenttrace.states import Role
 MAX_TASKS = 150
 AIM_SECONDS = 0.15  # of work in one message: many times what the message and its writes cost
 GIVING_WAY_SECONDS = 0.01  # while a small run is at work, whose every step waits for a slot
-LEAST_SECONDS = 0.03  # less than this is not worth dividing among slots
+LEAST_SECONDS = 0.06  # less than this is not worth dividing among slots
 LIMIT_SECONDS = 0.6  # then a batch reports what is done, and hands back what it has not begun
 GATHER_SECONDS = 0.1  # between two batches of tasks that trickle in
 MAX_SPEEDING_UP = 4  # a tool that was slow earns large batches back in steps

@@ -36,14 +36,15 @@ _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 # The kinds of values in a reply: null, text and integer; lists and maps; truths and floats.
 _PLAIN, _LIST, _MAP = {1, 2, 3}, 6, 10
 _SCALARS: dict[int, Callable[[str], Any]] = {4: "true".__eq__, 5: float}
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 type Row = dict[str, Any]
 
 log = logging.getLogger(__name__)
 
 
-class Numbers(list[tuple[int | None, ...]]):
-    """Rows that read the same in JSON as in Cypher, and so are quick to send."""
+class Plain(list[Any]):
+    """Of integers, and text without control characters. As JSON, it is quick to send."""
 
 
 def without_password(url: str) -> str:
@@ -251,14 +252,14 @@ def _text(query: str, params: Row, label: str = "") -> str:
 def _literal(value: Any) -> str:
     """Only known types get through, since anything else would be pasted in unquoted."""
     kind = type(value)
-    if kind is str or isinstance(value, StrEnum):
-        return '"' + str.replace(value, "\\", "\\\\").replace('"', '\\"') + '"'
-    if kind is bool or (kind is int and abs(value) < 2**63):
+    if (kind is int and -(2**63) < value < 2**63) or kind is bool:
         return str(value)
+    if kind is str or StrEnum in kind.__bases__:
+        return '"' + str.replace(value, "\\", "\\\\").replace('"', '\\"') + '"'
     if value is None:
         return "null"
-    if kind is Numbers:
-        return json.dumps(value)
+    if kind is Plain:
+        return _as_json(value)
     if kind is list or kind is tuple:
         return f"[{','.join(map(_literal, value))}]"
     if kind is dict and all(map(str.isidentifier, value)):

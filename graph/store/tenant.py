@@ -11,7 +11,7 @@ import redis
 from pydantic import Field, ValidationError
 
 from agenttrace.errors import Conflict, NotFound, Unreadable
-from agenttrace.graph.database.connection import Database, Graph, Row
+from agenttrace.graph.database.connection import Database, Graph, Plain, Row
 from agenttrace.graph.database.faults import in_words
 from agenttrace.graph.database.formats import TENANT_PREFIX
 from agenttrace.graph.machine.change import Change
@@ -82,7 +82,7 @@ class TenantGraph(Graph):
 
     def snapshot(self, run_key: str, keys: Sequence[str], with_repairs: bool = False) -> Snapshot:
         """Raises NotFound if the run is gone. A damaged task is left out, and noted on its run."""
-        if not (rows := self.read("snapshot", run=run_key, keys=list(dict.fromkeys(keys)))):
+        if not (rows := self.read("snapshot", run=run_key, keys=Plain(dict.fromkeys(keys)))):
             raise NotFound("The run was deleted.")
         run, now = RunContext.model_validate(rows[0]["run"]), rows[0]["now"]
         found = self.readable(rows[0]["tasks"], partial(_task, run, now), run_key)

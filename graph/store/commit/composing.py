@@ -7,7 +7,7 @@ from itertools import batched, groupby
 from typing import Any
 
 from agenttrace.graph.database import queries
-from agenttrace.graph.database.connection import Numbers, Row
+from agenttrace.graph.database.connection import Plain, Row
 from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import run_rules
@@ -40,7 +40,7 @@ def places(*states: TaskState) -> list[int]:
 
 
 CONSTANTS = {
-    "states": STATES,
+    "states": Plain(STATES),
     "waiting": STATES.index(TaskState.WAITING),
     "failed": STATES.index(TaskState.FAILED),
     "met": sorted(MET),
@@ -63,13 +63,13 @@ def compose(change: Change) -> tuple[str, Row]:
         "needs": change.needs,
         "events": list(_event_nodes(change.events)),
         "happened": len(change.events),
-        "counts": [counts[state] for state in STATES],
+        "counts": Plain(map(counts.__getitem__, STATES)),
         "excused": excused,
-        "tasks": Numbers(_task_row(change, task, values) for task in change.tasks.values()),
+        "tasks": Plain(_task_row(change, task, values) for task in change.tasks.values()),
     }
     offsets = frozenset(n for v in values.all for n in _OFFSETS if v.get(n) is not None)
     for part, rows in change.rows.items():
-        params[part] = Numbers((node, values.place(fields)) for node, fields in rows)
+        params[part] = Plain((node, values.place(fields)) for node, fields in rows)
     for given in change.parts.values():
         params |= given
     flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
@@ -78,7 +78,7 @@ def compose(change: Change) -> tuple[str, Row]:
     )
     if may_change_state:
         rules = run_rules(paused=bool(flags["pause"]), cancelled=bool(flags["cancel"]))
-        params["rules"] = [(state, places(*absent)) for state, absent in rules]
+        params["rules"] = Plain((state, places(*absent)) for state, absent in rules)
     needed = {
         "if_run": True,
         "if_tasks": change.tasks,
@@ -155,10 +155,10 @@ def _event_nodes(events: Sequence[NewEvent]) -> Iterator[Row]:
             node = {name: value for name, value in pack[0]._asdict().items() if value is not None}
             if len(pack) > 1 or pack[0].kind == "added":
                 del node["task"]
-                node["tasks"] = [event.task for event in pack]
+                node["tasks"] = Plain(event.task for event in pack)
                 for name in node.keys() & {"to", "detail"}:
                     if len(set(column := [getattr(event, name) for event in pack])) > 1:
-                        node[name] = column
+                        node[name] = Plain(column)
             yield node | {"number": number}
             number += len(pack)
 

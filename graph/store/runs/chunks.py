@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from agenttrace.graph.database.connection import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
 from agenttrace.graph.machine.records import present
 from agenttrace.graph.store.schedule.lanes import Route
@@ -49,7 +50,7 @@ class Chunk:
         self._needs: list[tuple[str, str]] = []
         self._kinds: dict[Kind, int] = {}
         self._lanes: dict[tuple[Any, ...], str] = {}
-        self._rows: dict[str, list[Any]] = {"new": [], "lanes": [], "uses": []}
+        self._rows: dict[str, list[Any]] = {"new": Plain(), "lanes": [], "uses": []}
 
     @property
     def new_tasks(self) -> NewTasks:

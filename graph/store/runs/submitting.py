@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import batched, groupby
 from operator import itemgetter
 from typing import Any
 
 from agenttrace.errors import Conflict
-from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.connection import Plain, Row
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.snapshot import Snapshot
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
@@ -148,13 +149,13 @@ def _writes(
         if offset >= run.loaded:
             (change := at(offset)).add(chunk.new_tasks)
             yield "add_tasks", change
-    size, linked = len(tasks), 0
+    size, linked, key = len(tasks), 0, lru_cache(CHUNK_EDGES)(run.task_key)
     for edges in batched(((task.id, need) for task in tasks for need in task.needs), CHUNK_EDGES):
         if linked >= run.linked:
-            needs = [
-                (run.task_key(task), [run.task_key(need) for _, need in group])
+            needs = Plain(
+                (key(task), [key(need) for _, need in group])
                 for task, group in groupby(edges, itemgetter(0))
-            ]
+            )
             yield "add_needs", {"size": size, "offset": linked, "edges": len(edges), "needs": needs}
         linked += len(edges)
     change = at(size)
