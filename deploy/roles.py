@@ -9,7 +9,7 @@ from agenttrace.deploy.logs import set_up_logging
 from agenttrace.states import Role
 from agenttrace.system.settings import Settings
 
-_LIBRARIES = (
+LIBRARIES = (
     "agenttrace.coordinator.service",
     "agenttrace.workers.service",
     "celery.app.amqp",
@@ -22,10 +22,10 @@ _LIBRARIES = (
 
 
 @cache
-def preload() -> None:
-    """Import once what every role needs. A role that is forked after this starts at once."""
+def preload(*modules: str) -> None:
+    """Import once what the roles need. A role that is forked after this starts at once."""
     gc.disable()
-    for name in _LIBRARIES:
+    for name in modules or LIBRARIES:
         import_module(name)
     from agenttrace.graph.machine import records, snapshot
     from agenttrace.graph.store.schedule import lanes

@@ -1,6 +1,9 @@
 """Short tasks share messages and writes, and none suffers for another."""
 
+import os
 from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +14,7 @@ from agenttrace.graph.machine.recovery import Answer
 from agenttrace.graph.store.history.replay import Replay
 from agenttrace.graph.store.schedule.lanes import Pace
 from agenttrace.states import Role
+from agenttrace.workers.tools.ahead import Ahead
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
 from tests.store import Driver
 
@@ -85,6 +89,35 @@ def test_an_effect_that_is_suddenly_slow_holds_no_other_hostage(fleet, tmp_path)
     until(lambda: run.status().counts["verified"] == 30)
     (tmp_path / "go").touch()
     assert (finish(run).state, executions(tmp_path)) == ("succeeded", Counter(NAMES))
+
+
+def test_calls_that_the_host_makes_ahead_keep_their_own_logs_results_and_failures(fleet, tmp_path):
+    ways = ["quiet"] * 5 + ["prints", "quiet", "asks", "quiet", "quiet", "raises", "prints"]
+    tasks = {f"t{n}": ways[n % len(ways)] for n in range(240)}
+    written = [
+        {"id": name, "tool": "mixed", "args": {"way": way}, "needs": "gate", "optional": True}
+        for name, way in tasks.items()
+    ]
+    run = fleet.start(tmp_path, {"id": "gate", "run": "true", "approval": True}, *written)
+    assume_quick(fleet, run)
+    run.approve("gate")
+    assert finish(run).state == "succeeded"
+    assert executions(tmp_path) == Counter(list(tasks))
+    for name, way in tasks.items():
+        if way == "raises":
+            assert "".join(run.logs(name)).endswith(f"ValueError: {name}\n")
+        else:
+            assert "".join(run.logs(name)) == (f"{name}\n" if way == "prints" else "")
+            assert run.result(name) == [name, name, ["gate"] if way == "asks" else None]
+
+
+def test_calls_ahead_are_called_off_at_the_one_that_the_host_has_reached():
+    with closing(Ahead()) as ahead:
+        ahead.offer([SimpleNamespace(task=name) for name in "abcd"])
+        assert os.read(ahead.tokens, 2)
+        assert ahead.call_off() == ahead.call_off() == {"a", "b"}
+        with pytest.raises(BlockingIOError):
+            os.read(ahead.tokens, 1)
 
 
 def in_turn(memory):
@@ -242,7 +275,9 @@ def test_sizes_follow_the_pace_and_leave_no_slot_idle():
     def size(seconds, due):
         return batching.size(Pace("", seconds), due, slots=4)
 
-    assert (size(None, 999), size(1, 999), size(0.015, 999), size(0.015, 12)) == (1, 1, 10, 3)
+    assert (size(None, 999), size(1, 999), size(0.015, 999), size(0.015, 20)) == (1, 1, 10, 5)
+    assert (size(0.015, 8), size(0.001, 50)) == (4, 50), "too little to divide"
+    assert batching.size(Pace("", 0.015), 20, slots=4, held=12) == 8
     assert batching.size(Pace("", 0.001), 999, slots=4, gives_way=True) == 10
     assert size(0, 9999) == batching.MAX_TASKS
     assert batching.revised(Pace("", 0.001), [0.0015, 0.001, 0.05]) is None

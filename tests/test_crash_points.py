@@ -92,6 +92,15 @@ def effects_in_turn(fleet, workspace, point):
     assert sorted(lines(workspace / "ledger")) == [task["id"] for task in effects]
 
 
+def chain(fleet, workspace, point):
+    while point.exists():  # only quick work is relayed, and the first calls are slow
+        tasks = [
+            {"id": f"t{n}", "tool": "echo", "verify": {"tool": "echo"}, "needs": [f"t{n - 1}"][:n]}
+            for n in range(10)
+        ]
+        assert finish(start(fleet, workspace, *tasks)).state == "succeeded"
+
+
 def batches_of_checks(fleet, workspace, point):
     batches(fleet, workspace, point, phase="verify")
 
@@ -270,6 +279,7 @@ REACHED_BY = {
     "claim_review judge recover wake blob ring offer publish spawn effect",
     batches: "set_pace hand_back",
     effects_in_turn: "advance",
+    chain: "relay",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",

@@ -132,6 +132,11 @@ def test_one_write_admits_no_more_than_the_capacity(memory):
     assert len(run.claim(*"abcde")[1]) == 1
 
 
+def test_a_lease_reports_all_its_tasks_although_it_took_them_in_several_writes(memory):
+    run = Driver(memory, {"id": "free"}, {"id": "a", "uses": "gpu"}, resources={"gpu": 1})
+    assert len(run.finish(*run.claim("free", "a"))) == 2
+
+
 def test_another_capacity_is_refused_while_a_run_is_unfinished(memory):
     first = Driver(memory, {"id": "a", "uses": "gpu"}, resources={"gpu": 1}, run_id="first")
     with pytest.raises(Conflict, match="capacity 1 in the unfinished run first"):

@@ -252,3 +252,13 @@ def text_of(megabytes: int):
 @tool(effect="external")
 def send():
     pass
+
+
+@tool(effect="idempotent")
+def mixed(ctx: Context, way: str):
+    append("ledger", ctx.task)
+    if way == "raises":
+        raise ValueError(ctx.task)
+    if way == "prints":
+        print(ctx.task)
+    return [ctx.task, os.environ["AGENTTRACE_TASK"], list(ctx.results) if way == "asks" else None]

@@ -35,14 +35,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         running.pause,
         running.cancel,
     ],
-    "Decide": [
-        rulings.approve,
-        rulings.reject,
-        rulings.retry,
-        rulings.resolve,
-        rulings.repair,
-        rulings.invalidate,
-    ],
+    "Decide": rulings.COMMANDS,
     "Look": [
         ui.ui,
         reading.runs,

@@ -1,5 +1,6 @@
 """Commands by which an operator settles a task."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -105,3 +106,6 @@ def _report(moved: "Moved", as_json: bool) -> None:
         tell(reason)
     if moved.skipped and not moved.tasks:
         raise Exit(Refused.exit_code)
+
+
+COMMANDS: list[Callable[..., None]] = [approve, reject, retry, resolve, repair, invalidate]

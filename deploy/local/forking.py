@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from agenttrace.deploy import roles
@@ -12,6 +13,9 @@ from agenttrace.deploy.local.services import Service
 from agenttrace.states import Role
 from agenttrace.system import forks
 from agenttrace.system.settings import find_home
+
+# By name, since the API stands on top of this folder.
+API = ("agenttrace.api.app", "agenttrace.cli.roles")
 
 
 def fork(
@@ -24,7 +28,7 @@ def fork(
     """The child waits until `record` has its pid. If the supervisor dies first, it exits."""
     if not service.argv:
         with suppress(ImportError):  # the child meets it again, and its last words are reported
-            roles.preload()
+            roles.preload(*(API if service.role == "api" else roles.LIBRARIES))
     gate, opener = os.pipe()
     pid = forks.fork(lambda: _become(service, env, log, keep, gate), [*keep, gate])
     try:
@@ -57,6 +61,9 @@ def _run(service: Service, env: Mapping[str, str], keep: Sequence[int]) -> int:
     forks.name_process(f"agenttrace {service.role}")
     os.environ.clear()
     os.environ.update(env)
+    if service.role == "api":
+        import_module(API[1]).api(fd=keep[0])
+        return 0
     if service.role == "coordinator":
         return roles.run_coordinator()
     if service.role == "settling":

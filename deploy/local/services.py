@@ -1,7 +1,6 @@
 """The processes that a local fleet is made of, and the command line of each."""
 
 import importlib.util
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,9 +72,8 @@ def check_shape(sizes: Mapping[str, int], pools: Sequence[str]) -> None:
         raise Refused(f"{error}.") from None
 
 
-def services(home: Home, shape: Shape, api_descriptor: int) -> list[Service]:
-    api = [sys.executable, "-P", "-m", "agenttrace", "api", f"--fd={api_descriptor}"]
-    wanted = [Service("api", "api", api), database(home)]
+def services(home: Home, shape: Shape) -> list[Service]:
+    wanted = [database(home), Service("api", "api")]
     if shape.work:
         wanted.append(broker(home))
         if shape.flower:

@@ -64,7 +64,7 @@ class Supervisor:
         self.last_sound = self.shape, self.environment
         self.api_socket = self._bind_api()
         self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
-        self.wanted = services(home, self.shape, self.api_socket.fileno())
+        self.wanted = services(home, self.shape)
         write_privately(home.api_url, self.api_url)
         if not self.shape.flower:
             home.flower_url.unlink(missing_ok=True)
@@ -124,7 +124,7 @@ class Supervisor:
 
     def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
         self.shape, self.environment = shape, environment
-        self.wanted = services(self.home, shape, self.api_socket.fileno())
+        self.wanted = services(self.home, shape)
         if not shape.flower:
             self.home.flower_url.unlink(missing_ok=True)
         with suppress(OSError):  # a full disk must not keep the fleet from its shape

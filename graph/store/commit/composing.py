@@ -109,12 +109,12 @@ def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[
                 f"WITH r, now, t, $values[row[1]] AS v {text}"
             )
             if part in _MAY_LOSE_ROWS:  # and the later parts must still run
-                text = f"CALL {{ WITH r, now {text} RETURN count(*) AS {part}_rows }}"
+                text = f"CALL {{ WITH r, now {text} RETURN count(*) AS ran }}"
             else:
                 text += " WITH r, now, count(*) AS done"
         query += f" {text}"
-        # Each clause costs time on every call, so there is no WITH that is not needed.
-        is_clean = text.endswith((" AS done", "_rows }")) or part in ("if_run", "if_tasks")
+        # Each clause costs time, so no WITH is spare. After a CALL it hides the names inside.
+        is_clean = text.endswith(" AS done") or part in ("if_run", "if_tasks")
         if not is_clean and part not in ("dependents", "run_state"):
             query += " WITH r, now"
     return f"{query} RETURN {_FREED if 'dependents' in parts else '[]'} AS freed"

@@ -12,7 +12,7 @@ from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Digests, Lease, Place, Report, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import Claim, Snapshot
 from agenttrace.graph.store.tenant import TenantGraph
-from agenttrace.states import CLAIMED_FROM, Effect, Role
+from agenttrace.states import CLAIMED_FROM, Effect, Role, TaskState
 from agenttrace.text.terms import terms_of
 
 type Rule = Callable[[Change], list[str]]
@@ -173,7 +173,7 @@ class Leases:
             if task.lease:
                 lease.found_in = change.snapshot.tasks[task.key].queue
             elif task.queue:
-                is_ordinary = name == "finish" and task.attempts == 1
+                is_ordinary = task.state is TaskState.VERIFYING and name == "finish"
                 lease.due.append((task.queue if is_ordinary else None, task.key))
         return taken
 
