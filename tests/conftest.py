@@ -2,14 +2,18 @@ import pytest
 
 from agenttrace.graph.store.history.audit import audit
 from agenttrace.text.keys import new_id
-from tests import reaper
+from tests import reaper, warm
 from tests.fleet import TOOLS, Fleet
 
 
+@pytest.hookimpl(tryfirst=True)  # so that the workers of xdist inherit what it sets
 def pytest_sessionstart(session):
     config = session.config
     if not hasattr(config, "workerinput"):
-        config.add_cleanup(reaper.start(config._tmp_path_factory.getbasetemp()).communicate)
+        folder = config._tmp_path_factory.getbasetemp()
+        for helper in (reaper, warm):
+            config.add_cleanup(helper.start(folder).communicate)
+    warm.start_supervisors_warm()
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from agenttrace.graph.store.schedule.lanes import Route
 from agenttrace.states import Role
 from agenttrace.system.settings import Settings
 from agenttrace.workers.guard import tree
+from tests import warm
 
 TOOLS = str(Path(__file__).with_name("tools.py"))
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
@@ -68,12 +69,14 @@ def finish(run):
 
 
 class Fleet:
-    def __init__(self, folder, **variables):
+    def __init__(self, folder, cold=False, **variables):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.home = Home(folder / ".agenttrace")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
         self.env |= {"AGENTTRACE_HOME": str(self.home.path), **variables}
+        if cold:
+            self.env.pop(warm.SOCKET, None)
         self.store = Store(Settings.from_environment(self.home.addresses))
         self.by_hand = []
         self.expects_clean_audit = True
@@ -85,11 +88,10 @@ class Fleet:
             yield
 
     def cli(self, *arguments, expect=0, env=None, text=True):
-        done = subprocess.run(
+        done = warm.capture(
             [*AGENTTRACE, *map(str, arguments)],
             env=self.env | (env or {}),
             cwd=self.folder,
-            capture_output=True,
             text=text,
             timeout=2 * PATIENCE_SECONDS,
         )

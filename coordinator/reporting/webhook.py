@@ -1,5 +1,7 @@
 """Tells the operator's endpoint of a run that ends or needs somebody, as Standard Webhooks do."""
 
+import standardwebhooks
+from datetime import datetime, UTC
 import base64
 import binascii
 import hmac
@@ -31,7 +33,7 @@ class Webhook:
         if not (address and url.isascii()) or address.username:
             raise Refused("AGENTTRACE_WEBHOOK_URL must be an http:// or https:// address.")
         self.address = address
-        self.key = _key(secret.strip())
+        self.signer = standardwebhooks.Webhook(_key(secret.strip()))
 
     def report(self, memory: Memory, run: RunRecord, events: Sequence[Event]) -> None:
         for kind, event, more in _news(events):
@@ -40,13 +42,12 @@ class Webhook:
             self._post(f"{run.uid}-{event.seq}", json.dumps(body))
 
     def _post(self, id: str, body: str) -> None:
-        now = str(int(time.time()))
-        signature = hmac.digest(self.key, f"{id}.{now}.{body}".encode(), "sha256")
+        now = datetime.now(UTC)
         headers = {
             "Content-Type": "application/json",
             "webhook-id": id,
-            "webhook-timestamp": now,
-            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self.signer.sign(id, now, body),
         }
         address = self.address
         target = f"{address.path or '/'}?{address.query}".removesuffix("?")

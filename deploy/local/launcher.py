@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agenttrace.deploy.local import location
 from agenttrace.deploy.local.ballast import tend_ballast
@@ -29,6 +29,8 @@ from agenttrace.system.settings import Settings, find_home
 from agenttrace.tools.sources import resolve_sources, split_sources
 
 if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
     from agenttrace.graph.manager import Store
 
 START_SECONDS = 120
@@ -36,6 +38,12 @@ MAX_SUPERVISOR_STARTS = 10
 STAY_SECONDS = 0.5
 POLL_SECONDS = 0.03
 DRAIN_SECONDS = 10.0
+
+
+def run_program(argv: list[str], **options: Any) -> "CompletedProcess[bytes]":
+    import subprocess  # most commands find a fleet, and are quicker without it
+
+    return subprocess.run(argv, **options)
 
 
 class LocalFleet:
@@ -219,14 +227,12 @@ class LocalFleet:
                 shutdown.wait_until_gone([child], DRAIN_SECONDS)
 
     def _start_supervisor(self) -> None:
-        import subprocess
-
         # A supervisor would keep a bad setting after the caller has mended it.
         Settings.from_environment({**self.environment, **self.home.addresses})
         self._prepare()
         log_path = self.home.logs / "supervisor.log"
         with log_path.open("ab") as log:
-            started = subprocess.run(
+            started = run_program(
                 [
                     sys.executable,
                     "-P",
