@@ -44,7 +44,7 @@ services:
         --proto-max-bulk-len 16gb --client-query-buffer-limit 16gb
         --loadmodule /var/lib/falkordb/bin/falkordb.so EFFECTS_THRESHOLD 0 RESULTSET_SIZE -1
         MAX_QUEUED_QUERIES 10000 TIMEOUT_DEFAULT 10000 TIMEOUT_MAX 120000 CACHE_SIZE 128
-        OMP_THREAD_COUNT 1 DELTA_MAX_PENDING_CHANGES 6000
+        CMD_INFO no OMP_THREAD_COUNT 1 DELTA_MAX_PENDING_CHANGES 6000
     volumes: [graph:/var/lib/falkordb/data]
     healthcheck: *redis-check
 

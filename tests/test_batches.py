@@ -105,9 +105,9 @@ def test_calls_that_the_host_makes_ahead_keep_their_own_logs_results_and_failure
     assert executions(tmp_path) == Counter(list(tasks))
     for name, way in tasks.items():
         if way == "raises":
-            assert "".join(run.logs(name)).endswith(f"ValueError: {name}\n")
+            assert b"".join(run.logs(name)).decode().endswith(f"ValueError: {name}\n")
         else:
-            assert "".join(run.logs(name)) == (f"{name}\n" if way == "prints" else "")
+            assert b"".join(run.logs(name)).decode() == (f"{name}\n" if way == "prints" else "")
             assert run.result(name) == [name, name, ["gate"] if way == "asks" else None]
 
 

@@ -33,7 +33,7 @@ def write_plan(fleet, **task):
 
 
 def test_commands_that_start_together_in_a_deep_folder_share_one_private_fleet(new_fleet, tmp_path):
-    fleet = new_fleet(tmp_path.joinpath(*["a deep 'folder' 文件夹 $x"] * 8))
+    fleet = new_fleet(tmp_path.joinpath(*["a deep 'folder' 文件夹 $x"] * 8), cold=True)
     del fleet.env["AGENTTRACE_HOME"]
     plan = write_plan(fleet, run="echo >> ledger")
     commands = [fleet.spawn("run", plan, "--id", "same") for _ in range(3)]
@@ -66,7 +66,7 @@ def test_what_dies_is_restarted(new_fleet, tmp_path):
 
 
 def test_looking_at_a_run_never_resumes_it(new_fleet):
-    fleet = new_fleet()
+    fleet = new_fleet(cold=True)
     fleet.cli(
         "run",
         write_plan(fleet, run=f"echo >> started; {wait_for_file('go')}", effect="idempotent"),

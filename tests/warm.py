@@ -19,6 +19,8 @@ import tempfile
 import warnings
 from contextlib import ExitStack, suppress
 
+from agenttrace.system.forks import name_process
+
 SOCKET = "WARM_PYTHON_SOCKET"
 STARTUP = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "SSL_")
 WARM = ("cli", "client", "api", "plan", "graph", "deploy.local", "views")
@@ -39,7 +41,7 @@ def start(folder):
 def run(argv, *, env, cwd, stdout, stderr, timeout=None, **options):
     """As `subprocess.run`, for `python -P -m MODULE ...` with files as its output."""
     if SOCKET not in env or _startup(env) != _startup(os.environ):
-        streams = {"stdout": stdout, "stderr": stderr}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
         return subprocess.run(argv, env=env, cwd=cwd, timeout=timeout, **streams, **options)
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rw") as stream:
         connection.connect(env[SOCKET])
@@ -85,6 +87,7 @@ def _import_everything():
         model.model_rebuild()
         models += model.__subclasses__()
     roles.preload()
+    importlib.import_module("agenttrace.api.app").make_routes()
     start_supervisors_warm()
 
 
@@ -93,6 +96,7 @@ def _become(words, env, cwd, outputs):
     for descriptor, given in enumerate([os.open(os.devnull, os.O_RDONLY), *outputs]):
         os.dup2(given, descriptor)
         os.close(given)
+    name_process(" ".join(["python -m", *words]))
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -119,6 +123,7 @@ def _serve(connection):
 
 def main():
     listener = socket.socket(fileno=int(sys.argv[1]))
+    name_process("warm python for tests")  # before any fork changes its environment
     _import_everything()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -1,16 +1,15 @@
 """Tells the operator's endpoint of a run that ends or needs somebody, as Standard Webhooks do."""
 
-import standardwebhooks
-from datetime import datetime, UTC
 import base64
 import binascii
-import hmac
 import http.client
 import json
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import UTC, datetime
 from typing import Any
+
+import standardwebhooks
 
 from agenttrace.errors import Refused
 from agenttrace.graph.manager import Memory

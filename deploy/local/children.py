@@ -35,6 +35,10 @@ class Child:
     was_ready: bool = False
 
     @property
+    def started_ns(self) -> int:
+        return int(self.folder.name.removeprefix("process-"))
+
+    @property
     def is_alive(self) -> bool:
         if not self.is_ours:
             return tree.is_alive(self.process)

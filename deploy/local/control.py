@@ -29,6 +29,8 @@ class Wish:
     tools: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)
     pools: list[str] = field(default_factory=list)
+    since_ns: int = 0
+    """When the caller began to wait. What failed before that may have been mended."""
     down_within: float | None = None
 
 

@@ -43,7 +43,7 @@ DRAIN_SECONDS = 10.0
 def run_program(argv: list[str], **options: Any) -> "CompletedProcess[bytes]":
     import subprocess  # most commands find a fleet, and are quicker without it
 
-    return subprocess.run(argv, **options)
+    return subprocess.run(argv, stdin=subprocess.DEVNULL, **options)
 
 
 class LocalFleet:
@@ -187,6 +187,7 @@ class LocalFleet:
 
     def _until_ready(self, wish: Wish, needed: Sequence[str] = ()) -> Answer:
         deadline, has_told = time.monotonic() + START_SECONDS, False
+        wish = replace(wish, since_ns=time.time_ns())
         while True:
             answer = self._ask(wish)
             starting = [role for role in answer.starting if role in needed or not needed]
@@ -240,7 +241,6 @@ class LocalFleet:
                     "agenttrace.deploy.local.supervisor",
                     str(self.home.path),
                 ],
-                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.home.path,

@@ -46,6 +46,10 @@ class Trouble:
     retry_at: float
     message: str
     is_refusal: bool
+    tried_ns: int
+
+    def is_before(self, wish: Wish) -> bool:
+        return self.is_refusal and self.tried_ns < wish.since_ns
 
 
 class Supervisor:
@@ -152,6 +156,7 @@ class Supervisor:
     def _grant(self, wish: Wish) -> Answer:
         self.is_wanted = True
         self._mend_token()
+        self.troubles = {name: t for name, t in self.troubles.items() if not t.is_before(wish)}
         if wish.later:
             self.noted, wish = wish, Wish()
         elif wish.wake and not self.shape.work:
@@ -247,7 +252,7 @@ class Supervisor:
             words = f"The {child.service.role} does not start (see {log}): {words}"
         delay = MAX_RESTART_SECONDS if is_refusal else min(0.1 * 2**starts, MAX_RESTART_SECONDS)
         self.troubles[child.service.name] = Trouble(
-            min(starts, 10), time.monotonic() + delay, words, is_refusal
+            min(starts, 10), time.monotonic() + delay, words, is_refusal, child.started_ns
         )
 
     def _mend_log(self) -> bool:
@@ -257,7 +262,9 @@ class Supervisor:
         damage = append_log.find_damage(data) if is_suspect else None
         if damage and not damage.is_torn_end:
             retry_at = time.monotonic() + MAX_RESTART_SECONDS
-            trouble = Trouble(FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), is_refusal=True)
+            trouble = Trouble(
+                FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), True, time.time_ns()
+            )
             self.troubles["database"] = trouble
             return False
         if append_log.has_lost_writes(data, damage):

@@ -62,10 +62,10 @@ class Change:
             if task := self.tasks.get(key) or self.snapshot.tasks.get(key):
                 yield task
 
-    def held(self, lease: Lease, key: str, state: TaskState) -> TaskRecord | None:
+    def held(self, lease: Lease, key: str, state: TaskState | None = None) -> TaskRecord | None:
         """The fence. Each move ends a lease, so a superseded or repeated write finds nothing."""
         task = self.tasks.get(key) or self.snapshot.tasks.get(key)
-        return task if task and task.lease == lease.id and task.state is state else None
+        return task if task and task.lease == lease.id and state in (None, task.state) else None
 
     def edit(self, task: TaskRecord, changes: Changes | None = None) -> TaskRecord:
         if (copy := self.tasks.get(task.key)) is None:

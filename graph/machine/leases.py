@@ -176,7 +176,7 @@ def interrupt(
     change: Change, lease: Lease, reason: str, charged: bool, lapsed_only: bool, log: str | None
 ) -> list[str]:
     """Ends a lease whose holder cannot finish. Only the phase that was under way is repeated."""
-    held = [task for task in change.found(dict.fromkeys(lease.tasks)) if task.lease == lease.id]
+    held = [task for key in dict.fromkeys(lease.tasks) if (task := change.held(lease, key))]
     if lapsed_only:  # a renewal that comes first wins
         held = [task for task in held if (task.alarm or 0) <= change.now]
         change.parts["if_lapsed"] = {"lapsed": [task.node for task in held]}
