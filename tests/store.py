@@ -10,14 +10,14 @@ from agenttrace.text.keys import new_id
 
 
 class Driver:
-    def __init__(self, memory, *tasks, run_id=None, **plan):
+    def __init__(self, memory, *tasks, run_id=None, catalog=None, **plan):
         self.memory = memory
         self.leases = memory.leases
         self.id = run_id or new_id()
         written = [{"run": None if task.get("agent") else "true", **task} for task in tasks]
         self.plan = Plan(**{"defaults": {"effect": "idempotent"}, **plan}, tasks=written)
         memory.plans.submit(
-            self.plan, run_id=self.id, params={}, workspace="/", catalog={}, actor="test"
+            self.plan, run_id=self.id, params={}, workspace="/", catalog=catalog or {}, actor="test"
         )
         self.run = memory.graph.run(self.id)
 

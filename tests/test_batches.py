@@ -1,12 +1,14 @@
 """Short tasks share messages and writes, and none suffers for another."""
 
 import os
+import time
 from collections import Counter
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.dispatch import batching
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Report
@@ -14,7 +16,13 @@ from agenttrace.graph.machine.recovery import Answer
 from agenttrace.graph.store.history.replay import Replay
 from agenttrace.graph.store.schedule.lanes import Pace
 from agenttrace.states import Role
+from agenttrace.workers.batch import Batch
+from agenttrace.workers.guard import protocol
+from agenttrace.workers.guard.handle import GuardHandle
+from agenttrace.workers.job import Job
 from agenttrace.workers.tools.ahead import Ahead
+from agenttrace.workers.tools.invoking import call_ahead, run_step
+from agenttrace.workers.tools.runner import Runner
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
 from tests.store import Driver
 
@@ -109,6 +117,37 @@ def test_calls_that_the_host_makes_ahead_keep_their_own_logs_results_and_failure
         else:
             assert b"".join(run.logs(name)).decode() == (f"{name}\n" if way == "prints" else "")
             assert run.result(name) == [name, name, ["gate"] if way == "asks" else None]
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")  # the guard is a fork
+def test_a_batch_that_breaks_off_leaves_no_answers_for_the_next(fleet, memory, tmp_path):
+    settings = fleet.store.settings
+    runner = Runner(GuardHandle(tmp_path), dict(os.environ), [TOOLS])
+
+    def call(job):
+        said = run_step(job, job.claim.spec, None).value
+        if runner.ahead.is_under_way:
+            raise OSError("it broke off")
+        return said
+
+    def echoes(*names):
+        tasks = [{"id": n, "run": None, "tool": "echo", "args": {"value": n}} for n in names]
+        lease, claims = Driver(memory, *tasks, catalog=fleet.store.roster.catalog()).claim(*names)
+        protocol.write_deadline(runner.guard.lock, time.monotonic(), 3600)
+        jobs = [Job(settings, memory, lease, claim, runner) for claim in claims]
+        return Batch(Role.EXECUTOR, jobs, None, Broker(settings.broker_url))
+
+    def breaks_off():
+        try:
+            echoes(*"abcdef").work(call, list, lambda job: call_ahead(job, job.claim.spec))
+        except OSError:
+            return True
+
+    with closing(runner):
+        until(breaks_off)
+        answers = []
+        echoes("z").work(call, answers.extend)
+    assert answers == ['"z"']
 
 
 def test_calls_ahead_are_called_off_at_the_one_that_the_host_has_reached():

@@ -78,6 +78,7 @@ class Batch:
                     with self._turn:
                         self._called_off = self._call_off()
         finally:
+            self.jobs[0].runner.abandon_ahead()
             limit.cancel()
             if limit.ident:
                 limit.join()

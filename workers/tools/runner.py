@@ -94,6 +94,12 @@ class Runner:
         self.ahead.close()
         self.guard.close()
 
+    def abandon_ahead(self) -> None:
+        """Nobody will ask for what the host has begun, and no later task may get its answers."""
+        if self.ahead.is_under_way:
+            self.guard.stop()
+            self._forget_host()
+
     def doubt_code(self) -> None:
         """For each new lease: its attempts are to run what is on disk now."""
         self._is_code_checked, self.recorded_code = False, None
