@@ -5,8 +5,7 @@ from enum import StrEnum
 
 
 class TaskState(StrEnum):
-    """A run stores its counts in this order, so a new state goes last."""
-
+    # A run stores its counts in this order, so a new state goes last.
     WAITING = "waiting"
     HELD = "held"
     READY = "ready"

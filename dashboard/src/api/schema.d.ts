@@ -2223,7 +2223,6 @@ export interface components {
         };
         /**
          * TaskState
-         * @description A run stores its counts in this order, so a new state goes last.
          * @enum {string}
          */
         TaskState: "waiting" | "held" | "ready" | "running" | "verifying" | "verified" | "recovering" | "uncertain" | "failed" | "cancelled";

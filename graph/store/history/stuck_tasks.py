@@ -8,10 +8,15 @@ from agenttrace.graph.store.history.attention import asks_operator, lacks_worker
 from agenttrace.graph.store.history.rows import task_view
 from agenttrace.graph.store.schedule.lanes import Member, Route
 from agenttrace.graph.store.tenant import RunRecord, TenantGraph
-from agenttrace.states import CLAIMED_FROM, Role, TaskState
+from agenttrace.states import CLAIMED_FROM, WAITS_FOR_ANSWER, Role, TaskState
 from agenttrace.views.runs import Attention
 
 MAX_ATTENTION = 20
+_MOST_URGENT_FIRST = (
+    TaskState.UNCERTAIN,
+    *sorted(WAITS_FOR_ANSWER - {TaskState.UNCERTAIN}),
+    TaskState.FAILED,
+)
 
 
 class Asking:
@@ -21,7 +26,7 @@ class Asking:
     def for_operator(
         self,
         run: RunRecord,
-        states: Sequence[TaskState] = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.FAILED),
+        states: Sequence[TaskState] = _MOST_URGENT_FIRST,
     ) -> list[Attention]:
         queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
         found = self._queued(run, queues, MAX_ATTENTION)
