@@ -44,7 +44,7 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
         )
         with memory.graph.containing(first.run):
             charged = renewed_ms_ago <= steady_ms
-            memory.leases.interrupt(lease, LEASE_EXPIRED, charged=charged, lapsed_only=True)
+            memory.leases.interrupt(lease, LEASE_EXPIRED, charged=charged, lapsed=True)
             has_moved = True
     if has_moved:
         return 0  # those are due now

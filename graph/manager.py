@@ -29,7 +29,6 @@ from agenttrace.graph.store.runs.control import Control
 from agenttrace.graph.store.runs.extensions import Extensions
 from agenttrace.graph.store.runs.submitting import Plans
 from agenttrace.graph.store.schedule.due import Schedule
-from agenttrace.graph.store.schedule.loads import Loads
 from agenttrace.graph.store.schedule.pools import pool_views
 from agenttrace.graph.store.staleness.marking import Staleness
 from agenttrace.graph.store.tenant import TenantGraph
@@ -49,23 +48,22 @@ class Memory:
         self.graph = graph
         self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
-        self.plans = Plans(graph)
-        self.leases = Leases(graph)
-        self.schedule = Schedule(graph)
-        self.loads = Loads(graph)
-        self.staleness = Staleness(graph)
-        self.control = Control(graph, self.staleness)
-        self.asking = Asking(graph)
-        self.history = History(graph, self.asking)
-        self.outputs = Outputs(graph, blobs)
-        self.agents = Agents(graph, self.leases, self.history)
-        self.procedures = Procedures(graph)
-        self.repairs = Repairs(graph, self.staleness)
-        self.extensions = Extensions(graph, self.staleness)
-        self.feed = Feed(graph)
-        self.pruning = Pruning(graph, blobs)
-        self.journal = Journal(graph, blobs)
-        self.explaining = Explaining(graph, blobs, self.history, self.asking, self.repairs)
+        self.plans = Plans(self)
+        self.leases = Leases(self)
+        self.schedule = Schedule(self)
+        self.staleness = Staleness(self)
+        self.control = Control(self)
+        self.asking = Asking(self)
+        self.history = History(self)
+        self.outputs = Outputs(self)
+        self.agents = Agents(self)
+        self.procedures = Procedures(self)
+        self.repairs = Repairs(self)
+        self.extensions = Extensions(self)
+        self.feed = Feed(self)
+        self.pruning = Pruning(self)
+        self.journal = Journal(self)
+        self.explaining = Explaining(self)
 
 
 class Store:
@@ -155,8 +153,8 @@ class Store:
 
     def pools(self) -> list[PoolView]:
         """Over all tenants."""
-        backlogs = self.gather(lambda memory: memory.loads.backlogs())
-        holds = self.gather(lambda memory: memory.loads.holds())
+        backlogs = self.gather(lambda memory: memory.schedule.backlogs())
+        holds = self.gather(lambda memory: memory.schedule.holds())
         return pool_views(self.roster.alive(), backlogs, holds)
 
     def is_busy(self) -> bool:

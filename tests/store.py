@@ -1,6 +1,6 @@
 """Drives the store by hand, as workers would."""
 
-from agenttrace.graph.machine.records import Failure, Lease, Report, Verdict
+from agenttrace.graph.machine.records import Failure, Lease, Report, Request, Verdict
 from agenttrace.graph.machine.recovery import rule
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import Plan
@@ -27,8 +27,16 @@ class Driver:
         return Lease(id=new_id(), tenant=tenant, run=self.run.key, tasks=keys, actor=actor)
 
     def claim(self, *tasks, role=Role.EXECUTOR, by_agent=False):
+        """In as many writes as it takes, since some tasks go alone."""
         lease = self.lease(*tasks)
-        return lease, self.leases.claim(role, lease, held_ms=3600_000 if by_agent else None)
+        lease.held_ms, keys = 3600_000 if by_agent else None, lease.tasks
+        won = self.leases.claim(role, lease)
+        for key in keys if len(keys) > 1 else ():
+            if (task := lease.known.get(key)) and not task.lease:
+                lease.tasks = [key]
+                won += self.leases.claim(role, lease)
+        lease.tasks, lease.ahead = keys, []
+        return lease, won
 
     def extend(self, *tasks):
         return self.memory.extensions.extend(self.id, Document(list(tasks)), {}, OPERATOR, "test")
@@ -52,9 +60,9 @@ class Driver:
         lease, claims = self.claim(*tasks, role=Role.RECOVERY)
         self.leases.recover(lease, [rule(claim, answer, 5, 0) for claim in claims])
 
-    def order(self, task, command, **options):
-        options = {"attempt": None, "request": new_id(), "actor": "operator", **options}
-        return self.memory.control.rule(self.id, task, command, **options)
+    def order(self, task, command, attempt=None, request=None):
+        by = Request(request or new_id(), "operator")
+        return self.memory.control.rule(self.id, task, command, attempt, by)
 
     def task(self, task):
         return self.memory.history.task(self.id, task)

@@ -161,7 +161,7 @@ def test_calls_ahead_are_called_off_at_the_one_that_the_host_has_reached():
 
 def in_turn(memory):
     run = Driver(memory, *({"id": name, "effect": "external"} for name in "abc"))
-    [first] = run.leases.claim_for_slot(Role.EXECUTOR, lease := run.lease(*"abc"))
+    [first] = run.leases.claim(Role.EXECUTOR, lease := run.lease(*"abc"))
     assert run.states() == {"a": "running", "b": "ready", "c": "ready"}
     return run, lease, Report(task=first.key, outcome="succeeded")
 

@@ -34,7 +34,7 @@ def test_why_names_the_root_blockers_and_the_evidence_of_the_time(memory):
         ("start", [("Verification", "r/fine@1")]),
         ("fail", [("Attempt", "r/broken#1"), ("Failure", "r/broken@1")]),
     ]
-    memory.control.rule("r", "fine", commands.invalidate, attempt=None, request="q", actor="a")
+    run.order("fine", commands.invalidate)
     run.verify("fine")
     assert memory.explaining.why("r", "broken").decisions[:2] == before
 

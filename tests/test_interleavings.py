@@ -9,7 +9,7 @@ from random import Random
 
 from agenttrace import Conflict, Plan
 from agenttrace.graph.machine import commands, recovery, reviews
-from agenttrace.graph.machine.records import Failure, Marking, Verdict
+from agenttrace.graph.machine.records import Failure, Marking, Request, Verdict
 from agenttrace.graph.store.history.audit import audit
 from agenttrace.states import Role
 from agenttrace.text.keys import new_id
@@ -103,7 +103,7 @@ class History:
         with suppress(Conflict):
             if order == "repair":
                 plan = Plan(tasks=[{"id": "mend", "run": "true", "effect": "idempotent"}])
-                self.memory.repairs.by_hand(self.run.id, task.id, plan, {}, new_id(), "operator")
+                self.memory.repairs.by_hand(self.run.id, task.id, plan, {}, Request(new_id(), "x"))
             elif order == "invalidate":
                 self.run.order(task.id, commands.invalidate)
             elif order == "doubt" and task.state == "verified" and not task.repair:

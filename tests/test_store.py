@@ -4,6 +4,7 @@ import multiprocessing
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from threading import Barrier
 
@@ -184,7 +185,7 @@ def test_a_superseded_writer_changes_nothing_and_its_result_is_kept(memory):
     assert claim.fence > claims[0].fence
     assert claim.idempotency_key == claims[0].idempotency_key
     assert run.leases.renew(old) == ([], False)
-    assert run.leases.save_checkpoints(old, {claim.key: "inline:1"}) == []
+    assert not memory.journal.save(old, claim.key, "inline:1")
     assert run.finish(old, claims) == []
     task = run.task("a")
     assert task.state == "running"
@@ -197,7 +198,7 @@ def test_a_superseded_writer_changes_nothing_and_its_result_is_kept(memory):
 def test_a_sweep_loses_to_a_renewal(memory):
     run = Driver(memory, {"id": "a"})
     lease, _ = run.claim("a")
-    assert run.leases.interrupt(lease, "silent", charged=True, lapsed_only=True) == []
+    assert run.leases.interrupt(lease, "silent", charged=True, lapsed=True) == []
 
 
 def test_the_claim_itself_refuses_an_external_task_without_a_permit(memory):
@@ -207,7 +208,7 @@ def test_the_claim_itself_refuses_an_external_task_without_a_permit(memory):
     with pytest.raises(Conflict, match="--again"):
         run.order("a", commands.retry)
     again = partial(commands.retry, again=True)
-    run.order("a", lambda task: again(task).model_copy(update={"permit": None}))
+    run.order("a", lambda task: replace(again(task), permit=None))
     assert run.states() == {"a": "ready"}
     assert run.claim("a")[1] == []
 

@@ -139,7 +139,7 @@ class Slot:
             return claims(), asked_at
 
         try:
-            return timed(lambda: memory.leases.claim_for_slot(self.setup.role, lease))
+            return timed(lambda: memory.leases.claim(self.setup.role, lease))
         except Unavailable:
             return persist(lambda: timed(lambda: memory.leases.reclaim(lease)))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from agenttrace.errors import Refused
 from agenttrace.graph.files import digests
 from agenttrace.graph.files.boundaries import Reach, reach_of
-from agenttrace.graph.machine.records import Digests, Lease
+from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory
 from agenttrace.graph.store.history.attention import describe
@@ -65,11 +65,8 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
     as_planned = Path(claim.run.workspace)
     try:
         reach(claim.workspace).require(claim.folder, claim.workspace)
-        snapshot = Digests(
-            task=claim.key,
-            inputs=claim.attempt.inputs or stored(claim.spec.inputs, claim.workspace),
-            baseline=claim.baseline or stored(claim.spec.protect, as_planned, claim.workspace),
-        )
+        inputs = claim.attempt.inputs or stored(claim.spec.inputs, claim.workspace)
+        baseline = claim.baseline or stored(claim.spec.protect, as_planned, claim.workspace)
     except OSError as error:
         memory.leases.interrupt(lease, "its files cannot be read", charged=False)
         raise Refused(f"The files of task {claim.id} cannot be read: {error}.") from None
@@ -78,8 +75,8 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
             patterns = getattr(claim.spec, field)
             for pattern in digests.unmatched(claim.folder, patterns, reach(claim.workspace)):
                 memory.graph.warn(lease.run, *matches_nothing(field, pattern, claim.id))
-    if snapshot.inputs or snapshot.baseline:
-        memory.leases.begin(lease, [snapshot])
+    if inputs or baseline:
+        memory.journal.store_digests(lease, claim.key, inputs=inputs, baseline=baseline)
 
 
 def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:

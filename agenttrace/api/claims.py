@@ -132,7 +132,7 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
         rest = "so it is masked only by an agent that has it too."
         memory.graph.warn(record.key, f"The API has no variable {name}, ", rest)
     take_snapshot(memory, *won, caller.backend.store.settings)
-    memory.agents.note_handoff(won[0])
+    memory.graph.record_under(won[0], won[1].key, "hand_off")
     return assignment(memory, *won)
 
 
@@ -155,7 +155,8 @@ def add_note(caller: Agent, claim: str, remark: Remark) -> ClaimView:
     lease, mask = _held(caller, claim)
     for_ms = None if remark.until is None else round(remark.until * 1000)
     kind, text = "fact" if remark.fact else "note", mask.text(remark.text)
-    caller.memory.leases.remember(lease, lease.tasks[0], remark.request, kind, text, for_ms)
+    journal = caller.memory.journal
+    journal.remember(lease, lease.tasks[0], remark.request, text, kind=kind, for_ms=for_ms)
     return renew_claim(caller, claim)
 
 
@@ -165,7 +166,7 @@ def save_checkpoint(caller: Agent, claim: str, progress: Progress) -> ClaimView:
     saved = caller.memory.blobs.put(
         stored_value(caller, lease.run, progress.checkpoint, mask, progress.masked)
     )
-    caller.memory.leases.save_checkpoints(lease, {lease.tasks[0]: saved})
+    caller.memory.journal.save(lease, lease.tasks[0], saved)
     return renew_claim(caller, claim)
 
 

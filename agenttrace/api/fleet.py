@@ -17,10 +17,10 @@ router = APIRouter(tags=["fleet"])
 
 @router.get("/fleet")
 def get_fleet(caller: Viewer) -> FleetView:
-    members, loads = caller.members(), caller.memory.loads
+    members, loads = caller.members(), caller.memory.schedule
     holds, store = loads.holds(), caller.backend.store
     # Another tenant's leases show that a pool is at work, and only that is taken from them.
-    all_holds = store.gather(lambda memory: memory.loads.holds())
+    all_holds = store.gather(lambda memory: memory.schedule.holds())
     fleet = FleetView(
         members=[MemberView(**dict(m) | {"tools": sorted(m.tools)}) for m in members],
         pools=pool_views(members, loads.backlogs(), all_holds),

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Repeatable, read_document
+from agenttrace.graph.machine.records import Request
 from agenttrace.plan.spec import merged
 from agenttrace.plan.validation import validate_library, validate_plan
 from agenttrace.views.explanations import ProcedurePage, ProcedureView
@@ -40,7 +41,8 @@ def repair_task(caller: Operator, run: str, task: str, order: Repair) -> Moved:
     trust = caller.trust
     for own in plan.tasks:
         trust.require_allowed(merged(plan.defaults, own))
-    moved = caller.memory.repairs.by_hand(run, task, plan, catalog, order.request, caller.name)
+    by = Request(order.request, caller.name)
+    moved = caller.memory.repairs.by_hand(run, task, plan, catalog, by)
     caller.ring()
     return moved
 

@@ -11,6 +11,7 @@ from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import mask_of, stored_value
 from agenttrace.errors import Refused
 from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.records import Request
 from agenttrace.graph.store.leases.journal import effect_key
 from agenttrace.plan.fields import Text
 from agenttrace.states import TaskState
@@ -142,9 +143,8 @@ def resolve_task(caller: Operator, run: str, task: str, order: Resolution) -> Mo
 @router.post("/retry")
 def retry_failed(caller: Operator, run: str, order: RetryFailed | None = None) -> Moved:
     order = order or RetryFailed()
-    moved = caller.memory.control.rule_failed(
-        run, _retry(order), seq=order.seq, request=order.request, actor=caller.name
-    )
+    by = Request(order.request, caller.name)
+    moved = caller.memory.control.rule_failed(run, _retry(order), order.seq, by)
     caller.ring()
     return moved
 
@@ -154,8 +154,7 @@ def _retry(options: RetryOptions) -> commands.Command:
 
 
 def rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:
-    moved = caller.memory.control.rule(
-        run, task, command, attempt=order.attempt, request=order.request, actor=caller.name
-    )
+    by = Request(order.request, caller.name)
+    moved = caller.memory.control.rule(run, task, command, order.attempt, by)
     caller.ring()
     return moved

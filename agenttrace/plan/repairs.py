@@ -53,11 +53,10 @@ def version_of(procedure: Procedure) -> dict[str, Any]:
 def repair_tasks(
     repair: Sequence[Task],
     target: Task,
-    *,
     params: Mapping[str, str],
     variables: Mapping[str, str],
     taken: Container[str],
-    keep_ids: bool,
+    keep_ids: bool = False,
 ) -> list[Task]:
     """The tasks to insert. They run one after another, so a failed repair stops at one place."""
     order = _in_order(repair)

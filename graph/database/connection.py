@@ -260,7 +260,7 @@ def _literal(value: Any) -> str:
         return "null"
     if kind is Plain:
         return _as_json(value)
-    if kind is list or kind is tuple:
+    if kind is list or isinstance(value, tuple):
         return f"[{','.join(map(_literal, value))}]"
     if kind is dict and all(map(str.isidentifier, value)):
         return f"{{{','.join([f'`{name}`:{_literal(item)}' for name, item in value.items()])}}}"

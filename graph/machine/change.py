@@ -113,11 +113,10 @@ class Change:
         task: TaskRecord,
         kind: str,
         aim: TaskState,
-        *,
-        delay_ms: int = 0,
-        outcome: Outcome | None = None,
         note: str | None = None,
         detail: str | None = None,
+        delay_ms: int = 0,
+        outcome: Outcome | None = None,
     ) -> None:
         """Ends the lease, and takes the task as far towards `aim` as it may go for now."""
         was, diverted = task.state, task.review is not None and aim in _REVIEWED_FIRST

@@ -1,10 +1,9 @@
 """What each of an operator's commands means for a task. No I/O."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from agenttrace.errors import Conflict
-from agenttrace.graph.machine.records import Changes, ClosedEffect, Invalidation, Ruling
+from agenttrace.graph.machine.records import Changes, Invalidation, Ruling
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.states import Permit, TaskState
 
@@ -13,37 +12,28 @@ type Command = Callable[[TaskRecord], Ruling | Invalidation]
 BUDGETS = ("failures", "interruptions", "input_changes", "began")
 
 
-def next_generation(generation: int, attempts: int) -> Changes:
+def next_generation(task: TaskRecord) -> Changes:
     """It gets a new idempotency key, and no progress that rests on the old evidence."""
-    return {"generation": generation + 1, "earlier_attempts": attempts, "checkpoint": None}
+    earlier: Changes = {"earlier_attempts": task.attempts, "checkpoint": None}
+    return earlier | {"generation": task.generation + 1}
 
 
-def fresh_start(generation: int, attempts: int) -> Changes:
-    renewed = [*BUDGETS, "baseline", "stands_if_undone"]
-    return next_generation(generation, attempts) | dict.fromkeys(renewed)
+def fresh_start(task: TaskRecord) -> Changes:
+    return next_generation(task) | dict.fromkeys([*BUDGETS, "baseline", "stands_if_undone"])
 
 
 def approve(task: TaskRecord) -> Ruling:
     _require(task, "approved", TaskState.HELD)
-    return Ruling(
-        task=task.key,
-        kind="approve",
-        to=TaskState.READY,
-        reason=f"approved to {task.asks}",
-        permit=Permit.APPROVAL if task.asks == "repeat" else None,
-        changes=fresh_start(task.generation, task.attempts) if task.stands_if_undone else {},
-    )
+    ruling = Ruling(task.key, "approve", TaskState.READY, f"approved to {task.asks}")
+    ruling.permit = Permit.APPROVAL if task.asks == "repeat" else None
+    ruling.changes = fresh_start(task) if task.stands_if_undone else {}
+    return ruling
 
 
 def reject(task: TaskRecord, reason: str = "") -> Ruling:
     _require(task, "rejected", TaskState.HELD)
-    return Ruling(
-        task=task.key,
-        kind="reject",
-        to=TaskState.FAILED,
-        reason="rejected by an operator" + (f": {reason}" if reason else ""),
-        asks=task.asks,
-    )
+    reason = "rejected by an operator" + (f": {reason}" if reason else "")
+    return Ruling(task.key, "reject", TaskState.FAILED, reason, task.asks)
 
 
 def invalidate(task: TaskRecord, reason: str = "") -> Invalidation:
@@ -71,16 +61,10 @@ def retry(
         )
     if again and task.stands_if_undone:
         return approve(task.but(state=TaskState.HELD))
-    budgets = [*BUDGETS, "redone"]
-    return Ruling(
-        task=task.key,
-        kind="retry",
-        to=TaskState.READY,
-        reason="retried by an operator",
-        permit=Permit.AGAIN if again and task.needs_permit else None,
-        asks=asks,
-        changes=dict.fromkeys([*budgets, "baseline"] if accept_protected else budgets),
-    )
+    ruling = Ruling(task.key, "retry", TaskState.READY, "retried by an operator", asks)
+    ruling.permit = Permit.AGAIN if again and task.needs_permit else None
+    ruling.changes = dict.fromkeys([*BUDGETS, "redone", *["baseline"] * accept_protected])
+    return ruling
 
 
 def _retry_passed_over(task: TaskRecord, again: bool, accept_protected: bool) -> Invalidation:
@@ -96,33 +80,24 @@ def repair(task: TaskRecord) -> Ruling:
     _require(task, "repaired", TaskState.FAILED)
     if task.spec.optional:
         raise Conflict(f"Task {task.id} is optional, and the run has gone on without it. Retry it.")
-    renewed = [*BUDGETS, "redone", "baseline"]
-    return Ruling(
-        task=task.key,
-        kind="repair",
-        to=TaskState.READY,
-        reason="repaired by an operator",
-        asks=task.asks or ("repeat" if task.needs_permit else None),
-        changes=dict.fromkeys(renewed),
-    )
+    asks = task.asks or ("repeat" if task.needs_permit else None)
+    ruling = Ruling(task.key, "repair", TaskState.READY, "repaired by an operator", asks)
+    ruling.changes = dict.fromkeys([*BUDGETS, "redone", "baseline"])
+    return ruling
 
 
-def resolve_effect(
-    task: TaskRecord, done: bool, name: str, key: str, result: str | None = None
-) -> Ruling:
+def resolve_effect(task: TaskRecord, done: bool, name: str, key: str, result: str | None) -> Ruling:
     """With its last `once` effect settled, the task goes back to recovery."""
     _require(task, "resolved", TaskState.UNCERTAIN)
     if name not in task.open_effects:
         begun = list(task.open_effects)
         raise Conflict(f"Task {task.id} has no open effect {name!r}. It has {begun}.")
-    state: Literal["done", "absent"] = "done" if done else "absent"
-    return Ruling(
-        task=task.key,
-        kind="resolve",
-        to=TaskState.UNCERTAIN if len(task.open_effects) > 1 else TaskState.RECOVERING,
-        reason=f"an operator found the effect {name!r} {state}",
-        closes=[ClosedEffect(name=name, key=key, state=state, result=result)],
-    )
+    left = tuple(other for other in task.open_effects if other != name)
+    reason = f"an operator found the effect {name!r} {'done' if done else 'absent'}"
+    ruling = Ruling(task.key, "resolve", task.state if left else TaskState.RECOVERING, reason)
+    ruling.closes = ((key, "done" if done else "absent", result),)
+    ruling.changes = {"open_effects": left}
+    return ruling
 
 
 def _require_no_open_effect(task: TaskRecord) -> None:
@@ -136,31 +111,16 @@ def _require_no_open_effect(task: TaskRecord) -> None:
 def resolve(task: TaskRecord, done: bool, result: str | None = None) -> Ruling:
     _require(task, "resolved", TaskState.UNCERTAIN)
     _require_no_open_effect(task)
-    if task.restored_as:
-        return _resolve_restored(task, done).model_copy(update={"result": result})
-    return Ruling(
-        task=task.key,
-        kind="resolve",
-        to=TaskState.VERIFYING if done else TaskState.READY,
-        reason=f"an operator found the effect {'done' if done else 'absent'}",
-        permit=None if done else Permit.RESOLVE,
-        result=result,
-        asks=task.asks,
-    )
-
-
-def _resolve_restored(task: TaskRecord, done: bool) -> Ruling:
-    if done:
+    if task.restored_as and done:
         reason = "an operator found that it had its effect after the backup"
-        return Ruling(task=task.key, kind="presumed", to=TaskState.VERIFYING, reason=reason)
-    return Ruling(
-        task=task.key,
-        kind="resolve",
-        to=TaskState.READY,
-        reason="an operator found that it has not run since the backup",
-        asks=task.asks,
-        changes={"bound_for": task.restored_as},  # a stale task goes on with its review
-    )
+        return Ruling(task.key, "presumed", TaskState.VERIFYING, reason, result=result)
+    if task.restored_as:
+        reason = "an operator found that it has not run since the backup"
+        goes_on: Changes = {"bound_for": task.restored_as}  # a stale task, with its review
+        return Ruling(task.key, "resolve", TaskState.READY, reason, task.asks, changes=goes_on)
+    to, permit = (TaskState.VERIFYING, None) if done else (TaskState.READY, Permit.RESOLVE)
+    reason = f"an operator found the effect {'done' if done else 'absent'}"
+    return Ruling(task.key, "resolve", to, reason, task.asks, permit, result=result)
 
 
 def _require(task: TaskRecord, action: str, *states: TaskState) -> None:

@@ -10,6 +10,10 @@ from agenttrace.graph.machine.records import Lease, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.states import TaskState
 
+type Orders = Sequence[tuple[TaskRecord, Ruling]]
+
+_STORED = ("kind", "to", "reason", "observed", "evidence", "closes")
+
 
 def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
     ruled = []
@@ -40,7 +44,7 @@ def is_as_seen(change: Change, seen: TaskRecord) -> bool:
     return change.run.is_steady and any(task.is_as(seen) for task in change.found([seen.key]))
 
 
-def order(change: Change, orders: Sequence[tuple[TaskRecord, Ruling]], request: str) -> list[str]:
+def order(change: Change, orders: Orders, request: str) -> list[str]:
     ruled = []
     for seen, ruling in orders:
         if is_as_seen(change, seen) and not (task := change.snapshot.tasks[seen.key]).lease:
@@ -74,22 +78,10 @@ def decide(change: Change, task: TaskRecord, ruling: Ruling, request: str) -> No
         if ruling.result:
             change.write("attempt", task.node, result=ruling.result)
         change.fail(task, ruling.failure)
-    closed = {effect.name for effect in ruling.closes}
-    task.open_effects = tuple(name for name in task.open_effects if name not in closed)
     options = [option.model_dump() for option in ruling.turned_down]
-    change.write(
-        "decision",
-        task.node,
-        kind=ruling.kind,
-        choice=ruling.to,
-        reason=ruling.reason,
-        observed=ruling.observed,
-        options=json.dumps(options) if options else None,
-        evidence=tuple((named.node, named.id) for named in ruling.evidence),
-        closes=tuple((effect.key, effect.state, effect.result) for effect in ruling.closes),
-    )
-    said = {"note": ruling.reason, "detail": ruling.detail}
-    change.move(task, ruling.kind, ruling.to, delay_ms=ruling.delay_ms, outcome=None, **said)
+    stored = {name: getattr(ruling, name) for name in _STORED}
+    change.write("decision", task.node, options=json.dumps(options) if options else None, **stored)
+    change.move(task, ruling.kind, ruling.to, ruling.reason, ruling.detail, ruling.delay_ms)
     repairs.blame(change, task, ruling)
     if ruling.to is TaskState.FAILED and not change.run.cancel:
         repairs.withdraw(change, task)

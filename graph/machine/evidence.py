@@ -31,10 +31,6 @@ class LastFailure(Model):
 class Similar(PastFailure):
     node: int
 
-    @property
-    def evidence(self) -> Evidence:
-        return Evidence(node=self.node, id=self.id)
-
 
 class Version(Model):
     """One definition of a procedure. At most one of an id's is `listed` for all runs."""

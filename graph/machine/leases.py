@@ -2,73 +2,74 @@
 
 from collections.abc import Iterable, Sequence
 
+from pydantic import TypeAdapter
+
 from agenttrace.graph.machine import repairs
 from agenttrace.graph.machine.change import Change
-from agenttrace.graph.machine.records import Lease, Place, Report, Verdict
+from agenttrace.graph.machine.records import Lease, Report, Verdict
 from agenttrace.graph.machine.snapshot import AttemptRecord, TaskRecord
-from agenttrace.states import Category, Outcome, RunState, TaskState
+from agenttrace.states import Category, Effect, Outcome, RunState, TaskState
+from agenttrace.views.runs import CheckView
+
+_REPORTED = ("outcome", "result", "log", "exit_code", "later_ms")
+_CHECKS = TypeAdapter(list[CheckView])
 
 
-def start(
-    change: Change,
-    lease: Lease,
-    keys: Iterable[str],
-    held_ms: int | None = None,
-    place: Place | None = None,
-    only_one: bool = False,
-) -> list[str]:
-    """Outside agents choose their `held_ms`. They take only their tasks, and executors theirs."""
+def start(change: Change, lease: Lease, keys: Iterable[str]) -> list[str]:
+    """Outside agents take only their tasks, and executors theirs. An external task goes alone."""
     if change.run.state != RunState.RUNNING or not change.run.is_steady:
         return []
     change.run_was |= {"workspace": change.run.workspace, "sandbox": change.run.sandbox}
-    started, where = [], place._asdict() if place else {}
+    started: list[str] = []
+    where = lease.place._asdict() if lease.place else {}
     for task in change.found(keys):
         is_due = task.state is TaskState.READY and not (task.alarm or task.unmet)
-        if not is_due or task.needs_permit or task.agent is (held_ms is None):
+        is_alone = task.uses or task.effect is Effect.EXTERNAL
+        is_theirs = task.agent is (lease.held_ms is None)
+        if not is_due or task.needs_permit or is_theirs or (is_alone and started):
             continue
         permit = task.permit_from if task.permit == task.attempts else None
         task = change.edit(task)
         task.attempts += 1  # which uses up the permit
         task.attempt = AttemptRecord(number=task.attempts, started=change.now, **where)
-        task.reason = ""
-        if task.began is None:
-            task.began = change.now
+        task.reason, task.began = "", task.began or change.now
         change.move(task, "started", TaskState.RUNNING)
-        _hold(change, task, lease, held_ms)
+        _hold(change, task, lease)
         made = {"number": task.attempts, "fence": task.fence, "lease": lease.id, "permit": permit}
         change.write("new_attempt", task.node, **made, **where)
         if task.prerequisites:
             change.write("start_evidence", task.node)
         started.append(task.key)
-        if only_one:
+        if is_alone:
             break
     return started
 
 
-def advance(change: Change, lease: Lease, report: Report) -> list[str]:
+def advance(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]:
     """Ends one external task and begins the next, so that a crash leaves one in doubt at most."""
-    if finished := finish(change, lease, [report]):
-        return finished + start(change, lease, lease.ahead, only_one=True)
+    if finished := finish(change, lease, reports):
+        return finished + start(change, lease, lease.ahead)
     return []
 
 
 def take(change: Change, lease: Lease, keys: Iterable[str], state: TaskState) -> list[str]:
     """Leases tasks to a verifier or a recovery worker, which moves nothing."""
-    taken = []
+    taken: list[str] = []
     for task in change.found(keys) if change.run.is_steady else ():
-        if task.state is state and task.queue:
+        if task.state is state and task.queue and not (task.lease or (task.uses and taken)):
             _hold(change, task := change.edit(task), lease)
             task.overtaken = False
             taken.append(task.key)
+            if task.uses:  # room is counted for one task at a time
+                break
     return taken
 
 
-def _hold(change: Change, task: TaskRecord, lease: Lease, held_ms: int | None = None) -> None:
+def _hold(change: Change, task: TaskRecord, lease: Lease) -> None:
     task.fence += 1
-    task.lease, task.held_ms = lease.id, held_ms
-    task.alarm = change.now + (held_ms or task.lease_ms)
+    task.lease, task.held_ms = lease.id, lease.held_ms
+    task.alarm = change.now + (lease.held_ms or task.lease_ms)
     if task.uses and not task.holds and task.state is not TaskState.RECOVERING:
-        assert "if_room" not in change.parts, "room is counted for one task at a time"
         task.holds = True
         change.parts["if_room"] = {"user": task.node}
         change.write("take", task.node, starts=task.state is TaskState.RUNNING)
@@ -80,17 +81,9 @@ def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]
         if not (task := change.held(lease, report.task, TaskState.RUNNING)):
             continue
         task, failure = change.edit(task), report.failure
-        change.write(
-            "attempt",
-            task.node,
-            outcome=report.outcome,
-            result=report.result,
-            log=report.log,
-            exit_code=report.exit_code,
-            later_ms=report.later_ms,
-            code=lease.code,
-            unstarted=(failure and failure.category is Category.NOT_STARTED) or None,
-        )
+        said = {name: getattr(report, name) for name in _REPORTED}
+        unstarted = (failure and failure.category is Category.NOT_STARTED) or None
+        change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **said)
         change.fail(task, failure)
         if report.outcome is not Outcome.SUCCEEDED or task.open_effects:
             aim = TaskState.RECOVERING
@@ -100,7 +93,7 @@ def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]
             aim = TaskState.VERIFIED
             record_verdict(change, task, None)
         note = failure.message if failure else None
-        change.move(task, "finished", aim, outcome=report.outcome, note=note)
+        change.move(task, "finished", aim, note, outcome=report.outcome)
         finished.append(task.key)
     return finished
 
@@ -129,8 +122,8 @@ def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> list[str
         if failure := verdict.failure:
             change.write("attempt", task.node, outcome=Outcome.REJECTED)
             change.fail(task, failure)
-            why = failure.message
-            change.move(task, "rejected", TaskState.RECOVERING, outcome=Outcome.REJECTED, note=why)
+            aim = TaskState.RECOVERING
+            change.move(task, "rejected", aim, failure.message, outcome=Outcome.REJECTED)
         else:
             if task.mended:
                 repairs.credit(change, task)
@@ -142,11 +135,8 @@ def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> list[str
 def record_verdict(change: Change, task: TaskRecord, verdict: Verdict | None) -> None:
     """Without a verdict, the task's own word is taken."""
     passed = not (verdict and verdict.failure)
-    seen = verdict and {
-        "checks": verdict.stored_checks,
-        "inputs": verdict.inputs,
-        "outputs": verdict.outputs,
-    }
+    checks = verdict and _CHECKS.dump_json(verdict.checks, exclude_defaults=True).decode()
+    seen = verdict and {"checks": checks, "inputs": verdict.inputs, "outputs": verdict.outputs}
     change.write("verification", task.node, passed=passed, **seen or {})
     if passed and task.stale:
         task.stale = False
@@ -190,18 +180,11 @@ def interrupt(
             change.move(task, "lease_lost", task.state, note=reason)
             continue
         task.interruptions += charge
-        outcome = Outcome.INTERRUPTED
-        change.write(
-            "attempt",
-            task.node,
-            outcome=outcome,
-            error=reason,
-            lapsed=True,
-            code=lease.code,
-            unstarted=(lease.unstarted and task.key != lease.at_work) or None,
-            log=None if shared or lease.at_work not in (None, task.key) else log,
-        )
-        change.move(task, "interrupted", TaskState.RECOVERING, outcome=outcome, note=reason)
+        unstarted = (lease.unstarted and task.key != lease.at_work) or None
+        own_log = None if shared or lease.at_work not in (None, task.key) else log
+        ending = {"outcome": Outcome.INTERRUPTED, "error": reason, "lapsed": True, "log": own_log}
+        change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **ending)
+        change.move(task, "interrupted", TaskState.RECOVERING, reason, outcome=Outcome.INTERRUPTED)
     return [task.key for task in held]
 
 

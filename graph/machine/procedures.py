@@ -1,8 +1,8 @@
 """Which procedure is to repair a failure, and why not the others. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from agenttrace.graph.machine.evidence import LastFailure, Similar, Version
 from agenttrace.graph.machine.records import Evidence, Ruling
@@ -16,8 +16,7 @@ MAX_REPAIRS_A_TASK = 5  # a fault whose signature keeps changing must not be rep
 MAX_MATCH_CHARACTERS = 4000
 
 
-@dataclass
-class Option:
+class Option(NamedTuple):
     version: Version
     procedure: Procedure
     variables: dict[str, str]
@@ -57,11 +56,8 @@ def options(
         successes, failures = option.version.successes, option.version.failures
         resolved_alike = sum(option.version.id in past.resolved_by for past in similar)
         # One imagined success and one failure put an untried procedure between good and bad.
-        return (
-            -Fraction(successes + 1, successes + failures + 2),
-            -resolved_alike,
-            option.version.id,
-        )
+        record = Fraction(successes + 1, successes + failures + 2)
+        return -record, -resolved_alike, option.version.id
 
     return sorted(found, key=rank)
 
@@ -87,21 +83,15 @@ def shared_repair_ruling(claim: Claim, otherwise: Ruling, mended: str) -> Ruling
 def repair_ruling(claim: Claim, otherwise: Ruling, option: Option) -> Ruling:
     reason = f"{claim.attempt.error}; repairing with {option.version.id} ({option.record})"
     ruling = _again(claim, otherwise, "repair", reason)
-    ruling.evidence = [Evidence(node=option.version.node, id=option.version.id)]
+    ruling.evidence = (Evidence(option.version.node, option.version.id),)
     return ruling
 
 
 def _again(claim: Claim, otherwise: Ruling, kind: str, reason: str) -> Ruling:
     """A repair spends no retry. A permit outlasts it only if the effect is known to be absent."""
     permit = otherwise.permit if otherwise.permit in (Permit.PROBE, Permit.UNSTARTED) else None
+    ruling = Ruling(claim.key, kind, TaskState.READY, reason, None, permit, otherwise.observed)
+    ruling.asks = "repeat" if claim.spec.effect is Effect.EXTERNAL and not permit else None
     meddled = otherwise.changes.get("meddled")
-    return Ruling(
-        task=claim.key,
-        kind=kind,
-        to=TaskState.READY,
-        reason=reason,
-        observed=otherwise.observed,
-        permit=permit,
-        asks="repeat" if claim.spec.effect is Effect.EXTERNAL and not permit else None,
-        changes={"redone": None, "meddled": meddled} | ({} if meddled else {"baseline": None}),
-    )
+    ruling.changes = {"redone": None, "meddled": meddled} | ({} if meddled else {"baseline": None})
+    return ruling

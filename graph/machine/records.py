@@ -1,5 +1,7 @@
 """The events that the rules take: reports, verdicts, rulings and orders."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, InstanceOf
@@ -11,7 +13,7 @@ from agenttrace.states import Category, Outcome, Permit, TaskState
 from agenttrace.text.terms import terms_of
 from agenttrace.views.runs import CheckView, TurnedDown
 
-type Changes = dict[str, int | str | None]
+type Changes = dict[str, int | str | tuple[str, ...] | None]
 """New values for some of a task's properties. None stands for the default."""
 
 
@@ -39,6 +41,9 @@ class Lease(Model):
     """The external task whose tool it started last."""
     code: str | None = None
     """The reference of the digests of the modules that its tools run."""
+    held_ms: int | None = None
+    """Set by an outside agent, which chooses how long it holds a task."""
+    place: Place | None = None
     known: dict[str, InstanceOf[TaskRecord]] = Field(default_factory=dict, exclude=True)
     """Its tasks as its last write left them, which saves the next write a read."""
     ahead: list[str] = Field(default_factory=list, exclude=True)
@@ -49,7 +54,7 @@ class Lease(Model):
     """What its writes made due. A key without its queue is for the coordinator to offer."""
 
 
-class Evidence(Model):
+class Evidence(NamedTuple):
     """A node to bind to a Decision. The database's own number finds it, and its id confirms it."""
 
     node: int
@@ -68,16 +73,8 @@ class Failure(Model):
         self.terms = self.terms or terms_of(f"{self.message} {self.excerpt}")
 
 
-class Digests(Model):
-    """References to the digests of a task's files, taken before its tool starts."""
-
-    task: str
-    inputs: str | None = None
-    baseline: str | None = None
-
-
 class Report(Model):
-    """How an attempt ended, as the executor saw it."""
+    """How an attempt ended, as the executor saw it. The names are those of its properties."""
 
     task: str
     outcome: Outcome
@@ -104,40 +101,36 @@ class Verdict(Model):
     artifacts: list[Artifact] = Field(default_factory=list)
     keeps_expiry: bool = False
 
-    @property
-    def stored_checks(self) -> str:
-        return (
-            f"[{','.join([check.model_dump_json(exclude_defaults=True) for check in self.checks])}]"
-        )
 
-
-class ClosedEffect(Model):
-    name: str
-    key: str
-    state: Literal["done", "absent"]
-    result: str | None = None
-
-
-class Ruling(Model):
+@dataclass
+class Ruling:
     """What should happen to a task next, and why. It is stored as a Decision."""
 
     task: str
     kind: str
     to: TaskState
     reason: str
+    asks: Question | None = None
+    permit: Permit | None = None
     observed: str | None = None
     delay_ms: int = 0
-    permit: Permit | None = None
-    asks: Question | None = None
     failure: Failure | None = None
-    changes: Changes = Field(default_factory=dict)
-    evidence: list[Evidence] = Field(default_factory=list)
+    changes: Changes = field(default_factory=dict)
+    evidence: tuple[Evidence, ...] = ()
     """Besides the latest attempt, with its Failures and Verifications."""
-    turned_down: list[TurnedDown] = Field(default_factory=list)
+    turned_down: Sequence[TurnedDown] = ()
     detail: str | None = None
-    closes: list[ClosedEffect] = Field(default_factory=list)
+    closes: tuple[tuple[str, Literal["done", "absent"], str | None], ...] = ()
+    """The key of a `once` effect, how it ended, and its result."""
     result: str | None = None
     """What an operator says that the attempt would have returned."""
+
+
+class Request(NamedTuple):
+    """An operator's. Sent again under the same id, it has the effect of once."""
+
+    id: str
+    actor: str
 
 
 class Invalidation(Model):

@@ -39,15 +39,10 @@ def wants_probe(claim: Claim) -> bool:
 def wait_for_probe(claim: Claim) -> Ruling | None:
     """A request that was already sent can still land, so a probe may be told to wait."""
     assert claim.spec.reconcile
-    remaining_ms = (
-        (claim.attempt.ended or 0) + round(claim.spec.reconcile.after * 1000) - claim.read_at
-    )
-    if remaining_ms <= 0:
-        return None
-    reason = f"its probe waits until {claim.spec.reconcile.after:g}s after the attempt"
-    return Ruling(
-        task=claim.key, kind="wait", to=TaskState.RECOVERING, reason=reason, delay_ms=remaining_ms
-    )
+    after = claim.spec.reconcile.after
+    left = (claim.attempt.ended or 0) + round(after * 1000) - claim.read_at
+    reason = f"its probe waits until {after:g}s after the attempt"
+    return Ruling(claim.key, "wait", claim.state, reason, delay_ms=left) if left > 0 else None
 
 
 def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: float) -> Ruling:
@@ -65,7 +60,7 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         what = f"its agent gave attempt {attempt.number} back"
 
     def ruling(kind: str, to: TaskState, reason: str, **details: Any) -> Ruling:
-        return Ruling(task=claim.key, kind=kind, to=to, reason=reason, permit=permit, **details)
+        return Ruling(claim.key, kind, to, reason, permit=permit, **details)
 
     def fail(category: Category, reason: str) -> Ruling:
         failure = Failure(category=category, message=reason)
@@ -105,11 +100,10 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     if attempt.category is Category.INPUTS_CHANGED:
         executions = claim.input_changes + 1
         if executions >= MAX_EXECUTIONS_ON_CHANGING_INPUTS:
-            return fail(
-                Category.UNSTABLE, f"unstable: its inputs changed {executions} times; {what}"
-            )
+            reason = f"unstable: its inputs changed {executions} times; {what}"
+            return fail(Category.UNSTABLE, reason)
         kind, asks = ("hold", "repeat") if external else ("retry", None)
-        renewed = next_generation(claim.generation, attempt.number) | {"input_changes": executions}
+        renewed = next_generation(claim) | {"input_changes": executions}
         return ruling(kind, TaskState.READY, what, asks=asks, changes=renewed)
 
     changes = {"failures": claim.failures + 1}
@@ -137,8 +131,5 @@ def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:
 
 
 def _was_cut_short(claim: Claim) -> bool:
-    outcome, category = claim.attempt.outcome, claim.attempt.category
-    return (
-        outcome in (Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED)
-        or category is Category.CRASH
-    )
+    cut_short = (Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED)
+    return claim.attempt.outcome in cut_short or claim.attempt.category is Category.CRASH

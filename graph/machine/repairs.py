@@ -26,15 +26,9 @@ def insert(
     target = change.edit(target)
     target.unmet += len(keys)
     target.mended, target.tried = True, (*target.tried, f"{procedure} {cause.signature}")
-    change.write(
-        "new_repair",
-        target.node,
-        procedure=procedure,
-        cause=cause.node,
-        steps=keys,
-        by_hand=by_hand,
-        withdrawal=json.dumps({"needs_removed": names}),
-    )
+    undo = json.dumps({"needs_removed": names})
+    stored = {"procedure": procedure, "cause": cause.node, "steps": keys, "by_hand": by_hand}
+    change.write("new_repair", target.node, withdrawal=undo, **stored)
     return json.dumps({"needs_added": names})
 
 

@@ -16,24 +16,21 @@ def review(claim: Claim, prerequisites: Sequence[Reverified], own_changes: str) 
     if claim.review == "invalidated":
         return redo(claim, "it was invalidated")
     if changed := [(found, how) for found in prerequisites if (how := _difference(found))]:
-        ruling = redo(
-            claim, f"its prerequisite {changed[0][0].task} {changed[0][1]}", may_be_undone=True
-        )
-        ruling.evidence = [found.evidence for found, _ in changed]
+        first, how = changed[0]
+        ruling = redo(claim, f"its prerequisite {first.task} {how}", may_be_undone=True)
+        ruling.evidence = tuple(found.evidence for found, _ in changed)
         return ruling
     if own_changes:
         return redo(claim, own_changes)
     if claim.bound_for in (TaskState.READY, TaskState.FAILED):
-        return Ruling(
-            task=claim.key, kind="restore", to=claim.bound_for, reason=claim.reason, asks=claim.asks
-        )
+        return Ruling(claim.key, "restore", claim.bound_for, claim.reason, claim.asks)
     if claim.bound_for is TaskState.VERIFIED and claim.expired and not claim.spec.verify:
         return redo(claim, "its `fresh_for` ran out, and it has no check")
     return None
 
 
 def redo(claim: Claim, reason: str, may_be_undone: bool = False) -> Ruling:
-    ruling = Ruling(task=claim.key, kind="redo", to=TaskState.READY, reason=reason)
+    ruling = Ruling(claim.key, "redo", TaskState.READY, reason)
     if claim.spec.effect is Effect.EXTERNAL and claim.permit != claim.attempt.number:
         ruling.asks = "repeat"
     elif claim.spec.approval:
@@ -42,9 +39,7 @@ def redo(claim: Claim, reason: str, may_be_undone: bool = False) -> Ruling:
         ruling.changes = {"stands_if_undone": True}  # the new generation begins with the approval
         return ruling
 
-    ruling.changes = fresh_start(claim.generation, claim.attempt.number) | {
-        "redone": claim.redone + 1
-    }
+    ruling.changes = fresh_start(claim) | {"redone": claim.redone + 1}
     if claim.meddled and claim.bound_for is not TaskState.VERIFIED:
         del ruling.changes["baseline"]
     if claim.redone >= MAX_EXECUTIONS_A_REFRESH:

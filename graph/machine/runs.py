@@ -82,11 +82,6 @@ def _doubt(task: TaskRecord) -> Ruling:
     bound_for = task.bound_for or task.state
     if bound_for in (TaskState.WAITING, TaskState.HELD):
         bound_for = TaskState.READY
-    return Ruling(
-        task=task.key,
-        kind="doubt",
-        to=TaskState.UNCERTAIN,
-        reason=RESTORED,
-        asks=task.asks,
-        changes={} if bound_for in IN_FLIGHT else {"restored_as": bound_for},
-    )
+    ruling = Ruling(task.key, "doubt", TaskState.UNCERTAIN, RESTORED, task.asks)
+    ruling.changes = {} if bound_for in IN_FLIGHT else {"restored_as": bound_for}
+    return ruling

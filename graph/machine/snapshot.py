@@ -104,6 +104,7 @@ def _validator(which: tuple[Any, ...]) -> Callable[[Any], dict[str, Any]]:
 
 class AttemptRecord(Record):
     number: int
+    agent: str | None = None
     started: int = 0
     ended: int | None = None
     outcome: Outcome | None = None
@@ -112,6 +113,7 @@ class AttemptRecord(Record):
     category: Category | None = None
     signature: str | None = None
     error: str = ""
+    excerpt: str = ""
     reconciled: bool = False
     """Somebody has already said that its effect is done, and it went on to verification."""
     unstarted: bool = False
@@ -259,12 +261,12 @@ class TaskRecord(Record):
         return (self.seq, self.marked_by) == (seen.seq, seen.marked_by)
 
     @property
-    def expired(self) -> bool:
-        return self.expires is not None and self.expires <= self.read_at
+    def holder(self) -> str | None:
+        return self.attempt.agent if self.state is TaskState.RUNNING else None
 
     @property
-    def spent_ms(self) -> int:
-        return 0 if self.began is None else self.read_at - self.began
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires <= self.read_at
 
     @property
     def is_trusted(self) -> bool:
@@ -287,7 +289,8 @@ class TaskRecord(Record):
     @property
     def seconds_left(self) -> float:
         """Until its deadline."""
-        return (self.spec.deadline or math.inf) - self.spent_ms / 1000
+        spent_ms = 0 if self.began is None else self.read_at - self.began
+        return (self.spec.deadline or math.inf) - spent_ms / 1000
 
     @property
     def is_sandboxed(self) -> bool:

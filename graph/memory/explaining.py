@@ -6,14 +6,11 @@ from contextlib import suppress
 from typing import Literal
 
 from agenttrace.errors import NotFound, Refused, Unavailable
-from agenttrace.graph.blobs.content import Blobs
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import present
-from agenttrace.graph.store.history.attention import describe
-from agenttrace.graph.store.history.reading import History
-from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION, Asking
-from agenttrace.graph.store.repairs.inserting import Repairs
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.history.attention import asks_operator, describe
+from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.plan.models import Procedure
 from agenttrace.states import NEEDS_OPERATOR, TaskState
 from agenttrace.text.terms import words_of
@@ -36,27 +33,17 @@ _FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED, "excused
 _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decision": "note"}
 
 
-class Explaining:
-    def __init__(
-        self, graph: TenantGraph, blobs: Blobs, history: History, asking: Asking, repairs: Repairs
-    ) -> None:
-        self.graph = graph
-        self.blobs = blobs
-        self.history = history
-        self.asking = asking
-        self.repairs = repairs
-
+class Explaining(Subject):
     def why(self, run_id: str, task_id: str) -> Why:
         run = self.graph.run(run_id)
-        task, view = self.graph.task(run, task_id), self.history.task(run_id, task_id)
-        rows = self.graph.read("upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
-        blockers = self.graph.tasks(run, [row["id"] for row in rows])
+        task, view = self.graph.task(run, task_id), self.memory.history.task(run_id, task_id)
+        blockers = self.graph.found(run.key, "upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
         asking = [t for t in (task, *blockers) if t.state in NEEDS_OPERATOR and not t.excused]
         decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
         related: list[PastFailure] = []
         for failure in self.graph.read("latest_signature", task=task.key):
-            found = self.repairs.similar(failure["signature"], failure["id"], failure["at"])
+            found = self.memory.repairs.similar(failure["signature"], failure["id"], failure["at"])
             related += [PastFailure(**dict(similar)) for similar in found]
         code = {}
         for reference in filter(None, {attempt.code for attempt in view.attempts}):
@@ -70,7 +57,9 @@ class Explaining:
             stale=view.stale,
             reason=view.reason,
             blockers=[blocker.id for blocker in blockers],
-            attention=[] if run.cancel else self.asking.attention(run, asking[:MAX_ATTENTION]),
+            attention=[]
+            if run.cancel
+            else [asks_operator(run_id, t) for t in asking[:MAX_ATTENTION]],
             attempts=view.attempts,
             related=related,
             decisions=[_decision(row) for row in decisions],
@@ -117,7 +106,7 @@ class Explaining:
             procedure = Procedure.model_validate_json(memo["definition"])
             memo["text"] = procedure.title or "; ".join(map(describe, procedure.repair))
         elif kind == "failure":
-            similar = self.repairs.similar(memo["signature"], "")
+            similar = self.memory.repairs.similar(memo["signature"], "")
             memo["resolved_by"] = sorted({name for past in similar for name in past.resolved_by})
             memo["times"] = row["times"]
         elif kind == "fact":

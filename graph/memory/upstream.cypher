@@ -6,4 +6,4 @@ UNWIND nodes AS p
 WITH p WHERE p.id = $id OR ($id IS NULL AND p.unmet = 0
   AND NOT p.state IN CASE WHEN p.optional THEN $met_if_optional ELSE $met END)
 WITH p ORDER BY p.state IN ['failed', 'uncertain', 'held'] DESC, p.position LIMIT $limit
-RETURN p.id AS id
+RETURN p.key AS key

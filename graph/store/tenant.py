@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import batched
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import redis
 from pydantic import Field, ValidationError
@@ -27,6 +27,9 @@ from agenttrace.graph.store.commit import composing
 from agenttrace.graph.store.runs.dependencies import Dependencies
 from agenttrace.states import IN_FLIGHT, WAITS_FOR_ANSWER, SandboxRule, TaskState
 from agenttrace.text.keys import key_of
+
+if TYPE_CHECKING:
+    from agenttrace.graph.manager import Memory
 
 CONSTANTS = composing.CONSTANTS | {
     "in_flight": composing.places(*IN_FLIGHT),
@@ -140,9 +143,10 @@ class TenantGraph(Graph):
             known = None
             refused.append(seen)
 
-    def record_under(self, lease: Lease, query: str, /, **params: Any) -> list[Row]:
+    def record_under(self, lease: Lease, task: str, query: str, /, **params: Any) -> list[Row]:
         """A holder's write that moves nothing."""
-        return self.write(query, run=lease.run, actor=lease.actor, lease=lease.id, **params)
+        fence = {"run": lease.run, "task": task, "lease": lease.id}
+        return self.write(query, actor=lease.actor, **fence, **params)
 
     def warn(self, run_key: str, subject: str, detail: str = "") -> None:
         """Put a line into the run's status. Only the first on each `subject` is kept."""
@@ -152,13 +156,13 @@ class TenantGraph(Graph):
     def readable[T](
         self, rows: Iterable[Any], read: Callable[[Any], T], run_key: str | None = None
     ) -> list[T]:
-        """What can be read of them. The rest is noted on its run: a row's `run_key`."""
+        """What can be read of them. The rest is noted on its run: a row's `run_key` or `run`."""
         found = []
         for row in rows:
             try:
                 found.append(read(row))
             except _DAMAGE as error:
-                self._note_fault(run_key or row["run_key"], error)
+                self._note_fault(run_key or row.get("run_key") or row.get("run") or "-", error)
         return found
 
     @contextmanager
@@ -211,6 +215,11 @@ class TenantGraph(Graph):
     def tasks(self, run: RunContext, ids: Iterable[str]) -> list[TaskRecord]:
         return list(self.snapshot(run.key, list(map(run.task_key, ids))).tasks.values())
 
+    def found(self, run_key: str, query: str, /, **params: Any) -> list[TaskRecord]:
+        """The tasks whose keys a query gives, read just after it."""
+        keys = [row["key"] for row in self.read(query, run=run_key, **params)]
+        return list(self.snapshot(run_key, keys).tasks.values()) if keys else []
+
     def task(self, run: RunRecord, task_id: str) -> TaskRecord:
         for task in self.tasks(run, [task_id]):
             return task
@@ -218,13 +227,20 @@ class TenantGraph(Graph):
 
     def task_row(self, run_id: str, task_id: str) -> Row:
         run = self.run(run_id)
-        for row in self.read("task", task=run.task_key(task_id)):
+        for row in self.read("named_tasks", keys=[run.task_key(task_id)], wanted=None):
             return row
         raise run.no_such_task(task_id)
 
     def dependencies(self, run: RunRecord) -> Dependencies:
         [row] = self.read("dependencies", run=run.key)
         return Dependencies(batched(row["tasks"].split(), 2), batched(row["edges"].split(), 2))
+
+
+class Subject:
+    """One part of a tenant's memory, through which it reaches the others."""
+
+    def __init__(self, memory: "Memory") -> None:
+        self.memory, self.graph, self.blobs = memory, memory.graph, memory.blobs
 
 
 def _task(run: RunContext, now: int, row: Any) -> TaskRecord:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agenttrace.graph.blobs.values import MAX_VALUE_BYTES
 from agenttrace.graph.database.connection import persist
-from agenttrace.graph.machine.records import Digests, Failure, Report
+from agenttrace.graph.machine.records import Failure, Report
 from agenttrace.states import Category, Outcome
 from agenttrace.text.masking import held_a_secret
 from agenttrace.workers.batch import Batch
@@ -96,19 +96,19 @@ def _snapshot(job: Job) -> Ending | None:
     spec = job.claim.spec
     if not (spec.cwd or spec.inputs or spec.protect):
         return None
-    snapshot = Digests(task=job.claim.key)
+    seen: dict[str, str | None] = {"inputs": None, "baseline": None}
     try:
         if spec.cwd:
             job.reach.require(job.cwd, Path(job.claim.run.workspace))
         if spec.inputs:
-            snapshot.inputs = job.store_manifest(job.digests(spec.inputs))
+            seen["inputs"] = job.store_manifest(job.digests(spec.inputs))
         if spec.protect and job.claim.baseline is None:
-            snapshot.baseline = job.store_manifest(job.digests(spec.protect))
+            seen["baseline"] = job.store_manifest(job.digests(spec.protect))
     except OSError as error:
         message = f"its files cannot be read: {error}"
         return Ending(Failure(category=Category.NOT_STARTED, message=message))
-    is_needed = snapshot.inputs or snapshot.baseline
-    if is_needed and not persist(lambda: job.memory.leases.begin(job.lease, [snapshot])):
+    store = partial(job.memory.journal.store_digests, job.lease, job.claim.key, **seen)
+    if any(seen.values()) and not persist(store):
         raise Interrupted("its lease was taken over", charged=False)
     return None
 

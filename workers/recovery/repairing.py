@@ -1,12 +1,13 @@
 """Gathers the evidence for a repair, tries the preconditions, and inserts the best."""
 
 import os
+from dataclasses import replace
 
 from agenttrace.errors import Refused
 from agenttrace.graph.machine import procedures
 from agenttrace.graph.machine.evidence import LastFailure
 from agenttrace.graph.machine.procedures import Option
-from agenttrace.graph.machine.records import Ruling
+from agenttrace.graph.machine.records import Evidence, Ruling
 from agenttrace.graph.memory.signatures import ESCAPES
 from agenttrace.plan.models import Task
 from agenttrace.plan.spec import fill_paths
@@ -26,7 +27,7 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
     if (failure := memory.repairs.last_failure(claim.key)) is None:
         return otherwise
     run = memory.graph.run(claim.run.id)
-    if mended := memory.repairs.mended_meanwhile(run, claim, failure):
+    if mended := memory.repairs.mended_meanwhile(claim, failure.signature):
         return procedures.shared_repair_ruling(claim, otherwise, mended)
     similar = memory.repairs.similar(failure.signature, failure.id)
     versions = memory.procedures.candidates(run, failure.signature)
@@ -48,16 +49,14 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
     if chosen:
         ruling = procedures.repair_ruling(claim, otherwise, chosen)
     else:
-        ruling = otherwise.model_copy(deep=True)
+        ruling = replace(otherwise)
         if proposed:
             ruling.reason += f"; the procedure {proposed[0]} fits, and waits for approval"
-    ruling.evidence += [past.evidence for past in similar]
+    ruling.evidence += tuple(Evidence(past.node, past.id) for past in similar)
     ruling.turned_down = turned_down[:MAX_TURNED_DOWN]
     if chosen is None:
         return ruling
-    if not memory.repairs.apply(
-        job.lease, claim, ruling, chosen.version, failure, chosen.variables
-    ):
+    if not memory.repairs.apply(job.lease, claim, ruling, chosen, failure):
         raise Interrupted("things changed while a repair was being chosen", charged=False)
     return None
 

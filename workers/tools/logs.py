@@ -72,7 +72,7 @@ def store_checkpoint(memory: Memory, lease: Lease, task: str, content: bytes, ma
     for name in secrets:
         memory.graph.warn(lease.run, *held_a_secret(name))
     try:
-        memory.leases.save_checkpoints(lease, {task: memory.blobs.put(content)})
+        memory.journal.save(lease, task, memory.blobs.put(content))
     except NoRoom as refusal:
         memory.graph.warn(lease.run, "A checkpoint was not stored. ", str(refusal))
 

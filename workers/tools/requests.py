@@ -45,17 +45,14 @@ def _write(job: Job, request: Request, name: str) -> bytes | None:
     memory, lease, task = job.memory, job.lease, job.claim.key
     if request.what == "remember":
         kind, text, for_ms = json.loads(request.argument)
-        memory.leases.remember(lease, task, name, kind, job.mask.text(text), for_ms)
+        memory.journal.remember(lease, task, name, job.mask.text(text), kind=kind, for_ms=for_ms)
         return None
     if not job.is_executing:
         raise Refused("A check or a probe can only look.")
     match request.what:
         case "save":
-            saved = {
-                task: memory.blobs.put(storable(request.argument.encode(), job.mask, job.warn))
-            }
-            # Nothing is written if the checkpoint is unchanged, so ask whether the lease holds.
-            if not (memory.leases.save_checkpoints(lease, saved) or memory.leases.renew(lease)[0]):
+            saved = memory.blobs.put(storable(request.argument.encode(), job.mask, job.warn))
+            if not memory.journal.save(lease, task, saved):
                 raise ClaimLost
         case "once_begin":
             key, call, awaited = json.loads(request.argument)

@@ -1,7 +1,7 @@
 """The one write that moves tasks. Its query is put together from the parts that a change needs."""
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import batched, groupby
 from typing import Any
@@ -52,7 +52,12 @@ CONSTANTS = {
 def compose(change: Change) -> tuple[str, Row]:
     """The query and its parameters. It returns a row if its guards held."""
     counts, excused = change.close()
-    run, values = change.run, _Values()
+    run, values = change.run, dict[tuple[tuple[str, Hashable], ...], int]()
+
+    def place(fields: Mapping[str, Hashable]) -> int:
+        """The tasks of a batch mostly get the same values, which are then sent and parsed once."""
+        return values.setdefault(tuple(fields.items()), len(values))
+
     was = {name: getattr(run, name) for name in _FLAGS} | change.run_was
     params: Row = {
         "run": run.key,
@@ -65,11 +70,11 @@ def compose(change: Change) -> tuple[str, Row]:
         "happened": len(change.events),
         "counts": Plain(map(counts.__getitem__, STATES)),
         "excused": excused,
-        "tasks": Plain(_task_row(change, task, values) for task in change.tasks.values()),
+        "tasks": Plain(_task_row(change, task, place) for task in change.tasks.values()),
     }
-    offsets = frozenset(n for v in values.all for n in _OFFSETS if v.get(n) is not None)
+    offsets = frozenset(n for row in values for n, v in row if n in _OFFSETS and v is not None)
     for part, rows in change.rows.items():
-        params[part] = Plain((node, values.place(fields)) for node, fields in rows)
+        params[part] = Plain((node, place(fields)) for node, fields in rows)
     for given in change.parts.values():
         params |= given
     flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
@@ -89,9 +94,8 @@ def compose(change: Change) -> tuple[str, Row]:
         "run_state": may_change_state,
     }
     parts = frozenset([*change.parts, *change.rows, *filter(needed.get, needed)])
-    return _query(parts, frozenset([*change.rows, "tasks"]), offsets), params | {
-        "values": values.all
-    }
+    params["values"] = list(map(dict, values))
+    return _query(parts, frozenset([*change.rows, "tasks"]), offsets), params
 
 
 @cache
@@ -120,21 +124,7 @@ def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[
     return f"{query} RETURN {_FREED if 'dependents' in parts else '[]'} AS freed"
 
 
-class _Values:
-    """The tasks of a batch mostly get the same values, which are then sent and parsed once."""
-
-    def __init__(self) -> None:
-        self.all: list[dict[str, Hashable]] = []
-        self._places: dict[tuple[Any, ...], int] = {}
-
-    def place(self, values: dict[str, Hashable]) -> int:
-        place = self._places.setdefault(tuple(values.items()), len(self.all))
-        if place == len(self.all):
-            self.all.append(values)
-        return place
-
-
-def _task_row(change: Change, task: TaskRecord, values: _Values) -> tuple[int | None, ...]:
+def _task_row(change: Change, task: TaskRecord, place: Callable[[Row], int]) -> tuple[Any, ...]:
     changed = change.edits(task)
     for name, value in changed.items():
         if value == DEFAULTS[name]:
@@ -144,7 +134,7 @@ def _task_row(change: Change, task: TaskRecord, values: _Values) -> tuple[int | 
     effects = None
     if task.key in change.moved:
         changed["seq"], effects = 1, len(change.snapshot.tasks[task.key].open_effects)
-    return task.node, values.place(changed), task.version, effects
+    return task.node, place(changed), task.version, effects
 
 
 def _event_nodes(events: Sequence[NewEvent]) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 // A Decision rests on the latest attempt with all that it left, and on what the ruling names.
 CREATE (t)<-[:ABOUT]-(d:Decision {
-  id: r.id + '/' + t.id + '!' + toString(t.seq), kind: v.kind, choice: v.choice, reason: v.reason,
+  id: r.id + '/' + t.id + '!' + toString(t.seq), kind: v.kind, choice: v.to, reason: v.reason,
   observed: v.observed, options: v.options, actor: $actor, at: now
 })
 WITH t, v, d

@@ -52,7 +52,7 @@ def asks_operator(run_id: str, task: TaskRecord) -> Attention:
         commands = [command_line("logs", names)] if task.attempts else []
         commands.append(command_line("retry", names, *(["--again"] if task.needs_permit else [])))
         commands.append(command_line("why", names))
-    return _attention(task, reason, commands)
+    return _attention(task, reason, commands, task.attempt.excerpt)
 
 
 def lacks_worker(
@@ -75,12 +75,13 @@ def lacks_worker(
     return _attention(task, f"no {role} worker is running in the pool {route.pool}", [command])
 
 
-def _attention(task: TaskRecord, reason: str, commands: list[str]) -> Attention:
+def _attention(task: TaskRecord, reason: str, commands: list[str], excerpt: str = "") -> Attention:
     return Attention(
         task=task.id,
         state=task.state,
         attempt=task.attempts,
         reason=reason[:MAX_REASON_CHARACTERS],
+        excerpt=excerpt,
         next=commands,
         open_effects=list(task.open_effects),
         needs_permit=task.needs_permit,

@@ -1,6 +1,5 @@
 // A page of what the graph holds on a run's tasks, beside their events.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_TASK]->(t) WHERE t.position >= $start AND t.position < $stop
 WITH t
 RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queue, .lane,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Json
 
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.model import Model
 from agenttrace.states import Outcome
 from agenttrace.views.runs import CheckView, Event
@@ -52,10 +52,7 @@ def ends_verification(event: Event) -> bool:
     return event.kind in ("verified", "rejected")
 
 
-class Feed:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
+class Feed(Subject):
     def runs(self, since_ms: int, unread_by: Reader | None = None) -> Recent:
         [row] = self.graph.read("recent_runs", since_ms=since_ms, reader=unread_by or "nobody")
         return Recent(runs=self.graph.runs_in(row["runs"]), now_ms=row["now_ms"])

@@ -10,9 +10,9 @@ from agenttrace.graph.database.faults import trouble_warning
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
 from agenttrace.graph.store.history.replay import Replay, is_excused
 from agenttrace.graph.store.history.rows import run_summary, task_view, unpack_events
-from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION, Asking
+from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION
 from agenttrace.graph.store.schedule.lanes import Member
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.states import RunState, TaskState
 from agenttrace.views.runs import (
     Attention,
@@ -29,11 +29,7 @@ from agenttrace.views.runs import (
 EVENTS_A_READ = 2000
 
 
-class History:
-    def __init__(self, graph: TenantGraph, asking: Asking) -> None:
-        self.graph = graph
-        self.asking = asking
-
+class History(Subject):
     def runs(
         self, state: RunState | None, after: str | None, limit: int, search: str = ""
     ) -> RunPage:
@@ -55,7 +51,7 @@ class History:
         states = (TaskState.UNCERTAIN, TaskState.HELD)
         return AttentionPage(
             runs=[
-                RunStatus(**run_summary(r), attention=self.asking.for_operator(r, states))
+                RunStatus(**run_summary(r), attention=self.memory.asking.for_operator(r, states))
                 for r in runs
             ],
             next=str(runs[-1].number) if len(runs) == limit else None,
@@ -63,9 +59,9 @@ class History:
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
         run = self.graph.run(run_id)
-        attention = [] if run.cancel else self.asking.for_operator(run)
+        attention = [] if run.cancel else self.memory.asking.for_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
-            attention = self.asking.for_workers(run, alive := members()) + attention
+            attention = self.memory.asking.for_workers(run, alive := members()) + attention
             troubles = {member.troubles.get(self.graph.tenant) for member in alive}
             run.warnings += map(trouble_warning, filter(None, troubles))
         return RunStatus(**run_summary(run), attention=attention[:MAX_ATTENTION])

@@ -1,5 +1,4 @@
 // How many of a run's tasks are ready for an agent.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_TASK]->(t) WHERE t.agent AND t.state = 'ready'
 RETURN count(t) AS ready

@@ -1,6 +1,4 @@
 // Stores what the files looked like before the tool started. The first baseline stays.
 //> fenced
-WITH t, item
-//> attempt
-SET a.inputs = item.inputs, t.baseline = coalesce(t.baseline, item.baseline)
+SET a.inputs = $inputs, t.baseline = coalesce(t.baseline, $baseline)
 RETURN t.key AS task

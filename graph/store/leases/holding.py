@@ -1,169 +1,100 @@
-"""Claims, and everything that is written under one. Each call takes a list."""
+"""Claims, and the writes that end them. Each takes one task or a batch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from agenttrace.errors import NotFound
-from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine import decisions, leases
 from agenttrace.graph.machine.change import Change
-from agenttrace.graph.machine.records import Digests, Lease, Place, Report, Ruling, Verdict
+from agenttrace.graph.machine.records import Lease, Report, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import Claim, Snapshot
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import CLAIMED_FROM, Effect, Role, TaskState
-from agenttrace.text.terms import terms_of
 
-type Rule = Callable[[Change], list[str]]
+type Rule = Callable[..., list[str]]
 
 
-class Leases:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
-    def claim(
-        self, role: Role, lease: Lease, held_ms: int | None = None, place: Place | None = None
-    ) -> list[Claim]:
-        """An outside agent chooses how long it holds the task, and where it works."""
-        return self._claim(role, lease, self._read(lease), held_ms=held_ms, place=place)
-
-    def claim_for_slot(self, role: Role, lease: Lease) -> list[Claim]:
+class Leases(Subject):
+    def claim(self, role: Role, lease: Lease) -> list[Claim]:
         """Of external tasks an executor starts only one. The others are left `ahead`."""
-        snapshot = self._read(lease)
-        tasks = list(snapshot.tasks.values()) if snapshot else []
-        if role is not Role.EXECUTOR or all(t.effect is not Effect.EXTERNAL for t in tasks):
-            return self._claim(role, lease, snapshot)
-        # One lane has one length of lease, and its tasks use a resource or none does.
-        keys = [task.key for task in tasks if task.lane == tasks[0].lane]
-        rule = partial(leases.start, lease=lease, keys=keys, only_one=True)
-        won = self._apply("claim", lease, keys, rule, snapshot)
-        lease.ahead = keys[keys.index(won[0]) + 1 :] if won and not tasks[0].uses else []
-        return [lease.known[key] for key in won]
-
-    def _claim(
-        self, role: Role, lease: Lease, snapshot: Snapshot | None, **how: Any
-    ) -> list[Claim]:
-        tasks = snapshot.tasks.values() if snapshot else []
-        # A task that uses resources may be refused, and so goes alone.
-        groups = [
-            [task.key for task in tasks if not task.uses],
-            *([t.key] for t in tasks if t.uses),
-        ]
-        won: list[str] = []
-        for keys in filter(None, groups):
-            if role is Role.EXECUTOR:
-                name, rule = "claim", partial(leases.start, lease=lease, keys=keys, **how)
-            else:
-                state = CLAIMED_FROM[role]
-                name, rule = (
-                    "claim_review",
-                    partial(leases.take, lease=lease, keys=keys, state=state),
-                )
-            won += self._apply(name, lease, keys, rule, snapshot)
+        lease.known |= {task.key: task for task in self._read(lease)}
+        if not (keys := [key for key in lease.tasks if key in lease.known]):
+            return []
+        if role is Role.EXECUTOR:
+            won = self._apply("claim", leases.start, lease, keys, keys)
+        else:
+            won = self._apply("claim_review", leases.take, lease, keys, keys, CLAIMED_FROM[role])
+        if won and (first := lease.known[won[0]]).effect is Effect.EXTERNAL and not first.uses:
+            # One lane has one length of lease.
+            later = keys[keys.index(first.key) + 1 :] if role is Role.EXECUTOR else []
+            lease.ahead = [key for key in later if lease.known[key].lane == first.lane]
         return [lease.known[key] for key in won]
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """Renews what the lease holds. For a claimant that lost a reply, and so cannot know."""
-        held, _ = self.renew(lease)
-        snapshot = self._read(lease) if held else None
-        return [t for t in snapshot.tasks.values() if t.lease == lease.id] if snapshot else []
+        return [t for t in self._read(lease) if t.lease == lease.id] if self.renew(lease)[0] else []
 
-    def _read(self, lease: Lease) -> Snapshot | None:
+    def _read(self, lease: Lease) -> list[Claim]:
         """Without the tasks that no worker could read."""
         with self.graph.containing(lease.run), suppress(NotFound):
-            snapshot = self.graph.snapshot(lease.run, lease.tasks)
-            found = self.graph.readable(snapshot.tasks.values(), _with_spec, lease.run)
-            return snapshot._replace(tasks={task.key: task for task in found})
-        return None
+            tasks = self.graph.snapshot(lease.run, lease.tasks).tasks.values()
+            return self.graph.readable(tasks, lambda task: task.spec and task, lease.run)
+        return []
 
     def renew(self, lease: Lease) -> tuple[list[str], bool]:
         """The tasks that are still held, and whether their run was cancelled."""
-        rows = self._write("renew", lease, _named(lease))
+        rows = self.graph.write("renew", run=lease.run, lease=lease.id, keys=list({*lease.tasks}))
         return [row["task"] for row in rows], any(row["cancelled"] for row in rows)
 
-    def begin(self, lease: Lease, digests: Sequence[Digests]) -> list[str]:
-        rows = self._write("begin", lease, [of_one.model_dump() for of_one in digests])
-        return [row["task"] for row in rows]
-
-    def save_checkpoints(self, lease: Lease, checkpoints: Mapping[str, str]) -> list[str]:
-        items = [{"task": task, "checkpoint": saved} for task, saved in checkpoints.items()]
-        return _tasks(self._write("save_checkpoint", lease, items))
-
-    def remember(
-        self, lease: Lease, task: str, id: str, kind: str, text: str, for_ms: int | None
-    ) -> None:
-        """Store a `fact` or a `note` of the attempt under way."""
-        item = {"task": task, "id": id, "kind": kind, "text": text, "for_ms": for_ms}
-        self._write("remember", lease, [item | {"terms": terms_of(text)}])
-
     def finish(self, lease: Lease, reports: Sequence[Report]) -> list[str]:
-        """End attempts. Those that were given up meanwhile keep the report as evidence only."""
-        keys = [report.task for report in reports]
-        rule = partial(leases.finish, lease=lease, reports=reports)
-        accepted = self._apply("finish", lease, keys, rule, _known(lease, keys))
-        self._keep_late(lease, reports, accepted)
-        return accepted
+        return self._report("finish", leases.finish, lease, reports, [])
 
     def advance(self, lease: Lease, report: Report) -> Claim | None:
         """As `finish`, and the same write begins one of the tasks that are ahead."""
-        keys = [report.task, *lease.ahead]
-        rule = partial(leases.advance, lease=lease, report=report)
-        self._keep_late(
-            lease, [report], self._apply("advance", lease, keys, rule, _known(lease, keys))
-        )
+        self._report("advance", leases.advance, lease, [report], lease.ahead)
         while lease.ahead:  # also finds what a write began whose reply was lost
             if (task := lease.known[lease.ahead.pop(0)]).lease == lease.id:
                 return task
         return None
 
-    def _keep_late(self, lease: Lease, reports: Sequence[Report], accepted: list[str]) -> None:
-        if late := {report.task for report in reports}.difference(accepted):
-            self._write("keep_late", lease, [r.model_dump() for r in reports if r.task in late])
+    def _report(
+        self, name: str, rule: Rule, lease: Lease, reports: Sequence[Report], others: list[str]
+    ) -> list[str]:
+        """An attempt that was given up meanwhile keeps its report as evidence only."""
+        accepted = self._apply(name, rule, lease, [r.task for r in reports] + others, reports)
+        for late in (report for report in reports if report.task not in accepted):
+            said = {"note": late.outcome, "result": late.result, "log": late.log}
+            self.graph.record_under(lease, late.task, "keep_late", **said)
+        return accepted
 
     def judge(self, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
         """A verdict on a task whose evidence went stale meanwhile is not among those accepted."""
-        keys = [verdict.task for verdict in verdicts]
-        rule = partial(leases.judge, lease=lease, verdicts=verdicts)
-        return self._apply("judge", lease, keys, rule, _known(lease, keys))
+        return self._apply("judge", leases.judge, lease, [v.task for v in verdicts], verdicts)
 
     def review(self, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> list[str]:
-        rule = partial(decisions.review, lease=lease, rulings=rulings)
-        return self._apply("review", lease, [ruling.task for ruling, _ in rulings], rule)
+        return self._apply("review", decisions.review, lease, [r.task for r, _ in rulings], rulings)
 
     def recover(self, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
-        rule = partial(decisions.recover, lease=lease, rulings=rulings)
-        return self._apply("recover", lease, [ruling.task for ruling in rulings], rule)
+        return self._apply("recover", decisions.recover, lease, [r.task for r in rulings], rulings)
 
     def hand_back(self, lease: Lease) -> None:
         """Give up tasks of a batch that were not begun, as if they had not been claimed."""
-        rule = partial(leases.hand_back, lease=lease)
-        if len(self._apply("hand_back", lease, lease.tasks, rule)) < len(lease.tasks):
+        if len(self._apply("hand_back", leases.hand_back, lease, lease.tasks)) < len(lease.tasks):
             self.interrupt(lease, "its batch ended before its turn", charged=False)
 
     def interrupt(
-        self,
-        lease: Lease,
-        reason: str,
-        *,
-        charged: bool,
-        lapsed_only: bool = False,
-        log: str | None = None,
+        self, lease: Lease, why: str, charged: bool, lapsed: bool = False, log: str | None = None
     ) -> list[str]:
         """Give up all that the lease holds. An outage or a drain is not `charged` to the tasks."""
-        return self._apply(
-            "interrupt",
-            lease,
-            lease.tasks,
-            lambda change: leases.interrupt(change, lease, reason, charged, lapsed_only, log),
-        )
+        how = why, charged, lapsed, log
+        return self._apply("interrupt", leases.interrupt, lease, lease.tasks, *how)
 
-    def _apply(
-        self, name: str, lease: Lease, keys: list[str], rule: Rule, known: Snapshot | None = None
-    ) -> list[str]:
+    def _apply(self, name: str, rule: Rule, lease: Lease, keys: list[str], *how: Any) -> list[str]:
         def applied(change: Change) -> tuple[Change, list[str]]:
-            return change, rule(change)
+            return change, rule(change, lease, *how)
 
+        known = _known(lease, keys)
         if not (done := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)):
             return []
         change, taken = done
@@ -177,26 +108,10 @@ class Leases:
                 lease.due.append((task.queue if is_ordinary else None, task.key))
         return taken
 
-    def _write(self, query: str, lease: Lease, items: list[Any], **params: Any) -> list[Row]:
-        return self.graph.record_under(lease, query, items=items, **params)
-
-
-def _named(lease: Lease) -> list[Row]:
-    return [{"task": task} for task in dict.fromkeys(lease.tasks)]
-
 
 def _known(lease: Lease, keys: list[str]) -> Snapshot | None:
     """A rule on a task with repairs needs those too."""
-    tasks = {key: task for key in keys if (task := lease.known.get(key)) and not task.mended}
+    tasks = [t for key in keys if (t := lease.known.get(key)) and not (t.mended or t.depth)]
     if not keys or len(tasks) < len(keys):
         return None
-    return Snapshot(tasks[keys[0]].run, tasks[keys[0]].read_at, tasks)
-
-
-def _with_spec(task: Claim) -> Claim:
-    assert task.spec
-    return task
-
-
-def _tasks(rows: list[Row]) -> list[str]:
-    return [task for row in rows for task in row["tasks"]]
+    return Snapshot(tasks[0].run, tasks[0].read_at, {task.key: task for task in tasks})

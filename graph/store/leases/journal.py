@@ -1,35 +1,42 @@
-"""The journal of `once` effects. A key holds across the attempts and the tasks of a run."""
+"""What an attempt writes as it runs: digests, checkpoints, memos, and its `once` effects."""
 
 import json
 from typing import Any
 
 from agenttrace.errors import ClaimLost, Conflict, OutcomeUnknown, Refused
-from agenttrace.graph.blobs.content import Blobs
-from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.text.keys import key_of
 from agenttrace.text.masking import whole
+from agenttrace.text.terms import terms_of
 from agenttrace.views.claims import OnceAnswer
 
 MAX_KEY_CHARACTERS = 200
 
 
 def effect_key(run_key: str, name: str) -> str:
+    """It holds across the attempts and the tasks of a run."""
     return key_of("effect", run_key, name)
 
 
-class Journal:
-    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
-        self.graph = graph
-        self.blobs = blobs
+class Journal(Subject):
+    def store_digests(self, lease: Lease, task: str, **digests: str | None) -> bool:
+        """Of its `inputs` and its `baseline`. False if the task is no longer held."""
+        return bool(self.graph.record_under(lease, task, "begin", **digests))
 
-    def begin(
-        self, lease: Lease, task: str, name: str, call: str, awaited: bool = False
-    ) -> OnceAnswer:
+    def save(self, lease: Lease, task: str, checkpoint: str) -> bool:
+        return bool(self.graph.record_under(lease, task, "save_checkpoint", checkpoint=checkpoint))
+
+    def remember(self, lease: Lease, task: str, id: str, text: str, **memo: Any) -> None:
+        """Its `kind` is fact or note. A fact may hold only `for_ms`."""
+        memo |= {"id": id, "text": text, "terms": terms_of(text)}
+        self.graph.record_under(lease, task, "remember", **memo)
+
+    def begin(self, lease: Lease, task: str, name: str, call: str, awaited: bool) -> OnceAnswer:
         if not (name.strip() and name.isprintable() and len(name) <= MAX_KEY_CHARACTERS):
             raise Refused(f"An effect's key is 1 to {MAX_KEY_CHARACTERS} printable characters.")
-        rows = self._write("once_begin", lease, task, name, call=call, awaited=awaited)
+        entry = {"key": effect_key(lease.run, name), "name": name, "call": call}
+        rows = self.graph.record_under(lease, task, "once_begin", awaited=awaited, **entry)
         if not rows or rows[0]["state"] == "absent":
             raise ClaimLost("The task is no longer held, so the effect must not run.")
         if rows[0]["state"] == "done":
@@ -42,11 +49,8 @@ class Journal:
         return OnceAnswer(run=True)
 
     def end(self, lease: Lease, task: str, name: str, result: bytes) -> None:
-        if not self._write("once_end", lease, task, name, result=self.blobs.put(result)):
-            if not self._write("renew", lease, task, name):
+        entry = {"key": effect_key(lease.run, name), "name": name, "result": self.blobs.put(result)}
+        if not self.graph.record_under(lease, task, "once_end", **entry):
+            if task not in self.memory.leases.renew(lease)[0]:
                 raise ClaimLost(f"The task is no longer held. An operator must resolve {name!r}.")
             raise Conflict(f"This attempt has not begun the effect {name!r}.")
-
-    def _write(self, query: str, lease: Lease, task: str, name: str, **params: Any) -> list[Row]:
-        entry = {"key": effect_key(lease.run, name), "name": name}
-        return self.graph.record_under(lease, query, items=[{"task": task}], **entry, **params)

@@ -5,9 +5,9 @@ import os
 from typing import BinaryIO, NamedTuple
 
 from agenttrace.errors import Conflict, NotFound
-from agenttrace.graph.blobs.content import INLINE, Blobs
+from agenttrace.graph.blobs.content import INLINE
 from agenttrace.graph.store.history.rows import task_view
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import TaskState
 
 
@@ -28,11 +28,7 @@ class Handed(NamedTuple):
     """Why each optional one failed."""
 
 
-class Outputs:
-    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
-        self.graph = graph
-        self.blobs = blobs
-
+class Outputs(Subject):
     def result(self, run_id: str, task_id: str) -> bytes:
         """A verified task's result, as JSON."""
         row = self.graph.task_row(run_id, task_id)
@@ -52,14 +48,8 @@ class Outputs:
 
     def handed_to(self, task_key: str) -> Handed:
         rows = self.graph.read("results", task=task_key)
-        return Handed(
-            {
-                row["task"]: (row["results"] or [None])[0]
-                for row in rows
-                if row["state"] == TaskState.VERIFIED
-            },
-            {row["task"]: row["reason"] for row in rows if row["state"] == TaskState.FAILED},
-        )
+        results = {row["task"]: row["result"] for row in rows if row["state"] == TaskState.VERIFIED}
+        return Handed(results, {r["task"]: r["reason"] for r in rows if r["state"] == "failed"})
 
     def test_lists(self, task_key: str, lister_key: str) -> list[list[str]]:
         rows = self.graph.read("test_lists", task=task_key, lister=lister_key)

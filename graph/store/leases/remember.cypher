@@ -1,21 +1,9 @@
 // Stores a Fact, or a note as a Decision, with the attempt that it comes from. Once for each id.
 //> fenced
-WITH r, now, t, item
-//> attempt
-WITH r, now, t, item, a, [(a)<-[:BASED_ON]-(known) WHERE known.id = item.id | known.id] AS earlier
-WHERE size(earlier) = 0
-FOREACH (once IN CASE WHEN item.kind = 'fact' THEN [1] ELSE [] END |
-  CREATE (t)<-[:ABOUT]-(fact:Fact:Memo {
-    id: item.id, message: item.text, until: now + item.for_ms, terms: item.terms, run: r.id,
-    task: t.id, attempt: a.number, actor: $actor, at: now
-  })-[:BASED_ON]->(a), (r)-[:HAS_MEMO]->(fact)
-)
-FOREACH (once IN CASE WHEN item.kind = 'note' THEN [1] ELSE [] END |
-  CREATE (t)<-[:ABOUT]-(note:Decision:Memo {
-    id: item.id, kind: 'note', reason: item.text, terms: item.terms, run: r.id, task: t.id,
-    attempt: a.number, actor: $actor, at: now
-  })-[:BASED_ON]->(a), (r)-[:HAS_MEMO]->(note)
-)
-WITH r, now, collect({task: t, kind: item.kind, attempt: a.number, note: item.text}) AS notes
+WITH r, now, t, a, $kind AS kind, $text AS note,
+  [(a)<-[:BASED_ON]-(known) WHERE known.id = $id | known.id] AS earlier WHERE size(earlier) = 0
+CREATE (t)<-[:ABOUT]-(m:Memo {id: $id, terms: $terms, run: r.id, task: t.id, attempt: a.number,
+  actor: $actor, at: now})-[:BASED_ON]->(a), (r)-[:HAS_MEMO]->(m)
+FOREACH (fact IN [k IN [kind] WHERE k = 'fact'] | SET m:Fact, m.message = note, m.until = now + $for_ms)
+FOREACH (own IN [k IN [kind] WHERE k = 'note'] | SET m:Decision, m.reason = note, m.kind = kind)
 //> annotate
-RETURN noted AS tasks

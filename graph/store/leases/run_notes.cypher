@@ -1,6 +1,5 @@
 // The latest notes and facts of a run, or of one of its tasks.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_MEMO]->(m)
 WHERE m.task = coalesce($task, m.task) AND NOT coalesce(m.until <= timestamp(), false)
 WITH m ORDER BY m.at DESC LIMIT $limit

@@ -1,10 +1,9 @@
-// Stores a task's progress for its next attempt.
+// Stores a task's progress for its next attempt. A row if the lease holds it.
 //> fenced
-  AND (t.checkpoint IS NULL OR t.checkpoint <> item.checkpoint)
-WITH r, now, t, item
-//> attempt
-MERGE (c:Checkpoint)-[:OF]->(a)
-SET c.id = a.id, c.value = item.checkpoint, c.at = now, t.checkpoint = item.checkpoint
-WITH r, now, collect({task: t, kind: 'saved', attempt: t.attempts}) AS notes
-//> annotate
-RETURN noted AS tasks
+WITH r, now, t, a, null AS note
+FOREACH (kind IN CASE WHEN t.checkpoint = $checkpoint THEN [] ELSE ['saved'] END |
+  MERGE (c:Checkpoint)-[:OF]->(a)
+  SET c.id = a.id, c.value = $checkpoint, c.at = now, t.checkpoint = $checkpoint
+  //> annotate
+)
+RETURN t.key AS task

@@ -1,6 +1,5 @@
 // The latest Failure of a task's latest attempt, with the output that shows it.
-MATCH (t:Task {key: $task})
-WITH t
+//> task
 //> attempt
 WITH t, a
 MATCH (a)-[:CAUSED]->(f)

@@ -7,17 +7,14 @@ from agenttrace.errors import Conflict, NotFound
 from agenttrace.graph.machine import repairs
 from agenttrace.graph.machine.evidence import Version
 from agenttrace.graph.machine.records import present
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.plan.models import Library
 from agenttrace.plan.repairs import versions_in
 from agenttrace.plan.tools import Catalog
 from agenttrace.views.explanations import ProcedurePage, ProcedureView
 
 
-class Procedures:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
+class Procedures(Subject):
     def page(self, after: str, limit: int) -> ProcedurePage:
         found = self._current(None, after, limit)
         cursor = found[-1].id if len(found) == limit else None

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from agenttrace.graph.database.connection import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
@@ -11,30 +12,11 @@ from agenttrace.graph.store.schedule.lanes import Route
 from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.plan.models import Step, Task
 from agenttrace.plan.spec import is_checked, lease_seconds
-from agenttrace.states import Effect, Role
+from agenttrace.states import Effect, Role, TaskState
 from agenttrace.text.keys import key_of
 
+_AS_WRITTEN = ("effect", "priority", "optional", "approval")
 _compact = json.JSONEncoder(separators=(",", ":")).encode
-
-
-class Kind(NamedTuple):
-    """What is stored of a task that many others have alike."""
-
-    lane: str
-    effect: Effect | None
-    priority: int | None
-    lease_ms: int
-    fresh_ms: int | None
-    checked: bool
-    depth: int | None
-    ends_repair: bool | None
-    agent: bool | None
-    optional: bool | None
-    confined: bool | None
-    own_retries: bool | None
-    uses: int | None
-    approval: bool | None
-    waits: bool
 
 
 class Chunk:
@@ -48,66 +30,51 @@ class Chunk:
         self.known_lanes = known_lanes
         self._events: list[NewEvent] = []
         self._needs: list[tuple[str, str]] = []
-        self._kinds: dict[Kind, int] = {}
+        self._kinds: dict[tuple[tuple[str, Any], ...], int] = {}
         self._lanes: dict[tuple[Any, ...], str] = {}
         self._rows: dict[str, list[Any]] = {"new": Plain(), "lanes": [], "uses": []}
 
     @property
     def new_tasks(self) -> NewTasks:
-        alike = {
-            "kinds": list(map(self._stored, self._kinds)),
-            "secrets": sorted(self.secrets),
-            "ranked": any(kind.priority for kind in self._kinds),
-        }
-        return NewTasks(self._events, self._needs, self._rows | alike)
+        kinds = [self._stored(dict(kind)) for kind in self._kinds]
+        alike = {"kinds": kinds, "secrets": sorted(self.secrets)}
+        ranked = {"ranked": any("priority" in kind for kind in kinds)}
+        return NewTasks(self._events, self._needs, self._rows | alike | ranked)
 
     def add(
-        self,
-        task: Task,
-        position: int,
-        own_retries: bool,
-        depth: int = 0,
-        ends_repair: bool = False,
+        self, task: Task, position: int, own_retries: bool, depth: int = 0, is_last: bool = False
     ) -> None:
-        key = self.run.task_key(task.id)
-        kind = Kind(
-            lane=self._lane(task, depth),
-            effect=task.effect,
-            priority=task.priority or None,
-            lease_ms=round(lease_seconds(task) * 1000),
-            fresh_ms=round(task.fresh_for * 1000) if task.fresh_for else None,
-            checked=is_checked(task),
-            depth=depth or None,
-            ends_repair=ends_repair or None,
-            agent=bool(task.agent) or None,
-            optional=task.optional or None,
-            confined=self.confined,
-            own_retries=own_retries or None,
-            uses=len(task.uses) or None,
-            approval=task.approval or None,
-            waits=bool(task.needs),
-        )
+        """The tasks of a repair have a `depth`, and one of them `is_last`."""
+        key, checked = self.run.task_key(task.id), is_checked(task)
+        kind = {  # what is stored of it that many others have alike
+            "lane": self._lane(task, depth),
+            "state": (state := first_states(bool(task.needs), task.approval)[0]),
+            "lease_ms": round(lease_seconds(task) * 1000),
+            "fresh_ms": round(task.fresh_for * 1000) if task.fresh_for else None,
+            "agent": bool(task.agent) or None,
+            "uses": len(task.uses) or None,
+            "depth": depth or None,
+            "ends_repair": is_last or None,
+            "own_retries": own_retries or None,
+            "checked": checked,
+        } | {name: getattr(task, name) or None for name in _AS_WRITTEN}
         self.secrets.update(task.secrets)
-        place = self._kinds.setdefault(kind, len(self._kinds))
+        place = self._kinds.setdefault(tuple(kind.items()), len(self._kinds))
         spec = task.model_dump_json(exclude_unset=True)
         self._rows["new"].append((key, task.id, position, spec, len(task.needs), place))
-        state, detail = first_states(kind.waits, task.approval)[0], _detail(task, position, kind)
+        detail = _detail(task, position, checked, depth)
         self._events.append(NewEvent(task.id, "added", None, state, 0, detail=detail))
         if self.run.is_active:  # a loading run gets its edges once it has all its tasks
             self._needs += [(key, self.run.task_key(need)) for need in task.needs]
         if task.uses:
             self._rows["uses"] += [(key, key_of(name)) for name in task.uses]
 
-    def _stored(self, kind: Kind) -> dict[str, Any]:
-        state, then = first_states(kind.waits, bool(kind.approval))
-        place = {
-            "asks": "start" if kind.approval else None,
-            "state": state,
-            "queue": queue_of(self.run.uid, kind.lane, state),
-            "next": then,
-            "next_queue": then and queue_of(self.run.uid, kind.lane, then),
-        }
-        return present(kind._asdict() | place)
+    def _stored(self, kind: dict[str, Any]) -> dict[str, Any]:
+        state, then = first_states(kind["state"] is TaskState.WAITING, bool(kind["approval"]))
+        queue = partial(queue_of, self.run.uid, kind["lane"])
+        kind |= {"asks": "start" if kind["approval"] else None, "confined": self.confined}
+        kind |= {"queue": queue(state), "next": then, "next_queue": then and queue(then)}
+        return present(kind)
 
     def _lane(self, task: Task, depth: int) -> str:
         shares = not (task.uses or task.agent or depth)
@@ -123,20 +90,17 @@ class Chunk:
             key = self._lanes[likeness] = key_of(self.run.uid, route)
             if key not in self.known_lanes:
                 self.known_lanes.add(key)
-                self._rows["lanes"].append(
-                    {"key": key, "route": route, "uses": bool(task.uses), "agent": bool(task.agent)}
-                )
+                marks = {"uses": bool(task.uses), "agent": bool(task.agent)}
+                self._rows["lanes"].append({"key": key, "route": route} | marks)
         return key
 
 
-def _detail(task: Task, position: int, kind: Kind) -> str:
+def _detail(task: Task, position: int, checked: bool, depth: int) -> str:
     """What the event that adds the task says of it, in the names of `TaskView`."""
-    detail = {"position": position, "needs": task.needs, "effect": task.effect}
-    detail["checked"] = kind.checked
-    if task.title:
-        detail["title"] = task.title
-    marks = {"repair": kind.depth, "optional": kind.optional, "by_agent": kind.agent}
-    return _compact(detail | {name: True for name, value in marks.items() if value})
+    detail = {"position": position, "needs": task.needs, "effect": task.effect, "checked": checked}
+    more = {"title": task.title, "repair": depth > 0, "optional": task.optional}
+    more["by_agent"] = bool(task.agent)
+    return _compact(detail | {name: value for name, value in more.items() if value})
 
 
 def _route(task: Task, shares: bool, has_files: bool) -> Route:

@@ -15,20 +15,15 @@ CALL {
   WITH timestamp() AS now, taken, clashes WHERE taken = 0 AND size(clashes) = 0
   MATCH (ledger:Format)
   CREATE (r:Run {
-    key: $run, uid: $uid, id: $id, name: $name, goal: $goal, workspace: $workspace,
-    params: $params, fingerprint: $fingerprint, state: 'loading', loaded: 0, linked: 0, seq: 1,
-    counts: [state IN $states | 0], pause: false, cancel: false, marking: 0, excused: 0,
-    procedures: $procedures, defaults: $defaults, trusted: $trusted, extensions: 0,
-    secrets: [], has_agents: false, ranked: false, number: ledger.runs + 1, created: now,
-    updated: now, sandbox: ledger.sandbox
+    key: $run, uid: $uid, state: 'loading', loaded: 0, linked: 0, seq: 1, pause: false, cancel: false,
+    counts: [state IN $states | 0], marking: 0, excused: 0, extensions: 0, secrets: [], ranked: false,
+    has_agents: false, number: ledger.runs + 1, created: now, updated: now, sandbox: ledger.sandbox
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
-  SET ledger.runs = ledger.runs + 1
+  SET r += $stored, ledger.runs = ledger.runs + 1
   WITH r
   UNWIND $resources AS declared
   MERGE (kept:Resource {key: declared.key})
-  SET kept.name = declared.name, kept.capacity = declared.capacity, kept.terms = declared.terms,
-    kept.rate = declared.rate, kept.period_ms = declared.period_ms,
-    kept.starts = coalesce(kept.starts, [])
+  SET kept += declared, kept.starts = coalesce(kept.starts, [])
   CREATE (r)-[:DECLARES]->(kept)
   RETURN count(kept) AS declarations
 }

@@ -1,5 +1,4 @@
 // The resources that a run's plan declared.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:DECLARES]->(resource)
 RETURN resource.name AS name

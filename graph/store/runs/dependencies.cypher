@@ -1,7 +1,6 @@
 // A run's tasks in the order of its plan, and its edges. Each comes as one text of words, which is
 // many times quicker to read than rows.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_TASK]->(t)
 WITH r, t ORDER BY t.position
 WITH r, string.join(collect(

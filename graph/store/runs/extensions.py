@@ -1,6 +1,6 @@
 """Adds tasks and dependencies to a live run, all or nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from agenttrace.errors import ClaimLost, Conflict, Fault, Forbidden, PlanError
@@ -9,8 +9,7 @@ from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.store.runs.chunks import Chunk
 from agenttrace.graph.store.runs.dependencies import Dependencies
-from agenttrace.graph.store.staleness.marking import Staleness
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import MAX_TASKS, Extension, Link, Task, TaskOptions
 from agenttrace.plan.remarks import on_scripts
@@ -25,11 +24,7 @@ from agenttrace.views.runs import Extended
 _UNSTARTED = (TaskState.WAITING, TaskState.READY, TaskState.HELD)
 
 
-class Extensions:
-    def __init__(self, graph: TenantGraph, staleness: Staleness) -> None:
-        self.graph = graph
-        self.staleness = staleness
-
+class Extensions(Subject):
     def extend(
         self,
         run_id: str,
@@ -41,40 +36,38 @@ class Extensions:
     ) -> Extended:
         """What the run has is passed over. A `holder`'s dependents wait for the tasks too."""
         while True:
-            run = self.staleness.between_markings(run_id)
+            run = self.memory.staleness.between_markings(run_id)
             graph = self.graph.dependencies(run)
             resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
-            extension = validate_extension(
-                document, catalog, Surroundings(graph.needs, run.params, resources)
-            )
+            around = Surroundings(graph.needs, run.params, resources)
+            extension = validate_extension(document, catalog, around)
             defaults = TaskOptions.model_validate_json(run.defaults)
             extension.defaults = merged(defaults, extension.defaults)
             extension = with_test_lists(extension)
             written = [entry for entry in extension.tasks if isinstance(entry, Task)]
-            tasks = [
-                trust.admit(settle_task(t, extension, run.params, catalog), catalog)
-                for t in written
-            ]
+            settled = (settle_task(task, extension, run.params, catalog) for task in written)
+            tasks = [trust.admit(task, catalog) for task in settled]
             if defaults.approval and not trust.operator:
                 tasks = [task.model_copy(update={"approval": True}) for task in tasks]
             if defaults.sandbox and not trust.operator:
                 _require_sandbox(tasks, defaults)
             require_startable(tasks, run.params)
             self._require_same(run, [task for task in tasks if task.id in graph.needs])
-            links = self._links(run, graph, extension, holder)
-            new = [
-                (t, "retries" in w.model_fields_set)
-                for t, w in zip(tasks, written, strict=True)
-                if t.id not in graph.needs
-            ]
-            done = Extended(added=[task.id for task, _ in new], linked=links)
-            if not (new or links) or self._write(run, new, links, trust, actor, holder):
-                for warning in on_scripts(task for task, _ in new):
+            links = self._links(run, graph, extension, holder and holder[1])
+            new = [task for task in tasks if task.id not in graph.needs]
+            if run.loaded + len(new) > MAX_TASKS:
+                raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
+            own_retries = {task.id for task in written if "retries" in task.model_fields_set}
+            chunk = self.chunk(run, confined=not trust.shell)
+            for position, task in enumerate(new, run.loaded):
+                chunk.add(task, position, task.id in own_retries)
+            keys = [*map(run.task_key, links), *([holder[1].key] if holder else [])]
+            rule = partial(runs.extend, seen=run, new=chunk.new_tasks, links=links, holder=holder)
+            if not (new or links) or self.graph.apply("extend", run.key, keys, actor, rule):
+                for warning in on_scripts(new):
                     self.graph.warn(run.key, warning)
-                return done
-            if holder and not self.graph.record_under(
-                holder[0], "renew", items=[{"task": holder[1].key}]
-            ):
+                return Extended(added=[task.id for task in new], linked=links)
+            if holder and holder[1].key not in self.memory.leases.renew(holder[0])[0]:
                 raise ClaimLost("The task is no longer held, so it cannot extend the run.")
             if self.graph.run(run_id) == run:
                 raise Conflict(
@@ -83,21 +76,16 @@ class Extensions:
 
     def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
         stored = {t.id: t.spec for t in self.graph.tasks(run, [t.id for t in tasks])}
+        dump = partial(Task.model_dump, exclude={"approval"})
         for task in tasks:
-            if stored[task.id].model_dump(exclude={"approval"}) != task.model_dump(
-                exclude={"approval"}
-            ):
+            if dump(stored[task.id]) != dump(task):
                 raise Conflict(
                     f"Run {run.id} has another task {task.id}. To give it prerequisites, "
                     "write only its `id` and `needs`."
                 )
 
     def _links(
-        self,
-        run: RunRecord,
-        graph: Dependencies,
-        extension: Extension,
-        holder: tuple[Lease, Claim] | None,
+        self, run: RunRecord, graph: Dependencies, extension: Extension, holder: Claim | None
     ) -> dict[str, list[str]]:
         """The prerequisites to give to tasks that the run has already."""
         wanted = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Link)}
@@ -107,9 +95,9 @@ class Extensions:
             )
         tasks = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Task)}
         if holder:
-            for row in self.graph.read("dependents", task=holder[1].key):
-                if row["id"] not in tasks:
-                    wanted[row["id"]] = [*wanted.get(row["id"], ()), *tasks]
+            for task, needs in graph.needs.items():
+                if holder.id in needs and task not in tasks and graph.states[task] == "waiting":
+                    wanted[task] = [*wanted.get(task, ()), *tasks]
             whole = tasks | graph.needs | {t: graph.needs[t] + more for t, more in wanted.items()}
             for cycle in find_cycles(whole):
                 raise PlanError([Fault(f"dependency cycle: {' -> '.join(cycle)}")])
@@ -128,24 +116,8 @@ class Extensions:
                 raise Conflict(f"Task {linked.id} is part of a repair, and cannot be linked.")
         return links
 
-    def _write(
-        self,
-        run: RunRecord,
-        tasks: Sequence[tuple[Task, bool]],
-        links: Mapping[str, list[str]],
-        trust: Trust,
-        actor: str,
-        holder: tuple[Lease, Claim] | None,
-    ) -> bool:
-        if run.loaded + len(tasks) > MAX_TASKS:
-            raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
-        lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
-        chunk = Chunk(run, lanes, confined=not trust.shell)
-        for position, (task, own_retries) in enumerate(tasks, run.loaded):
-            chunk.add(task, position, own_retries)
-        keys = [*map(run.task_key, links), *([holder[1].key] if holder else [])]
-        rule = partial(runs.extend, seen=run, new=chunk.new_tasks, links=links, holder=holder)
-        return bool(self.graph.apply("extend", run.key, keys, actor, rule))
+    def chunk(self, run: RunRecord, confined: bool | None) -> Chunk:
+        return Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)}, confined)
 
 
 def _require_sandbox(tasks: Sequence[Task], defaults: TaskOptions) -> None:

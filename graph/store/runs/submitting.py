@@ -14,7 +14,7 @@ from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.snapshot import Snapshot
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
 from agenttrace.graph.store.runs.chunks import Chunk
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.plan.fields import parse_rate
 from agenttrace.plan.models import MAX_CAPACITY, Plan, Resource, Task
 from agenttrace.plan.repairs import versions_in
@@ -30,10 +30,7 @@ CHUNK_EDGES = 2000
 ABANDONED_AFTER_MS = 60_000
 
 
-class Plans:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
+class Plans(Subject):
     def submit(
         self,
         plan: Plan,
@@ -60,9 +57,10 @@ class Plans:
                 query = "plan_procedures" if trust.operator else "propose_procedures"
                 self.graph.write(query, versions=versions)
             procedures = [version["key"] for version in versions if trust.operator]
-            run = self._create(
-                plan, run_id, values, workspace, fingerprint, procedures, trust.shell, actor
-            )
+            stored = {"id": run_id, "name": plan.name, "goal": plan.goal, "workspace": workspace}
+            stored |= {"params": json.dumps(values), "fingerprint": fingerprint}
+            self._create(plan, stored | {"procedures": procedures, "trusted": trust.shell}, actor)
+            run = self.graph.find_run(run_id)
         if run and run.fingerprint == fingerprint and not run.is_active:
             for warning in warnings_of(plan, settled):
                 self.graph.warn(run.key, warning)
@@ -78,39 +76,16 @@ class Plans:
         """Gives up the runs that dead submitters left half loaded."""
         self.graph.write("abandon_runs", uid="", silence_ms=ABANDONED_AFTER_MS)
 
-    def _create(
-        self,
-        plan: Plan,
-        run_id: str,
-        params: dict[str, str],
-        workspace: str,
-        fingerprint: str,
-        procedures: list[str],
-        trusted: bool,
-        actor: str,
-    ) -> RunRecord | None:
-        [row] = self.graph.write(
-            "create_run",
-            run=key_of(run_id),
-            actor=actor,
-            uid=new_id(),
-            id=run_id,
-            name=plan.name,
-            goal=plan.goal,
-            workspace=workspace,
-            params=json.dumps(params),
-            fingerprint=fingerprint,
-            procedures=procedures,
-            defaults=plan.defaults.model_dump_json(exclude_unset=True),
-            trusted=trusted,
-            resources=[_resource(name, resource) for name, resource in plan.resources.items()],
-        )
+    def _create(self, plan: Plan, stored: Row, actor: str) -> None:
+        stored["defaults"] = plan.defaults.model_dump_json(exclude_unset=True)
+        resources = [_resource(name, resource) for name, resource in plan.resources.items()]
+        named = {"run": key_of(stored["id"]), "uid": new_id(), "actor": actor}
+        [row] = self.graph.write("create_run", stored=stored, resources=resources, **named)
         for clash in row["clashes"]:
             raise Conflict(
                 f"The resource {clash['name']!r} has {clash['terms']} in the "
                 f"unfinished run {clash['run']}. Give it the same, or let that run end."
             )
-        return self.graph.find_run(run_id)
 
     def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
         def write(name: str, what: Change | Row) -> None:
@@ -166,7 +141,7 @@ def _writes(
 
 
 def _resource(name: str, resource: Resource) -> dict[str, Any]:
-    row = {"key": key_of(name), "name": name, "capacity": resource.capacity}
+    row = {"key": key_of(name), "name": name, "capacity": resource.capacity, "rate": None}
     terms = [f"capacity {resource.capacity}"] if resource.capacity < MAX_CAPACITY else []
     if resource.rate:
         rate, seconds = parse_rate(resource.rate)

@@ -18,9 +18,7 @@ CALL {
   WITH queue
   MATCH (t:Task {queue: queue})
   WITH t LIMIT $limit
-  RETURN string.join(collect(
-    //> due_task
-  ), ' ') AS tasks
+  //> due_task
 }
 RETURN r.key AS run, r.id AS run_id, r.ranked AS ranked, backlog, r.updated AS updated, state, queue,
   reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)) AS in_flight,

@@ -1,21 +1,22 @@
-"""What the coordinator asks of the graph: which tasks are due, and which times have run out."""
+"""Which tasks are due, which are held, and which times have run out."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import batched
 from typing import Any
 
-from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine import leases
 from agenttrace.graph.store.commit.composing import places
 from agenttrace.graph.store.schedule.lanes import Alarm, DueLane, DueTask, Member, Route
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.schedule.pools import Backlog, Held
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.model import Model
 from agenttrace.plan.fields import MAX_SECONDS
 from agenttrace.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 from agenttrace.text.keys import key_of
 
 ALL = 2**30
+MAX_HOLDS = 2000
 
 
 class Chore(Model):
@@ -26,10 +27,7 @@ class Chore(Model):
     silent_ms: int
 
 
-class Schedule:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
+class Schedule(Subject):
     def due(
         self, limit: int, roles: Collection[Role] = Role, skip: int = 0, runs: int = ALL
     ) -> tuple[list[DueLane], bool]:
@@ -37,9 +35,8 @@ class Schedule:
         phases = places(*(CLAIMED_FROM[role] for role in roles))
         rows = self.graph.read("due", phases=phases, limit=limit, skip=skip, runs=runs)
         is_full = len({(row["run"], row["state"]) for row in rows if not row["ranked"]}) == runs
-        return self._readable(
-            [row for row in rows if row["tasks"]], lambda row: _lane(**row)
-        ), is_full
+        filled = [row for row in rows if row["tasks"]]
+        return self.graph.readable(filled, lambda row: _lane(**row)), is_full
 
     def look_deeper(self, lane: DueLane, limit: int) -> None:
         query = "due_ranked" if lane.route.ranked else "due_first"
@@ -54,14 +51,12 @@ class Schedule:
         self.graph.write("set_pace", key=key, microseconds=round(seconds * 1e6))
 
     def free_capacity(self, names: Collection[str]) -> dict[str, int]:
-        if not names:
-            return {}
-        rows = self.graph.read("free_capacity", keys=[key_of(name) for name in names])
+        rows = self.graph.read("free_capacity", keys=list(map(key_of, names))) if names else []
         return {row["name"]: row["free"] for row in rows}
 
     def alarms(self, horizon_ms: int, limit: int) -> list[Alarm]:
         rows = self.graph.read("alarms", horizon_ms=horizon_ms, limit=limit)
-        return self._readable(rows, Alarm.model_validate)
+        return self.graph.readable(rows, Alarm.model_validate)
 
     def wake(self, run_key: str, tasks: Sequence[str], actor: str) -> None:
         self.graph.apply("wake", run_key, tasks, actor, leases.wake)
@@ -70,16 +65,18 @@ class Schedule:
         self.graph.read("merge_edges")
 
     def chores(self) -> list[Chore]:
-        return self._readable(self.graph.read("chores"), Chore.model_validate)
+        return self.graph.readable(self.graph.read("chores"), Chore.model_validate)
+
+    def backlogs(self) -> list[Backlog]:
+        rows = self.graph.read("backlogs", phases=places(*CLAIMED_FROM.values()))
+        return self.graph.readable(rows, Backlog.model_validate)
+
+    def holds(self) -> list[Held]:
+        return self.graph.readable(self.graph.read("holds", limit=MAX_HOLDS), Held.model_validate)
 
     def is_busy(self, members: Sequence[Member]) -> bool:
         # A task passes between "due" and "leased" while we look, so look at one side twice.
         return self._has_alarms() or self._has_work_for(members) or self._has_alarms()
-
-    def _readable[T](self, rows: list[Row], read: Callable[[Row], T]) -> list[T]:
-        return [
-            found for row in rows for found in self.graph.readable([row], read, row["run"] or "-")
-        ]
 
     def _has_alarms(self) -> bool:
         return bool(self.alarms(MAX_SECONDS * 1000, limit=1))

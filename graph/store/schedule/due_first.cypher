@@ -1,6 +1,4 @@
 // The tasks that have waited longest in one queue. The index gives them in that order.
 MATCH (t:Task {queue: $queue})
 WITH t LIMIT $limit
-RETURN string.join(collect(
-  //> due_task
-), ' ') AS tasks
+//> due_task

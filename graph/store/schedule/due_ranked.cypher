@@ -1,6 +1,4 @@
 // The most urgent tasks of one queue.
 MATCH (t:Task {queue: $queue})
 WITH t ORDER BY coalesce(t.priority, 0) DESC, t.position LIMIT $limit
-RETURN string.join(collect(
-  //> due_task
-), ' ') AS tasks
+//> due_task

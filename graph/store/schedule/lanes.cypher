@@ -1,5 +1,4 @@
 // The lanes of one run.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_LANE]->(lane)
 RETURN lane.key AS key, lane.route AS route

@@ -6,4 +6,4 @@ CALL {
   WITH t ORDER BY t.position LIMIT $limit
   RETURN t.key AS key
 }
-RETURN queue, key
+RETURN key

@@ -1,4 +1,3 @@
 // The same as survey, for one task.
-MATCH (t:Task {key: $task})
-WITH t
+//> task
 //> files

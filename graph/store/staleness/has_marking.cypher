@@ -1,5 +1,4 @@
 // A row if the run has had a marking with this id.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_MARKING]->(m) WHERE m.id = $id
 RETURN m.id AS id

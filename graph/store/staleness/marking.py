@@ -11,9 +11,9 @@ from pydantic import Field, Json
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.evidence import Reverified
 from agenttrace.graph.machine.marking import invalidate, mark
-from agenttrace.graph.machine.records import Invalidation, Marking
+from agenttrace.graph.machine.records import Invalidation, Marking, Request
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.store.tenant import RunRecord, TenantGraph
+from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.model import Model
 from agenttrace.plan.models import Task
 from agenttrace.states import TaskState
@@ -54,10 +54,7 @@ class Writer(Model):
     is_repair: bool
 
 
-class Staleness:
-    def __init__(self, graph: TenantGraph) -> None:
-        self.graph = graph
-
+class Staleness(Subject):
     def survey(self, run: RunRecord, states: Sequence[TaskState]) -> Iterator[Files]:
         after = -1
         while rows := self.graph.read(
@@ -98,23 +95,12 @@ class Staleness:
             self.finish_open()
         return run
 
-    def has_marking(self, run: RunRecord, id: str) -> bool:
-        return bool(self.graph.read("has_marking", run=run.key, id=id))
-
-    def invalidate(
-        self, run: RunRecord, task: TaskRecord, order: Invalidation, request: str, actor: str
-    ) -> bool:
+    def invalidate(self, task: TaskRecord, order: Invalidation, by: Request) -> bool:
         """False if the task is no longer as it was read."""
-        marking = Marking(
-            id=request,
-            run=run.id,
-            roots={task.id: order.reason},
-            review="invalidated",
-            refresh=request,
-            actor=actor,
-        )
+        marking = Marking(id=by.id, run=task.run.id, roots={task.id: order.reason}, actor=by.actor)
+        marking.review, marking.refresh = "invalidated", by.id
         rule = partial(invalidate, seen=task, order=order, marking=marking)
-        if not self.graph.apply("invalidate", run.key, [task.key], actor, rule):
+        if not self.graph.apply("invalidate", task.run.key, [task.key], by.actor, rule):
             return False
         self._carry_out(marking)
         return True

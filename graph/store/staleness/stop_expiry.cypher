@@ -1,5 +1,4 @@
 // After a cancel, no time runs out in a run any more.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_TASK]->(t) WHERE t.expires IS NOT NULL
 SET t.expires = null

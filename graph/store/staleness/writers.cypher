@@ -1,6 +1,5 @@
 // The tasks whose verified outputs may hold a file with one of some digests.
-MATCH (r:Run {key: $run})
-WITH r
+//> run
 MATCH (r)-[:HAS_TASK]->(t) WHERE t.checked AND (t.depth > 0 OR outdegree(t, 'DEPENDS_ON') > 0)
 WITH t
 MATCH (t)-[:HAS_ATTEMPT]->(a)<-[:CHECKED]-(v) WHERE ID(v) = t.proof

@@ -4,31 +4,10 @@ MATCH (r:Run {state: 'abandoned'})
 WITH r
 MATCH (r)-[:HAS_TASK]->(t)
 WITH t LIMIT $limit
-WITH collect(t) AS tasks
-CALL {
-  WITH tasks
-  UNWIND tasks AS subject
-  MATCH (subject)<-[:ABOUT]-(about)
-  RETURN collect(DISTINCT about) AS memos
-}
-CALL {
-  WITH tasks
-  UNWIND tasks AS tried
-  MATCH (tried)-[:HAS_ATTEMPT]->(a)
-  RETURN collect(a) AS attempts
-}
-CALL {
-  WITH attempts
-  UNWIND attempts AS checked
-  MATCH (checked)<-[:CHECKED|OF]-(seen)
-  RETURN collect(seen) AS evidence
-}
-CALL {
-  WITH attempts
-  UNWIND attempts AS maker
-  MATCH (maker)-[:PRODUCED]->(file)
-  RETURN collect(file) AS artifacts
-}
-UNWIND tasks + memos + attempts + evidence + artifacts AS node
+WITH t, [(t)<-[:ABOUT]-(about) | about] AS memos, [(t)-[:HAS_ATTEMPT]->(a) | a] AS attempts,
+  [(t)-[:HAS_ATTEMPT]->(checked)<-[:CHECKED|OF]-(seen) | seen] AS evidence,
+  [(t)-[:HAS_ATTEMPT]->(maker)-[:PRODUCED]->(file) | file] AS artifacts
+UNWIND [t] + memos + attempts + evidence + artifacts AS node
+WITH DISTINCT node
 DELETE node
 RETURN count(*) AS deleted

@@ -6,8 +6,8 @@ import time
 from itertools import batched
 
 from agenttrace.errors import Conflict
-from agenttrace.graph.blobs.content import REFERENCE, Blobs
-from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.blobs.content import REFERENCE
+from agenttrace.graph.store.tenant import Subject
 from agenttrace.views.runs import Pruned
 
 NODES_A_STEP = 200
@@ -15,11 +15,7 @@ NODES_A_READ = 10_000
 CLOCK_SLACK_SECONDS = 60
 
 
-class Pruning:
-    def __init__(self, graph: TenantGraph, blobs: Blobs) -> None:
-        self.graph = graph
-        self.blobs = blobs
-
+class Pruning(Subject):
     def prune(self, seconds: float, dry_run: bool = False) -> Pruned:
         """If it is cut off, running it again finishes it."""
         before = self.graph.read("extent")[0]["now"] - round(seconds * 1000)

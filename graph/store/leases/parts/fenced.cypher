@@ -1,6 +1,7 @@
-// The tasks in $items that $lease holds. Leaves r, now, t and its item.
+// A row if $lease holds the task, with r, now, t and its latest attempt a.
 MATCH (r:Run {key: $run})
 WITH r, timestamp() AS now
-UNWIND $items AS item
-MATCH (t:Task {key: item.task})
-WITH r, now, t, item WHERE t.lease = $lease
+MATCH (t:Task {key: $task}) WHERE t.lease = $lease
+WITH r, now, t
+MATCH (a) WHERE ID(a) = t.latest
+WITH r, now, t, a

@@ -1,4 +1,3 @@
-// One task.
+// The task t. See run.cypher.
 MATCH (t:Task {key: $task})
 WITH t
-//> task_view
