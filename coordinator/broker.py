@@ -1,5 +1,6 @@
 """Redis beside Celery: the doorbell, relays, and notes of offers. All of it may be lost."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ DOORBELL = "agenttrace.doorbell"
 FLEET_CHANGED = ""
 MAX_RINGS = 64
 TIMEOUT_SECONDS = 2
+SHORT_WAIT_SECONDS = 0.005  # an idle Redis ends a wait up to 0.1 s late
 
 # A worker claims within milliseconds of taking a message. After this long, it was lost.
 CLAIM_WITHIN_SECONDS = 1.0
@@ -37,6 +39,7 @@ class Broker:
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
             decode_responses=True,
+            protocol=2,
             retry=Retry(NoBackoff(), 0),
         )
 
@@ -62,8 +65,10 @@ class Broker:
 
     def wait_for_rings(self, seconds: float) -> set[str]:
         with self.reaching():
-            timeout = max(seconds, 0.001)  # 0 would wait for ever
-            popped = self.redis.blmpop(timeout, 1, DOORBELL, direction="LEFT", count=MAX_RINGS)
+            if seconds <= SHORT_WAIT_SECONDS:
+                time.sleep(max(seconds, 0))
+                return set(self.redis.lpop(DOORBELL, MAX_RINGS) or ())
+            popped = self.redis.blmpop(seconds, 1, DOORBELL, direction="LEFT", count=MAX_RINGS)
         return set(popped[1]) if popped else set()
 
     def relay(self, queues: Iterable[Any], keys: list[str], own: str) -> tuple[bool, bool]:

@@ -86,7 +86,7 @@ class Coordinator:
         if sent.largest_message == 1 and sent.filled_a_queue:
             # They have enough for now, and one pass that sends several costs less than several.
             time.sleep(min(time.monotonic() - began, MAX_REST_SECONDS))
-        rings = self.broker.wait_for_rings(wait)
+        rings = self.dispatcher.rung = self.broker.wait_for_rings(wait)
         if FLEET_CHANGED in rings or not rings <= self.tenants:
             self.looked_around = -math.inf
 

@@ -6,6 +6,7 @@ import re
 import socket
 from contextlib import closing
 
+from agenttrace.api import following
 from tests.fleet import finish, until, wait_for_file
 
 
@@ -112,3 +113,8 @@ def test_with_the_database_down_commands_exit_4_and_name_it(new_fleet, tmp_path)
     assert "hunter2" not in line
     assert "database" in fleet.cli("doctor", env=addresses, expect=4).stdout
     assert "token" in fleet.cli("runs", env=remote | {"AGENTTRACE_TOKEN": "x"}, expect=2).stderr
+
+
+def test_a_wait_looks_more_often_as_the_end_of_the_run_comes_near():
+    assert following.pause(1, 100, 1) < following.pause(1, 100, 100) < following.pause(1, 100, 50)
+    assert following.pause(3600, 100, 99) == following.LAST_POLL_SECONDS

@@ -279,7 +279,7 @@ REACHED_BY = {
     "claim_review judge recover wake blob ring offer publish spawn effect",
     batches: "set_pace hand_back",
     effects_in_turn: "advance",
-    chain: "relay",
+    chain: "relay claim_relayed",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",
@@ -347,7 +347,7 @@ def test_every_write_and_every_named_point_is_tried():
     code = "".join(path.read_text() for path in source.glob("*/**/*.py"))
     names = set(re.findall(r'crash_points\("(\w+)"', code))
     names |= set(re.findall(r'(?:apply\(\s*|commit\()"(\w+)",', code))
-    names |= {"claim_review", "add_tasks", "activate_run"}  # they reach the call in a variable
+    names |= {"finish", "advance", "add_tasks", "activate_run"}  # they are passed on in a variable
     assert {"publish", "judge"} <= names
     for name in queries.files():
         if "/" not in name and re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(name)):

@@ -1,11 +1,14 @@
 """Slots pass short tasks to each other, and never keep other work waiting for it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.dispatch import batching
+from agenttrace.graph.machine import commands
+from agenttrace.graph.machine.change import DEFAULTS
 from agenttrace.graph.machine.records import Verdict
 from agenttrace.graph.store.schedule.lanes import DueLane, Pace, Route
 from agenttrace.states import Role
@@ -86,6 +89,97 @@ def test_a_write_names_what_it_made_due_but_leaves_a_failure_to_the_coordinator(
     lease, claims = run.claim("b")
     run.finish(lease, claims, "failed")
     assert lease.due == [(None, b)]
+
+
+def chain_of_three(memory):
+    tasks = {"id": "a"}, {"id": "b", "needs": "a"}, {"id": "c", "needs": ["a", "b"]}
+    run = Driver(memory, *tasks, {"id": "other"})
+    return run, run.leases.foresee(run.lease("a"))
+
+
+def test_a_task_is_foreseen_as_it_will_be_and_claimed_without_a_read(memory):
+    run, foreseen = chain_of_three(memory)
+    run.execute("a")
+    for name in "bc":
+        lease, stored = run.lease(name), memory.graph.task(run.run, name)
+        guess = lease.known[stored.key] = foreseen[stored.key]
+        differing = {n for n in DEFAULTS if getattr(guess, n, None) != getattr(stored, n, None)}
+        assert differing <= {"seq", "read_at", "run"}  # no claim depends on those
+        with mock.patch.object(memory.graph, "read", side_effect=AssertionError):
+            run.finish(lease, run.leases.claim(Role.EXECUTOR, lease))
+    assert run.states() == dict.fromkeys("abc", "verified") | {"other": "ready"}
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda run: None,
+        lambda run: (run.extend({"id": "b", "needs": "other"}), run.execute("a")),
+        lambda run: (run.execute("a"), run.claim("b")),
+        lambda run: (run.execute("a"), run.order("a", commands.invalidate)),
+        lambda run: (run.execute("a"), run.memory.control.set_paused(run.id, True, "test")),
+    ],
+    ids=["not yet", "another prerequisite", "taken", "stale again", "paused"],
+)
+def test_what_was_foreseen_wrongly_starts_nothing(memory, meanwhile):
+    run, foreseen = chain_of_three(memory)
+    meanwhile(run)
+    (lease := run.lease("b")).known = foreseen
+    assert run.leases.claim(Role.EXECUTOR, lease) == []
+
+
+def test_a_foreseen_task_learns_of_a_secret_that_its_run_has_gained(memory):
+    run, foreseen = chain_of_three(memory)
+    run.extend({"id": "late", "run": "true", "secrets": "KEY"})
+    run.execute("a")
+    (lease := run.lease("b")).known = foreseen
+    assert [claim.run.secrets for claim in run.leases.claim(Role.EXECUTOR, lease)] == [["KEY"]]
+
+
+def test_a_relayed_claim_leaves_what_the_rule_leaves_and_takes_nothing_else(memory):
+    tasks = [{"id": name, "verify": "x"} for name in "abc"]
+    run, other = Driver(memory, *tasks), Driver(memory, *tasks)
+    run.execute("a", "b")
+    other.execute("a")
+    first, _ = run.claim("a", role=Role.VERIFIER)
+    lease = run.lease("a", "b", "b", "c")
+    lease.tasks += other.lease("a").tasks
+    [claim] = run.leases.claim_relayed(lease, first.found_in)
+    by_rule, relayed = (vars(memory.graph.task(run.run, name)) for name in "ab")
+    own = {"key", "id", "node", "spec_json", "attempt", "read_at", "version", "lease", "alarm"}
+    assert by_rule.keys() == relayed.keys()
+    assert {name for name in relayed if relayed[name] != by_rule[name]} <= own
+    assert 0 <= claim.alarm - by_rule["alarm"] < claim.lease_ms
+    assert run.leases.judge(lease, [Verdict(task=claim.key)]) == [relayed["key"]]
+    assert memory.graph.task(other.run, "a").lease is None
+
+
+@pytest.mark.parametrize("flag", ["cancel = true", "marking = 1"])
+def test_no_relayed_claim_is_taken_while_the_run_is_cancelled_or_marked(unaudited_memory, flag):
+    run = Driver(unaudited_memory, {"id": "a", "verify": "x"})
+    run.execute("a")
+    run.cypher(f"MATCH (r:Run) SET r.{flag}")
+    queue = unaudited_memory.graph.task(run.run, "a").queue
+    assert run.leases.claim_relayed(run.lease("a"), queue) == []
+    assert unaudited_memory.graph.task(run.run, "a").queue == queue
+
+
+@pytest.mark.parametrize(
+    ("role", "backlog", "in_flight", "quiet_ms", "waits"),
+    [
+        (Role.EXECUTOR, 1, 0, 0, True),
+        (Role.VERIFIER, 1, 1, 0, True),
+        (Role.EXECUTOR, 1, 0, batching.RELAY_MS, False),
+        (Role.EXECUTOR, 1, 1, 0, False),
+        (Role.EXECUTOR, 2, 0, 0, False),
+    ],
+)
+def test_a_poll_passes_over_only_a_lone_task_that_has_just_become_due(
+    role, backlog, in_flight, quiet_ms, waits
+):
+    route = Route(pool="p", tools={}, uses=[])
+    lane = DueLane("r", "r", in_flight, backlog, 0, role, False, "q", route, [], quiet_ms=quiet_ms)
+    assert batching.may_be_relayed(lane) is waits
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from agenttrace.graph.machine.records import Report
 from agenttrace.graph.store.schedule.lanes import Pace
 from agenttrace.states import Role
 from agenttrace.tools.protocol import Call
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import Job, log_endings
 
 LOOK_SECONDS = 0.1  # how soon a batch hears of a pause or a cancel
 
@@ -34,6 +34,8 @@ class Batch:
         self.broker = broker
         self.memory, self.lease = jobs[0].memory, jobs[0].lease
         self.jobs = jobs
+        self.endings: list[tuple[Job, str]] = []
+        """Those that are written, and not yet in the worker's log."""
         self._waiting = deque(jobs)
         self._called_off: list[Job] = []
         self._starts: list[float] = []
@@ -64,6 +66,7 @@ class Batch:
             except Exception as error:
                 trouble.append(error)
             self.broker.ring(self.lease.tenant)
+            self.log()
 
         # A thread, because the task that is slow may be hashing a file as well as running a tool.
         limit = threading.Timer(batching.LIMIT_SECONDS, settle_early)
@@ -85,6 +88,10 @@ class Batch:
             settle()
         if trouble:
             raise trouble[0]
+
+    def log(self) -> None:
+        endings, self.endings = self.endings, []
+        log_endings(endings)
 
     def finish(self, reports: list[Report]) -> None:
         persist(lambda: self.memory.leases.finish(self.lease, reports))

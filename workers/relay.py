@@ -12,9 +12,14 @@ from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.dispatch.batching import AIM_SECONDS
 from agenttrace.errors import Unavailable
 from agenttrace.graph.machine.records import Lease
+from agenttrace.graph.machine.snapshot import Claim
+from agenttrace.graph.store.leases.holding import Leases
+from agenttrace.states import Role
 
 STAY_SECONDS = 0.05
 MAX_SECONDS = 2.0  # then the message ends, so that Celery and Flower hear from the slot
+
+LOOK_AHEAD_AFTER = 2  # lone tasks in a row
 
 
 class Relay:
@@ -29,6 +34,25 @@ class Relay:
         self.is_leaving = is_leaving
         self.first_began = self.began = time.monotonic()
         self.stays_for: str | None = None
+        self._came_from: str | None = None
+        self._foreseen: dict[str, Claim] = {}
+        self._unforeseen = 0
+        """How many lone tasks in a row had to be read."""
+
+    def claim(self, role: Role, lease: Lease, leases: Leases) -> list[Claim]:
+        """Relayed tasks are claimed without a read before, where that can be done."""
+        if role is Role.VERIFIER and self._came_from:
+            return leases.claim_relayed(lease, self._came_from)
+        lease.known = {key: self._foreseen.pop(key) for key in self._foreseen.keys() & lease.tasks}
+        is_lone = role is Role.EXECUTOR and len(lease.tasks) == 1
+        self._unforeseen = self._unforeseen + 1 if is_lone and not lease.known else 0
+        return leases.claim(role, lease)
+
+    def look_ahead(self, lease: Lease, leases: Leases) -> None:
+        """On what looks like a chain, one read serves many of the claims to come."""
+        if self.stays_for and self._unforeseen == LOOK_AHEAD_AFTER:
+            with suppress(Unavailable):
+                self._foreseen = leases.foresee(lease)
 
     def pass_on(self, lease: Lease) -> None:
         """Tells somebody of what the lease's writes made due."""
@@ -51,7 +75,7 @@ class Relay:
         with suppress(Unavailable):
             keys = self.broker.await_relay(queue, self.celery_queue, STAY_SECONDS)
             if 0 < len(keys) <= self.room and not self.is_leaving():
-                self.began = time.monotonic()
+                self.began, self._came_from = time.monotonic(), queue
                 return keys
         self.broker.ring(tenant)
         return []

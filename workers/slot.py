@@ -76,17 +76,18 @@ class Slot:
         So the culprit spends its last interruptions without taking its neighbours with it.
         """
         if not suspect:
-            while tasks:
-                self._work(tenant, run, tasks, pace, relay)
-                tasks, pace = relay.next_tasks(tenant), None
-            return None
+            with self.store.database.connected():
+                while tasks:
+                    self._work(tenant, run, tasks, pace, relay)
+                    tasks, pace = relay.next_tasks(tenant), None
+            return
         relay.room = 0
         try:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
-            return None  # it is offered again
+            return  # it is offered again
         try:
-            return self._work(tenant, run, tasks, pace, relay)
+            self._work(tenant, run, tasks, pace, relay)
         finally:
             fcntl.lockf(self.setup.quarantine, fcntl.LOCK_UN)
 
@@ -103,8 +104,9 @@ class Slot:
         lease.unstarted = True
         guard.expect(lease)
         jobs: list[Job] = []
+        batch = None
         try:
-            claims, asked_at = self._claim(memory, lease)
+            claims, asked_at = self._claim(memory, lease, relay)
             jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
             if claims and (secrets := claims[0].run.secrets):
                 lease.secrets = [name for name in secrets if name in self.runner.env]
@@ -112,7 +114,7 @@ class Slot:
             if jobs:
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
                 kind = Turns if lease.ahead else Batch
-                WORK[self.setup.role](kind(self.setup.role, jobs, pace, self.broker))
+                WORK[self.setup.role](batch := kind(self.setup.role, jobs, pace, self.broker))
         except Interrupted as interruption:
             log_endings((job, f"interrupted: {interruption}") for job in jobs)
             self._give_up(memory, lease, str(interruption), interruption.charged)
@@ -124,14 +126,17 @@ class Slot:
         finally:
             relay.pass_on(lease)
             guard.release()  # whatever went wrong, the lease must be free to run out
+            if batch:
+                batch.log()
             for job in jobs:
                 job.clean_up()
             if jobs:
                 jobs[0].clear_log()
             with suppress(OSError):  # it is made when it is needed, then
                 self._ensure_guard()
+        relay.look_ahead(lease, memory.leases)
 
-    def _claim(self, memory: Memory, lease: Lease) -> tuple[list[Claim], float]:
+    def _claim(self, memory: Memory, lease: Lease, relay: Relay) -> tuple[list[Claim], float]:
         """The claims won, and when they were asked for."""
 
         def timed(claims: Callable[[], list[Claim]]) -> tuple[list[Claim], float]:
@@ -139,7 +144,7 @@ class Slot:
             return claims(), asked_at
 
         try:
-            return timed(lambda: memory.leases.claim(self.setup.role, lease))
+            return timed(lambda: relay.claim(self.setup.role, lease, memory.leases))
         except Unavailable:
             return persist(lambda: timed(lambda: memory.leases.reclaim(lease)))
 

@@ -12,7 +12,8 @@ from fastapi.responses import StreamingResponse
 from agenttrace.api.access import Caller, Viewer
 from agenttrace.api.requests import Seq
 from agenttrace.errors import Unavailable
-from agenttrace.states import ENDED, RunState
+from agenttrace.graph.store.tenant import RunRecord
+from agenttrace.states import ENDED, SETTLED, RunState
 from agenttrace.views.runs import RunStatus
 
 MAX_WAIT_SECONDS = 30
@@ -32,12 +33,25 @@ async def wait_for_run(
 ) -> RunStatus:
     """Answers as soon as the run is no longer `running`, or after `timeout` seconds."""
     began = time.monotonic()
-    while (await run_in_threadpool(caller.memory.graph.run, run)).state == RunState.RUNNING:
+    first = now = await run_in_threadpool(caller.memory.graph.run, run)
+    while now.state == RunState.RUNNING:
         if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
             break
-        pause = min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
-        await asyncio.sleep(min(pause, timeout - waited))
+        await asyncio.sleep(min(pause(waited, _left(first), _left(now)), timeout - waited))
+        now = await run_in_threadpool(caller.memory.graph.run, run)
     return await run_in_threadpool(caller.status, run)
+
+
+def pause(waited: float, left_then: int, left: int) -> float:
+    """Short at first, and again when at the run's pace so far its end is near."""
+    if left >= left_then:
+        return min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
+    to_end = waited * left / (left_then - left)
+    return max(FIRST_POLL_SECONDS, min(to_end / 3, waited / 10, LAST_POLL_SECONDS))
+
+
+def _left(run: RunRecord) -> int:
+    return sum(count for state, count in run.count_by_state.items() if state not in SETTLED)
 
 
 @router.get("/runs/{run}/events", response_class=StreamingResponse)

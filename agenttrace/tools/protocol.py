@@ -1,9 +1,12 @@
 """What a slot and its tool host say to each other."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from agenttrace.states import Category
 from agenttrace.tools.loaded_code import Code
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 
 class Loaded(NamedTuple):
@@ -56,6 +59,8 @@ class Deferred(NamedTuple):
 
 
 class Ended(NamedTuple):
+    """Sent as a plain tuple, which is several times quicker."""
+
     answer: str | Raised | Deferred
     """Text is what the tool returned, as JSON."""
     kept_pipe: bool
@@ -63,3 +68,8 @@ class Ended(NamedTuple):
     """Set if the call has loaded more."""
     goes_on: bool
     """It printed nothing, and the host has begun the next call in the list."""
+
+
+def hear(host: "Connection") -> Any:
+    message = host.recv()
+    return Ended._make(message) if type(message) is tuple else message

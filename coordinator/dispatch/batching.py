@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from agenttrace.graph.store.schedule.lanes import DueLane, Pace
 from agenttrace.states import Role
 
-MAX_TASKS = 150
+MAX_TASKS = 250
 AIM_SECONDS = 0.15  # of work in one message: many times what the message and its writes cost
 GIVING_WAY_SECONDS = 0.01  # while a small run is at work, whose every step waits for a slot
 LEAST_SECONDS = 0.06  # less than this is not worth dividing among slots
 LIMIT_SECONDS = 0.6  # then a batch reports what is done, and hands back what it has not begun
 GATHER_SECONDS = 0.1  # between two batches of tasks that trickle in
+RELAY_MS = 20  # a task that was passed on is claimed within this
 MAX_SPEEDING_UP = 4  # a tool that was slow earns large batches back in steps
 SLOTS_A_WAITING_BATCH = 4  # few batches wait in a queue, so that other work soon has its turn
 
@@ -46,6 +47,12 @@ def relayed(lane: DueLane, slots: int) -> int:
     most = max(1, int(LEAST_SECONDS / _clamped(seconds or AIM_SECONDS)))
     is_plain = route.shares and not route.ranked and lane.role is not Role.RECOVERY
     return most if is_plain and lane.backlog <= most * slots else 0
+
+
+def may_be_relayed(lane: DueLane) -> bool:
+    """A run's one task in hand has just become due. Whoever made it so passes it on, or rings."""
+    is_alone = lane.backlog == 1 and lane.in_flight <= (lane.role is not Role.EXECUTOR)
+    return is_alone and lane.quiet_ms < RELAY_MS
 
 
 def revised(pace: Pace, took: Sequence[float]) -> float | None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from kombu.exceptions import OperationalError
@@ -49,8 +50,12 @@ class Dispatcher:
         """When each tenant's run that had few tasks due was last served."""
         self.gathering: dict[str, float] = {}
         """Until when each queue in the graph gathers tasks for the next batch."""
+        self.rung: set[str] | None = None
+        """The tenants that rang before this pass. None if the caller does not listen."""
+        self.has_held_back = False
 
     def dispatch(self, tenants: Collection[str], members: Sequence[Member]) -> Pass:
+        self.has_held_back = False
         queues = queues_of(members)
         now = time.time()
         loads = self.broker.loads(queues, now)
@@ -73,7 +78,7 @@ class Dispatcher:
         self.gathering |= {o.lane.queue: end for o in offers if batching.trickles(o.lane)}
         sizes = [len(offer.tasks) for offer in offers]
         return Pass(
-            max(sizes, default=int(bool(self.gathering))),
+            max(sizes, default=int(self.has_held_back or bool(self.gathering))),
             any(queue.room <= 0 for queue in queues.values()),
         )
 
@@ -106,6 +111,9 @@ class Dispatcher:
         roles = {Role(queue.member.role) for queue in queues}
         lanes, has_more = schedule.due(limit, roles, skip, runs)
         lanes = [x for x in lanes if not (x.queue in self.gathering and batching.trickles(x))]
+        if self.rung is not None and tenant not in self.rung:
+            self.has_held_back |= any(map(batching.may_be_relayed, lanes))
+            lanes = list(filterfalse(batching.may_be_relayed, lanes))
         keys = [
             lane.route.pace_key(lane.role, lane.run) if len(lane.tasks) > 1 else None
             for lane in lanes

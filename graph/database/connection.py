@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -70,6 +70,7 @@ class Database:
         self.url = url
         self.upgrade: Callable[[], None] = lambda: None
         """Called when a graph of an earlier format is opened."""
+        self.kept: Any = None
 
     @cached_property
     def client(self) -> Any:
@@ -91,6 +92,21 @@ class Database:
             raise (TooSlow if "Query timed out" in str(error) else Unavailable)(
                 f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
             ) from error
+
+    def ask(self, *command: str) -> Any:
+        return (self.kept or self.client.connection).execute_command(*command)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Queries share one connection meanwhile, which saves asking the pool for each."""
+        with suppress(Unavailable), self.reaching():
+            self.kept = self.client.connection.client()
+        try:
+            yield
+        finally:
+            kept, self.kept = self.kept, None
+            if kept:
+                kept.close()
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -182,9 +198,7 @@ class Graph:
             return self._ask("GRAPH.QUERY", _text(text, self.constants | params, f'w="{name}"'))
 
     def _ask(self, command: str, text: str) -> list[Row]:
-        *table, _ = self.database.client.connection.execute_command(
-            command, stored_name(self.name), text, "--compact"
-        )
+        *table, _ = self.database.ask(command, stored_name(self.name), text, "--compact")
         header, rows = table or ((), ())
         return [
             {name: _value(*cell) for (_, name), cell in zip(header, row, strict=True)}

@@ -12,6 +12,7 @@ from agenttrace.states import Category, Effect, Outcome, RunState, TaskState
 from agenttrace.views.runs import CheckView
 
 _REPORTED = ("outcome", "result", "log", "exit_code", "later_ms")
+_SURROUNDINGS = ("workspace", "sandbox", "secrets")
 _CHECKS = TypeAdapter(list[CheckView])
 
 
@@ -19,7 +20,7 @@ def start(change: Change, lease: Lease, keys: Iterable[str]) -> list[str]:
     """Outside agents take only their tasks, and executors theirs. An external task goes alone."""
     if change.run.state != RunState.RUNNING or not change.run.is_steady:
         return []
-    change.run_was |= {"workspace": change.run.workspace, "sandbox": change.run.sandbox}
+    change.run_was |= {name: getattr(change.run, name) for name in _SURROUNDINGS}
     started: list[str] = []
     where = lease.place._asdict() if lease.place else {}
     for task in change.found(keys):

@@ -256,6 +256,11 @@ class TaskRecord(Record):
         external = self.effect is Effect.EXTERNAL
         return external and self.attempts > 0 and self.permit != self.attempts
 
+    def freed(self) -> "TaskRecord":
+        """As it will be once its prerequisites are met. Any other write gives another version."""
+        moved = {"state": self.next or self.state, "queue": self.next_queue, "unmet": 0}
+        return self.but(version=self.version - self.unmet, next=None, next_queue=None, **moved)
+
     def is_as(self, seen: "TaskRecord") -> bool:
         """It has neither moved nor been marked since."""
         return (self.seq, self.marked_by) == (seen.seq, seen.marked_by)

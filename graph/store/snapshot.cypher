@@ -1,13 +1,5 @@
-// A run and some of its tasks, each with its latest attempt.
 MATCH (r:Run {key: $run})
 CALL {
   UNWIND $keys AS key
   MATCH (t:Task {key: key})
-  WITH t, coalesce(t.latest, ID(t)) AS latest
-  MATCH (a) WHERE ID(a) = latest
-  RETURN collect([
-    ID(t), outdegree(t, 'DEPENDS_ON'), properties(t), CASE WHEN t.latest IS NOT NULL THEN properties(a) END
-  ]) AS tasks
-}
-RETURN timestamp() AS now, tasks, r {.key, .uid, .id, .state, .pause, .cancel, .marking, .loaded,
-  .extensions, .workspace, .params, .trusted, .secrets, .sandbox} AS run
+  //> snapshot

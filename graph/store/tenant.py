@@ -87,9 +87,7 @@ class TenantGraph(Graph):
         """Raises NotFound if the run is gone. A damaged task is left out, and noted on its run."""
         if not (rows := self.read("snapshot", run=run_key, keys=Plain(dict.fromkeys(keys)))):
             raise NotFound("The run was deleted.")
-        run, now = RunContext.model_validate(rows[0]["run"]), rows[0]["now"]
-        found = self.readable(rows[0]["tasks"], partial(_task, run, now), run_key)
-        tasks = {task.key: task for task in found if task.key == run.task_key(task.id)}
+        run, now, tasks, _ = self.snapshot_in(rows[0])
         nodes = [task.node for task in tasks.values() if task.mended or task.depth]
         if not (with_repairs and nodes):
             return Snapshot(run, now, tasks)
@@ -101,6 +99,11 @@ class TenantGraph(Graph):
                 others = self.snapshot(run_key, [repair.target, *repair.steps]).tasks
                 tasks = others | tasks
         return Snapshot(run, now, tasks, repairs)
+
+    def snapshot_in(self, row: Row) -> Snapshot:
+        run, now = RunContext.model_validate(row["run"]), row["now"]
+        found = self.readable(row["tasks"], partial(_task, run, now), run.key)
+        return Snapshot(run, now, {t.key: t for t in found if t.key == run.task_key(t.id)})
 
     def commit(self, name: str, change: Change) -> bool:
         """False if what it rests on has changed. Then nothing was written."""

@@ -13,7 +13,7 @@ from agenttrace.text.masking import held_a_secret
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
-from agenttrace.workers.job import Job, log_endings
+from agenttrace.workers.job import Job
 from agenttrace.workers.junit import finding, reading
 from agenttrace.workers.tools.invoking import call_ahead, run_step
 from agenttrace.workers.tools.logs import Trail, size_of, store_last_checkpoint, store_log
@@ -28,7 +28,7 @@ def execute(batch: Batch) -> None:
 
     def write(ended: list[tuple[Job, Report, Trail]]) -> None:
         batch.finish([report for _, report, _ in ended])
-        log_endings((job, f"attempt {report.outcome}") for job, report, _ in ended)
+        batch.endings += [(job, f"attempt {report.outcome}") for job, report, _ in ended]
         for _, _, trail in ended:
             trail.drop_live_log()
 

@@ -19,6 +19,7 @@ from agenttrace.graph.machine.records import Lease
 from agenttrace.system.forks import fork
 from agenttrace.system.settings import Settings
 from agenttrace.text.keys import new_id
+from agenttrace.tools.protocol import hear
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.folders import work_folder
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
@@ -142,7 +143,7 @@ class GuardHandle:
             self.raise_if_alarmed()
         ready = readable([source for source in (self.channel, host, pipe) if source], timeout)
         if host and host.fileno() in ready:
-            return host.recv()
+            return hear(host)
         if self.channel.fileno() not in ready:
             return None
         with self._watching():

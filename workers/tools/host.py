@@ -25,7 +25,7 @@ from agenttrace.system.crashpoints import crash_point
 from agenttrace.text.phrases import printable
 from agenttrace.tools.context import Context, Later
 from agenttrace.tools.loaded_code import Code, record_imports
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
+from agenttrace.tools.protocol import Call, Deferred, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
 from agenttrace.workers.tools.surroundings import Output, Variables
@@ -89,7 +89,7 @@ class Host:
             )
             with self.turn:
                 self.current = None
-                ended = Ended(answer, self.output.pipe is not None, news, goes_on)
+                ended = answer, self.output.pipe is not None, news, goes_on
                 self.channel.send_bytes(pickle.dumps(ended))
             if not goes_on:
                 break

@@ -17,7 +17,7 @@ from agenttrace.graph.machine.records import Failure
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.tools import loaded_code
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
+from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request, hear
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
@@ -268,7 +268,7 @@ class Runner:
                     raise _HostDied(answer.code)
                 continue
             if host and answer is not None and readable([host], 0):
-                return host.recv()  # a tool that has ended by itself still has its say
+                return hear(host)  # a tool that has ended by itself still has its say
             self.guard.raise_if_alarmed()
             if isinstance(answer, protocol.Overflowed):
                 raise _OverLimit(OVERFLOWED)

@@ -30,9 +30,12 @@ class Variables:
                 del os.environ[name]
             os.environ.update(self._own)
             self._added = {}
-        for name, value in added.items() - self._added.items():
-            os.environ[name] = value
-        self._set, self._added = self._now.copy(), added
+            self._set = self._now.copy()
+        for name, value in added.items():
+            if self._added.get(name) != value:
+                os.putenv(key := os.fsencode(name), data := os.fsencode(value))
+                self._now[key] = self._set[key] = data
+        self._added = added
 
 
 class Output:

@@ -12,7 +12,7 @@ from agenttrace.states import Category, TaskState
 from agenttrace.tools.protocol import Call
 from agenttrace.views.runs import CheckView
 from agenttrace.workers.batch import Batch
-from agenttrace.workers.job import Job, log_endings
+from agenttrace.workers.job import Job
 from agenttrace.workers.tools.invoking import call_ahead
 from agenttrace.workers.verifier.artifacts import keep_artifacts
 from agenttrace.workers.verifier.checks import run_check
@@ -44,7 +44,7 @@ def verify(batch: Batch) -> None:
         rulings = [(one.ruling, one.verdict) for one in found if one.ruling]
         accepted = set(persist(lambda: leases.judge(lease, verdicts)) if verdicts else ())
         accepted.update(persist(lambda: leases.review(lease, rulings)) if rulings else ())
-        log_endings((one.job, one.summary) for one in found if one.job.claim.key in accepted)
+        batch.endings += [(one.job, one.summary) for one in found if one.job.claim.key in accepted]
         if refused := {one.job.claim.key for one in found}.difference(accepted):
             overtaken = lease.model_copy(update={"tasks": list(refused)})
             reason = "evidence went stale while it was being checked"

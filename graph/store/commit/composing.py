@@ -15,15 +15,17 @@ from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, RunState, TaskState
 
 EVENTS_A_NODE = 500  # at most; part of the stored format
 MAX_FREED = 100  # that a commit names
+MERGE_ONE_IN = 16  # small commits: see events.cypher
 STATES = list(TaskState)
 
 # The files in `commit/`, in the order in which they run. The guards come first, and write nothing.
+# A SET that follows a CREATE is slow, so the parts that create come early.
 _PARTS = [
     *("if_run", "if_tasks", "if_room", "if_lapsed", "if_open", "if_approved"),
-    *("turn", "draft", "origin", "new_tasks", "new_marking", "new_attempt", "start_evidence"),
-    *("attempt", "failure", "verification", "artifact", "decision", "stale", "take", "release"),
-    *("new_repair", "score", "no_needs", "tasks", "no_attempt", "run", "events", "needs"),
-    *("dependents", "run_state"),
+    *("events", "turn", "draft", "origin", "new_tasks", "new_marking", "new_attempt"),
+    *("start_evidence", "attempt", "failure", "verification", "artifact", "decision", "stale"),
+    *("take", "release", "new_repair", "score", "no_needs", "tasks", "no_attempt", "run", "counts"),
+    *("needs", "dependents", "run_state"),
 ]
 _MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
 _MAY_LOSE_ROWS |= {"no_needs", "no_attempt"}
@@ -49,6 +51,10 @@ CONSTANTS = {
 }
 
 
+def new_version() -> int:
+    return int.from_bytes(os.urandom(7))
+
+
 def compose(change: Change) -> tuple[str, Row]:
     """The query and its parameters. It returns a row if its guards held."""
     counts, excused = change.close()
@@ -64,7 +70,7 @@ def compose(change: Change) -> tuple[str, Row]:
         "run_was": {name: "" if value is None else value for name, value in was.items()},
         "run_values": change.run_values,
         "actor": change.actor,
-        "version": int.from_bytes(os.urandom(7)),
+        "version": new_version(),
         "needs": change.needs,
         "events": list(_event_nodes(change.events)),
         "happened": len(change.events),
@@ -72,6 +78,7 @@ def compose(change: Change) -> tuple[str, Row]:
         "excused": excused,
         "tasks": Plain(_task_row(change, task, place) for task in change.tasks.values()),
     }
+    params["merges"] = len(change.events) > 1 or params["version"] % MERGE_ONE_IN == 0
     offsets = frozenset(n for row in values for n, v in row if n in _OFFSETS and v is not None)
     for part, rows in change.rows.items():
         params[part] = Plain((node, place(fields)) for node, fields in rows)
@@ -90,6 +97,7 @@ def compose(change: Change) -> tuple[str, Row]:
         "tasks": change.tasks,
         "run": change.run_values,
         "events": change.events,
+        "counts": change.events,
         "needs": change.needs,
         "run_state": may_change_state,
     }

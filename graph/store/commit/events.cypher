@@ -6,6 +6,4 @@ CREATE (:Event {
   was: intern(e.was), to: e.to, attempt: e.attempt, outcome: intern(e.outcome), note: e.note,
   detail: e.detail, actor: intern($actor), at: now
 })
-WITH r, now, labels(r) AS merged, count(*) AS nodes
-SET r.seq = r.seq + $happened, r.updated = now, r.excused = r.excused + $excused,
-  r.counts = [i IN range(0, size($counts) - 1) | coalesce(r.counts[i], 0) + $counts[i]]
+WITH r, now, count(labels(CASE WHEN $merges THEN r END)) AS done

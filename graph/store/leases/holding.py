@@ -5,10 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from agenttrace.errors import NotFound
+from agenttrace.graph.database.connection import Plain
 from agenttrace.graph.machine import decisions, leases
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease, Report, Ruling, Verdict
 from agenttrace.graph.machine.snapshot import Claim, Snapshot
+from agenttrace.graph.store.commit.composing import new_version
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import CLAIMED_FROM, Effect, Role, TaskState
 
@@ -18,7 +20,8 @@ type Rule = Callable[..., list[str]]
 class Leases(Subject):
     def claim(self, role: Role, lease: Lease) -> list[Claim]:
         """Of external tasks an executor starts only one. The others are left `ahead`."""
-        lease.known |= {task.key: task for task in self._read(lease)}
+        if not lease.known.keys() >= set(lease.tasks):
+            lease.known = {task.key: task for task in self._read(lease)}
         if not (keys := [key for key in lease.tasks if key in lease.known]):
             return []
         if role is Role.EXECUTOR:
@@ -30,6 +33,21 @@ class Leases(Subject):
             later = keys[keys.index(first.key) + 1 :] if role is Role.EXECUTOR else []
             lease.ahead = [key for key in later if lease.known[key].lane == first.lane]
         return [lease.known[key] for key in won]
+
+    def claim_relayed(self, lease: Lease, queue: str) -> list[Claim]:
+        """For a verifier that has claimed from that queue before, and so knows its kind."""
+        lease.found_in, keys = queue, Plain(dict.fromkeys(lease.tasks))
+        hold = {"run": lease.run, "lease": lease.id, "version": new_version()}
+        rows = self.graph.write("claim_relayed", keys=keys, queue=queue, **hold)
+        lease.known = self.graph.snapshot_in(rows[0]).tasks if rows else {}
+        return list(lease.known.values())
+
+    def foresee(self, lease: Lease) -> dict[str, Claim]:
+        """Some tasks that wait for its first, as they will be once freed, for claims to know."""
+        with self.graph.containing(lease.run), suppress(NotFound):
+            later = self.graph.found(lease.run, "downstream", task=lease.tasks[0])
+            return {task.key: task.freed() for task in later if task.unmet and task.spec}
+        return {}
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """Renews what the lease holds. For a claimant that lost a reply, and so cannot know."""

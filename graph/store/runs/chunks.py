@@ -1,9 +1,10 @@
 """Turns settled tasks into the rows that store them."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+
+from pydantic_core import to_json
 
 from agenttrace.graph.database.connection import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
@@ -16,7 +17,6 @@ from agenttrace.states import Effect, Role, TaskState
 from agenttrace.text.keys import key_of
 
 _AS_WRITTEN = ("effect", "priority", "optional", "approval")
-_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Chunk:
@@ -100,7 +100,7 @@ def _detail(task: Task, position: int, checked: bool, depth: int) -> str:
     detail = {"position": position, "needs": task.needs, "effect": task.effect, "checked": checked}
     more = {"title": task.title, "repair": depth > 0, "optional": task.optional}
     more["by_agent"] = bool(task.agent)
-    return _compact(detail | {name: value for name, value in more.items() if value})
+    return to_json(detail | {name: value for name, value in more.items() if value}).decode()
 
 
 def _route(task: Task, shares: bool, has_files: bool) -> Route:

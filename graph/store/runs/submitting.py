@@ -25,7 +25,7 @@ from agenttrace.plan.trust import OPERATOR, Trust
 from agenttrace.states import RunState
 from agenttrace.text.keys import digest_of, key_of, new_id
 
-CHUNK_TASKS = EVENTS_A_NODE
+CHUNK_TASKS = EVENTS_A_NODE // 2
 CHUNK_EDGES = 2000
 ABANDONED_AFTER_MS = 60_000
 
@@ -93,7 +93,8 @@ class Plans(Subject):
                 self.graph.commit(name, what)
             else:
                 self.graph.write(name, run=run.key, uid=run.uid, **what)
-            self.graph.read("merge_edges")
+            if len(settled) > CHUNK_EDGES:  # else the coordinator's next turn is soon enough
+                self.graph.read("merge_edges")
 
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:

@@ -76,6 +76,8 @@ class DueLane:
     pace: Pace | None = None
     """Set if the tasks may share messages."""
     gives_way: bool = False
+    quiet_ms: int = 0
+    """Since the run's last event."""
 
 
 class Alarm(Model):

@@ -1,0 +1,4 @@
+// Some of the tasks that wait for this one, directly or not.
+//> task
+MATCH (t)<-[:DEPENDS_ON*1..32]-(later)
+RETURN later.key AS key LIMIT 32

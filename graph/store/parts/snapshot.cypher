@@ -1,0 +1,9 @@
+// Ends a CALL that found tasks t. Returns them, each with its latest attempt, and the run r.
+  WITH t, coalesce(t.latest, ID(t)) AS latest
+  MATCH (a) WHERE ID(a) = latest
+  RETURN collect([
+    ID(t), outdegree(t, 'DEPENDS_ON'), properties(t), CASE WHEN t.latest IS NOT NULL THEN properties(a) END
+  ]) AS tasks
+}
+RETURN timestamp() AS now, tasks, r {.key, .uid, .id, .state, .pause, .cancel, .marking, .loaded,
+  .extensions, .workspace, .params, .trusted, .secrets, .sandbox} AS run
