@@ -326,7 +326,7 @@ def fragile(tmp_path_factory):
         AGENTTRACE_CRASH_POINTS=str(points),
         AGENTTRACE_TOOLS=TOOLS,
     )
-    fleet.up(executors=2, verifiers=1)
+    fleet.up(executors=2, verifiers=2)
     yield fleet, points
     fleet.close()
 

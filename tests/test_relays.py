@@ -93,7 +93,9 @@ def test_a_write_names_what_it_made_due_but_leaves_a_failure_to_the_coordinator(
 
 def chain_of_three(memory):
     tasks = {"id": "a"}, {"id": "b", "needs": "a"}, {"id": "c", "needs": ["a", "b"]}
-    run = Driver(memory, *tasks, {"id": "other"})
+    run = Driver(memory, *tasks, {"id": "other"}, {"id": "idle"})
+    run.extend({"id": "c", "needs": "other"})  # which gives it a large version
+    run.execute("other")
     return run, run.leases.foresee(run.lease("a"))
 
 
@@ -107,14 +109,14 @@ def test_a_task_is_foreseen_as_it_will_be_and_claimed_without_a_read(memory):
         assert differing <= {"seq", "read_at", "run"}  # no claim depends on those
         with mock.patch.object(memory.graph, "read", side_effect=AssertionError):
             run.finish(lease, run.leases.claim(Role.EXECUTOR, lease))
-    assert run.states() == dict.fromkeys("abc", "verified") | {"other": "ready"}
+    assert run.states() == dict.fromkeys([*"abc", "other"], "verified") | {"idle": "ready"}
 
 
 @pytest.mark.parametrize(
     "meanwhile",
     [
         lambda run: None,
-        lambda run: (run.extend({"id": "b", "needs": "other"}), run.execute("a")),
+        lambda run: (run.extend({"id": "b", "needs": "idle"}), run.execute("a")),
         lambda run: (run.execute("a"), run.claim("b")),
         lambda run: (run.execute("a"), run.order("a", commands.invalidate)),
         lambda run: (run.execute("a"), run.memory.control.set_paused(run.id, True, "test")),
