@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/agenttrace demo
 
 test: setup
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 bench: setup
 	$(BIN)/python benchmarks/compare.py

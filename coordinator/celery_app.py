@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
+from kombu.transport.virtual import QoS
 
 from agenttrace.states import Role
 
@@ -19,6 +20,8 @@ def make_app(broker_url: str) -> Any:
     # Celery prefers these variables to any setting, and they may be set for the user's own app.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
+    # Else a worker that stops while the broker is away dumps its messages into a temporary file.
+    QoS.restore_at_shutdown = False
     app = Celery("agenttrace", fixups=[], set_as_current=True)
     app.conf.update(
         broker_url=_for_celery(broker_url),

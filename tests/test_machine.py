@@ -33,7 +33,8 @@ BROKE = Failure(category="exit", message="it broke")
 )
 def test_what_may_start(task, run, starts):
     change = change_of(record(**task), **run)
-    assert leases.start(change, LEASE, "a") == ["a"] * starts
+    leases.start(change, LEASE, "a")
+    assert list(change.tasks) == ["a"] * starts
     assert moves(change) == [("a", "started", "running")] * starts
 
 

@@ -3,12 +3,14 @@
 import resource
 import socket
 from collections import Counter
+from unittest import mock
 
 import psutil
 import pytest
 
 from agenttrace import Client, Unavailable
 from agenttrace.coordinator.broker import Broker
+from agenttrace.coordinator.celery_app import make_app
 from agenttrace.graph.store.runs.submitting import CHUNK_TASKS
 from tests.fleet import (
     LEDGER,
@@ -293,3 +295,13 @@ def test_start_up_refuses_a_database_that_cuts_results_and_warns_of_one_that_for
     for role in (["coordinator"], ["worker", "executor"], ["api", "--port", 0]):
         refusal = fleet.cli(*role, env=fleet.home.addresses, expect=2).stderr
         assert "RESULTSET_SIZE 10000" in refusal
+
+
+def test_a_worker_that_stops_keeps_no_message_for_later(fleet):
+    """Celery would put it back, or into a stray file if the broker is away."""
+    with make_app(fleet.store.settings.broker_url).connection() as connection:
+        held = connection.channel().qos
+        held.append(mock.Mock(), "a tag")
+        with mock.patch.object(held, "restore_unacked") as restore:
+            held.restore_unacked_once()
+        restore.assert_not_called()

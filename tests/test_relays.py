@@ -1,6 +1,7 @@
 """Slots pass short tasks to each other, and never keep other work waiting for it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from unittest import mock
 
 import pytest
@@ -130,6 +131,13 @@ def test_what_was_foreseen_wrongly_starts_nothing(memory, meanwhile):
     assert run.leases.claim(Role.EXECUTOR, lease) == []
 
 
+def test_looking_ahead_walks_few_of_the_paths_that_there_are(memory):
+    layers = [[f"t{depth}.{n}" for n in range(4)] for depth in range(40)]
+    tasks = [{"id": t, "needs": needs} for needs, layer in pairwise([[], *layers]) for t in layer]
+    run = Driver(memory, *tasks)
+    assert 0 < len(run.leases.foresee(run.lease("t0.0"))) <= 32
+
+
 def test_a_foreseen_task_learns_of_a_secret_that_its_run_has_gained(memory):
     run, foreseen = chain_of_three(memory)
     run.extend({"id": "late", "run": "true", "secrets": "KEY"})
@@ -172,6 +180,7 @@ def test_no_relayed_claim_is_taken_while_the_run_is_cancelled_or_marked(unaudite
         (Role.EXECUTOR, 1, 0, 0, True),
         (Role.VERIFIER, 1, 1, 0, True),
         (Role.EXECUTOR, 1, 0, batching.RELAY_MS, False),
+        (Role.EXECUTOR, 1, 0, -3600_000, False),  # the clock was set back
         (Role.EXECUTOR, 1, 1, 0, False),
         (Role.EXECUTOR, 2, 0, 0, False),
     ],

@@ -1,10 +1,21 @@
 """A secret is stored nowhere, and masking it gives nobody a wrong value."""
 
 import json
+import os
+import time
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from agenttrace.coordinator.dispatch import batching
+from agenttrace.graph.machine.records import Report
+from agenttrace.states import Role
 from agenttrace.text.masking import Mask
+from agenttrace.workers.batch import Turns
+from agenttrace.workers.guard.protocol import GuardFolder
+from agenttrace.workers.job import Job
+from agenttrace.workers.tools.logs import give_up
 from tests.fleet import (
     TOOLS,
     Fleet,
@@ -17,6 +28,7 @@ from tests.fleet import (
     states,
     until,
 )
+from tests.store import Driver
 
 API_KEY = 'hunter2"é\\' + "x" * 30
 DOC = "-----BEGIN-----\n  swordfish  one\ntwo\\nthree\n-----END-----"
@@ -60,6 +72,24 @@ def test_a_secret_is_stored_nowhere(fleet, tmp_path):
     assert b"400\n***\n1\n" in b"".join(run.logs("killed", attempt=1))
     assert files_with(fleet, b"Bearer ")
     assert files_with(fleet, b"hunter2") == []
+
+
+def test_a_task_begun_in_turn_is_masked_with_a_secret_that_its_run_has_just_gained(
+    memory, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KEY", "swordfish")
+    monkeypatch.setattr(batching, "LIMIT_SECONDS", 600)
+    run = Driver(memory, *({"id": name, "effect": "external"} for name in "ab"))
+    [first] = run.leases.claim(Role.EXECUTOR, lease := run.lease("a", "b"))
+    runner = mock.Mock(env=dict(os.environ))
+    turns = Turns(Role.EXECUTOR, [Job(None, memory, lease, first, runner)], None, None)
+    turns._starts.append(time.monotonic())
+    run.extend({"id": "late", "run": "true", "secrets": "KEY"})
+    turns.finish([Report(task=first.key, outcome="succeeded")])
+    runner.guard.amend.assert_called_once_with(lease)
+    Path((folder := GuardFolder(tmp_path)).log).write_text("it is swordfish")
+    give_up(memory, lease, folder, "its worker died", charged=True)
+    assert memory.outputs.log(run.id, "b", 1, None, 0, 99).content == b"it is ***"
 
 
 def test_a_value_that_only_has_a_secrets_digits_arrives_true(fleet, tmp_path):

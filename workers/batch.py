@@ -151,4 +151,5 @@ class Turns(Batch):
         elif claim := persist(lambda: self.memory.leases.advance(self.lease, report)):
             job.clean_up()
             self.jobs[0] = Job(job.settings, self.memory, self.lease, claim, job.runner)
+            self.jobs[0].note_secrets()
             self._waiting.append(self.jobs[0])

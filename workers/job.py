@@ -80,6 +80,13 @@ class Job:
             return folder_refusal(self.claim.workspace, self.settings, self._limits)
         return ""
 
+    def note_secrets(self) -> None:
+        """For whoever stores what is left if the work breaks off. A run can gain more."""
+        names = [name for name in self.claim.run.secrets if name in self.runner.env]
+        if names != self.lease.secrets:
+            self.lease.secrets = names
+            self.runner.guard.amend(self.lease)
+
     def note_start(self) -> None:
         """Leaves word for the guard, which reports it if the slot dies."""
         is_effect = self.is_executing and self.claim.effect is Effect.EXTERNAL

@@ -108,10 +108,8 @@ class Slot:
         try:
             claims, asked_at = self._claim(memory, lease, relay)
             jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
-            if claims and (secrets := claims[0].run.secrets):
-                lease.secrets = [name for name in secrets if name in self.runner.env]
-                guard.amend(lease)
             if jobs:
+                jobs[0].note_secrets()
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)
                 kind = Turns if lease.ahead else Batch
                 WORK[self.setup.role](batch := kind(self.setup.role, jobs, pace, self.broker))

@@ -52,7 +52,7 @@ def relayed(lane: DueLane, slots: int) -> int:
 def may_be_relayed(lane: DueLane) -> bool:
     """A run's one task in hand has just become due. Whoever made it so passes it on, or rings."""
     is_alone = lane.backlog == 1 and lane.in_flight <= (lane.role is not Role.EXECUTOR)
-    return is_alone and lane.quiet_ms < RELAY_MS
+    return is_alone and 0 <= lane.quiet_ms < RELAY_MS
 
 
 def revised(pace: Pace, took: Sequence[float]) -> float | None:

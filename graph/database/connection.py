@@ -93,9 +93,6 @@ class Database:
                 f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
             ) from error
 
-    def ask(self, *command: str) -> Any:
-        return (self.kept or self.client.connection).execute_command(*command)
-
     @contextmanager
     def connected(self) -> Iterator[None]:
         """Queries share one connection meanwhile, which saves asking the pool for each."""
@@ -198,7 +195,8 @@ class Graph:
             return self._ask("GRAPH.QUERY", _text(text, self.constants | params, f'w="{name}"'))
 
     def _ask(self, command: str, text: str) -> list[Row]:
-        *table, _ = self.database.ask(command, stored_name(self.name), text, "--compact")
+        connection = self.database.kept or self.database.client.connection
+        *table, _ = connection.execute_command(command, stored_name(self.name), text, "--compact")
         header, rows = table or ((), ())
         return [
             {name: _value(*cell) for (_, name), cell in zip(header, row, strict=True)}

@@ -15,28 +15,20 @@ type Orders = Sequence[tuple[TaskRecord, Ruling]]
 _STORED = ("kind", "to", "reason", "observed", "evidence", "closes")
 
 
-def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> list[str]:
-    ruled = []
+def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> None:
     for ruling in rulings:
         if task := change.held(lease, ruling.task, TaskState.RECOVERING):
             decide(change, task, ruling, lease.id)
-            ruled.append(task.key)
-    return ruled
 
 
-def review(
-    change: Change, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]
-) -> list[str]:
+def review(change: Change, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> None:
     """On stale tasks that are not verified again, each with any failed checks that led to it."""
-    ruled = []
     for ruling, verdict in rulings:
         if task := under_verification(change, lease, ruling.task):
             if verdict:
                 record_verdict(change, task, verdict)
             task.review = task.bound_for = None
             decide(change, task, ruling, lease.id)
-            ruled.append(task.key)
-    return ruled
 
 
 def is_as_seen(change: Change, seen: TaskRecord) -> bool:

@@ -1,4 +1,4 @@
-"""What claims, reports, verdicts and lapses do. Each rule returns the keys of the tasks it took."""
+"""What claims, reports, verdicts and lapses do. A rule edits only the tasks that it takes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,18 +16,18 @@ _SURROUNDINGS = ("workspace", "sandbox", "secrets")
 _CHECKS = TypeAdapter(list[CheckView])
 
 
-def start(change: Change, lease: Lease, keys: Iterable[str]) -> list[str]:
+def start(change: Change, lease: Lease, keys: Iterable[str]) -> None:
     """Outside agents take only their tasks, and executors theirs. An external task goes alone."""
     if change.run.state != RunState.RUNNING or not change.run.is_steady:
-        return []
+        return
     change.run_was |= {name: getattr(change.run, name) for name in _SURROUNDINGS}
-    started: list[str] = []
     where = lease.place._asdict() if lease.place else {}
     for task in change.found(keys):
         is_due = task.state is TaskState.READY and not (task.alarm or task.unmet)
         is_alone = task.uses or task.effect is Effect.EXTERNAL
         is_theirs = task.agent is (lease.held_ms is None)
-        if not is_due or task.needs_permit or is_theirs or (is_alone and started):
+        is_too_late = is_alone and "new_attempt" in change.rows
+        if not is_due or task.needs_permit or is_theirs or is_too_late:
             continue
         permit = task.permit_from if task.permit == task.attempts else None
         task = change.edit(task)
@@ -40,30 +40,25 @@ def start(change: Change, lease: Lease, keys: Iterable[str]) -> list[str]:
         change.write("new_attempt", task.node, **made, **where)
         if task.prerequisites:
             change.write("start_evidence", task.node)
-        started.append(task.key)
         if is_alone:
             break
-    return started
 
 
-def advance(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]:
+def advance(change: Change, lease: Lease, reports: Sequence[Report]) -> None:
     """Ends one external task and begins the next, so that a crash leaves one in doubt at most."""
-    if finished := finish(change, lease, reports):
-        return finished + start(change, lease, lease.ahead)
-    return []
+    finish(change, lease, reports)
+    if change:
+        start(change, lease, lease.ahead)
 
 
-def take(change: Change, lease: Lease, keys: Iterable[str], state: TaskState) -> list[str]:
+def take(change: Change, lease: Lease, keys: Iterable[str], state: TaskState) -> None:
     """Leases tasks to a verifier or a recovery worker, which moves nothing."""
-    taken: list[str] = []
     for task in change.found(keys) if change.run.is_steady else ():
-        if task.state is state and task.queue and not (task.lease or (task.uses and taken)):
+        if task.state is state and task.queue and not (task.lease or (task.uses and change)):
             _hold(change, task := change.edit(task), lease)
             task.overtaken = False
-            taken.append(task.key)
             if task.uses:  # room is counted for one task at a time
                 break
-    return taken
 
 
 def _hold(change: Change, task: TaskRecord, lease: Lease) -> None:
@@ -76,8 +71,7 @@ def _hold(change: Change, task: TaskRecord, lease: Lease) -> None:
         change.write("take", task.node, starts=task.state is TaskState.RUNNING)
 
 
-def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]:
-    finished = []
+def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> None:
     for report in reports:
         if not (task := change.held(lease, report.task, TaskState.RUNNING)):
             continue
@@ -95,8 +89,6 @@ def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> list[str]
             record_verdict(change, task, None)
         note = failure.message if failure else None
         change.move(task, "finished", aim, note, outcome=report.outcome)
-        finished.append(task.key)
-    return finished
 
 
 def _needs_verifier(task: TaskRecord) -> bool:
@@ -110,8 +102,7 @@ def under_verification(change: Change, lease: Lease, key: str) -> TaskRecord | N
     return change.edit(task) if task and not (task.overtaken or change.run.marking) else None
 
 
-def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> list[str]:
-    judged = []
+def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> None:
     for verdict in verdicts:
         if not (task := under_verification(change, lease, verdict.task)):
             continue
@@ -129,8 +120,6 @@ def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> list[str
             if task.mended:
                 repairs.credit(change, task)
             change.move(task, "verified", TaskState.VERIFIED)
-        judged.append(task.key)
-    return judged
 
 
 def record_verdict(change: Change, task: TaskRecord, verdict: Verdict | None) -> None:
@@ -145,9 +134,8 @@ def record_verdict(change: Change, task: TaskRecord, verdict: Verdict | None) ->
         task.expires = change.now + task.fresh_ms
 
 
-def hand_back(change: Change, lease: Lease) -> list[str]:
+def hand_back(change: Change, lease: Lease) -> None:
     """For the tasks of a batch that were not begun, unless they were marked stale meanwhile."""
-    handed = []
     for key in lease.tasks:
         if (task := change.held(lease, key, TaskState.RUNNING)) and not task.review:
             task = change.edit(task)
@@ -156,16 +144,13 @@ def hand_back(change: Change, lease: Lease) -> list[str]:
                 task.began = None
             change.write("no_attempt", task.node)
             change.move(task, "handed_back", TaskState.READY)
-            handed.append(key)
         elif not change.run.cancel and (task := under_verification(change, lease, key)):
             task.lease = task.alarm = None
-            handed.append(key)
-    return handed
 
 
 def interrupt(
     change: Change, lease: Lease, reason: str, charged: bool, lapsed_only: bool, log: str | None
-) -> list[str]:
+) -> None:
     """Ends a lease whose holder cannot finish. Only the phase that was under way is repeated."""
     held = [task for key in dict.fromkeys(lease.tasks) if (task := change.held(lease, key))]
     if lapsed_only:  # a renewal that comes first wins
@@ -186,7 +171,6 @@ def interrupt(
         ending = {"outcome": Outcome.INTERRUPTED, "error": reason, "lapsed": True, "log": own_log}
         change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **ending)
         change.move(task, "interrupted", TaskState.RECOVERING, reason, outcome=Outcome.INTERRUPTED)
-    return [task.key for task in held]
 
 
 def wake(change: Change) -> None:

@@ -39,6 +39,7 @@ class Explaining(Subject):
         task, view = self.graph.task(run, task_id), self.memory.history.task(run_id, task_id)
         blockers = self.graph.found(run.key, "upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
         asking = [t for t in (task, *blockers) if t.state in NEEDS_OPERATOR and not t.excused]
+        asking = [] if run.cancel else asking[:MAX_ATTENTION]
         decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
         related: list[PastFailure] = []
@@ -57,9 +58,7 @@ class Explaining(Subject):
             stale=view.stale,
             reason=view.reason,
             blockers=[blocker.id for blocker in blockers],
-            attention=[]
-            if run.cancel
-            else [asks_operator(run_id, t) for t in asking[:MAX_ATTENTION]],
+            attention=[asks_operator(run_id, t) for t in asking],
             attempts=view.attempts,
             related=related,
             decisions=[_decision(row) for row in decisions],

@@ -117,9 +117,7 @@ class Agents(Subject):
             for task in self.tasks(row["run"]):
                 lease = self._lease(row["run"], task.key, task.lease or new_id(), actor)
                 if task.holder and row["cancelled"]:
-                    self.memory.leases.finish(
-                        lease, [Report(task=task.key, outcome=Outcome.CANCELLED)]
-                    )
+                    self._end(lease, Outcome.CANCELLED)
                 elif task.holder and _is_over_time(task):
                     why = Failure(category=Category.TIMEOUT, message="its agent ran out of time")
                     self._end(lease, Outcome.TIMED_OUT, why)

@@ -14,7 +14,7 @@ from agenttrace.graph.store.commit.composing import new_version
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import CLAIMED_FROM, Effect, Role, TaskState
 
-type Rule = Callable[..., list[str]]
+type Rule = Callable[..., None]
 
 
 class Leases(Subject):
@@ -109,13 +109,15 @@ class Leases(Subject):
         return self._apply("interrupt", leases.interrupt, lease, lease.tasks, *how)
 
     def _apply(self, name: str, rule: Rule, lease: Lease, keys: list[str], *how: Any) -> list[str]:
-        def applied(change: Change) -> tuple[Change, list[str]]:
-            return change, rule(change, lease, *how)
+        """Returns the keys of the tasks that the rule took."""
+
+        def applied(change: Change) -> Change:
+            rule(change, lease, *how)
+            return change
 
         known = _known(lease, keys)
-        if not (done := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)):
+        if (change := self.graph.apply(name, lease.run, keys, lease.actor, applied, known)) is None:
             return []
-        change, taken = done
         lease.known |= {task.key: task for task in change.found(keys)}
         lease.due += change.freed
         for task in change.tasks.values():
@@ -124,7 +126,7 @@ class Leases(Subject):
             elif task.queue:
                 is_ordinary = task.state is TaskState.VERIFYING and name == "finish"
                 lease.due.append((task.queue if is_ordinary else None, task.key))
-        return taken
+        return [key for key in dict.fromkeys(keys) if key in change.tasks]
 
 
 def _known(lease: Lease, keys: list[str]) -> Snapshot | None:

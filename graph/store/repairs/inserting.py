@@ -69,7 +69,8 @@ class Repairs(Subject):
             change.parts["if_approved"] = {"procedure": version.key}
             change.parts["turn"] = {"turn": {"key": key_of(turn), "name": turn}}
             ruling.detail = repairs.insert(change, task, steps, version.key, failure, by_hand=False)
-            return bool(decisions.recover(change, lease, [ruling]))
+            decisions.decide(change, task, ruling, lease.id)
+            return True
 
         return bool(self.graph.apply("repair", run.key, [claim.key], lease.actor, rule))
 
