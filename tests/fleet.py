@@ -27,12 +27,13 @@ LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
 PROBE = 'grep -qsx "$AGENTTRACE_TASK" ledger && echo done || echo absent'
 
 
-def until(condition, seconds=PATIENCE_SECONDS, pause=0.02):
+def until(condition, seconds=PATIENCE_SECONDS, pause=None):
     """Wait for `condition` to give something true, and return that."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds}s"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still waiting after {seconds}s"
+        time.sleep(pause or min(0.02 + waited / 8, 0.25))  # asking takes the cores from the fleet
     return value
 
 

@@ -3,21 +3,21 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import agenttrace
+from tests import warm
 from tests.fleet import AGENTTRACE
 from tests.programs import small_disk
 
 
 def chaos(folder, *arguments, **variables):
-    done = subprocess.run(
+    done = warm.capture(
         [*AGENTTRACE, "chaos", "--json", *map(str, arguments)],
         env=os.environ | {"TMPDIR": str(folder), **variables},
-        capture_output=True,
+        cwd=folder,
         text=True,
     )
     assert done.stdout, done.stderr
