@@ -28,7 +28,7 @@ from agenttrace.deploy.local.home import (
 from agenttrace.deploy.local.idleness import Idleness
 from agenttrace.deploy.local.launcher import DRAIN_SECONDS
 from agenttrace.deploy.local.reshaping import grant
-from agenttrace.deploy.local.services import Service, Shape, services, settling
+from agenttrace.deploy.local.services import ALLOCATOR, Service, Shape, services, settling
 
 TICK_SECONDS = 0.1
 MAX_RESTART_SECONDS = 5.0
@@ -289,8 +289,7 @@ class Supervisor:
                 if not (try_lock(lock) and self._mend_log()):
                     return
                 keep.append(lock.fileno())
-                # A query makes thousands of small allocations, and this server has glibc's malloc.
-                env.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=1000")
+                env.setdefault("GLIBC_TUNABLES", ALLOCATOR)
             self.children.append(children.start(self.home, service, env, keep))
 
 
