@@ -56,7 +56,7 @@ def sweep_expired(memory: Memory, actor: str) -> None:
 
 
 def sweep_chores(memory: Memory, actor: str) -> None:
-    memory.schedule.keep_writes_quick()
+    memory.graph.keep_writes_quick()
     memory.staleness.finish_open(rest=MARKING_REST)
     memory.agents.end_overdue(actor)
     for chore in (chores := memory.schedule.chores()):

@@ -3,10 +3,17 @@
 import asyncio
 import hashlib
 import os
+import time
+from contextlib import closing
+from unittest import mock
 
 import pytest
 
-from tests.fleet import Fleet, finish, lines, outcomes
+from agenttrace.tools.protocol import Call
+from agenttrace.workers.guard import protocol
+from agenttrace.workers.guard.handle import GuardHandle, Interrupted
+from agenttrace.workers.tools.runner import Runner, Watch
+from tests.fleet import TOOLS, Fleet, finish, lines, outcomes, until
 
 SOURCE = """\
 import asyncio, ctypes, importlib, io, logging, os, subprocess, sys, time
@@ -233,3 +240,21 @@ def test_an_agent_can_await_once(fleet, tmp_path):
         return [await claim.once(key, effect) for key, effect in ways]
 
     assert (asyncio.run(work()), paid) == ([1, 2, 1, 2], [1, 1])
+
+
+@pytest.mark.parametrize("has_loaded", [False, True])
+def test_a_host_whose_start_was_interrupted_is_not_taken_for_the_next(tmp_path, has_loaded):
+    def interrupt(*_):
+        until(lambda: not has_loaded or runner.host.poll())
+        raise Interrupted("its lease could not be renewed", charged=False)
+
+    runner = Runner(GuardHandle(tmp_path), dict(os.environ), [TOOLS])
+    call = Call("echo", {"value": 7}, "r", "t", 1, 1, "key", {}, "/", "/", {})
+    watch = Watch(runner.guard.folder.log, None, lambda: None)
+    protocol.write_deadline(runner.guard.lock, time.monotonic(), 3600)
+    with closing(runner):
+        with mock.patch.object(runner, "_hear", interrupt), pytest.raises(Interrupted):
+            runner.tool(call, watch, print)
+        with mock.patch.object(runner.guard, "stop", wraps=runner.guard.stop) as stop:
+            assert runner.tool(call, watch, print).value == "7"
+        stop.assert_called_once()

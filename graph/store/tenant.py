@@ -39,6 +39,7 @@ CONSTANTS = composing.CONSTANTS | {
 _FINAL_GUARDS = {"if_room", "if_open", "if_approved"}
 _ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
+MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
 MAX_SAME_READS = 5
 FAULT_SECONDS = 2.0  # how often one is noted again
 MAX_WARNINGS = 20
@@ -82,6 +83,7 @@ class TenantGraph(Graph):
         super().__init__(database, TENANT_PREFIX + tenant, CONSTANTS)
         self.tenant = tenant
         self._noted_until: dict[str, float] = {}
+        self._next_merge = 0.0
 
     def snapshot(self, run_key: str, keys: Sequence[str], with_repairs: bool = False) -> Snapshot:
         """Raises NotFound if the run is gone. A damaged task is left out, and noted on its run."""
@@ -150,6 +152,11 @@ class TenantGraph(Graph):
         """A holder's write that moves nothing."""
         fence = {"run": lease.run, "task": task, "lease": lease.id}
         return self.write(query, actor=lease.actor, **fence, **params)
+
+    def keep_writes_quick(self) -> None:
+        if (began := time.monotonic()) >= self._next_merge:
+            self.read("merge_edges")
+            self._next_merge = began + min(MERGE_REST * (time.monotonic() - began), 30)
 
     def warn(self, run_key: str, subject: str, detail: str = "") -> None:
         """Put a line into the run's status. Only the first on each `subject` is kept."""

@@ -141,9 +141,9 @@ class Runner:
 
     def tool(self, call: Call | None, watch: Watch, serve: Callable[[Request], object]) -> Ending:
         """Without a call, it waits for the one that the host has begun ahead."""
-        if call and (trouble := self._ensure_host(watch)):
-            return watch.failed(Category.NOT_STARTED, trouble)
         try:
+            if call and (trouble := self._ensure_host(watch)):
+                return watch.failed(Category.NOT_STARTED, trouble)
             answer = self._call(call, watch, serve)
         except _OverLimit as limit:
             return self._stop(watch, str(limit))
@@ -166,8 +166,7 @@ class Runner:
         if is_usable and (self._is_code_checked or loaded_code.is_current(self.code)):
             self._is_code_checked = True
             return ""
-        if self.code:  # an earlier host must be gone, or its end could be taken for this one's
-            self.guard.stop()
+        self.guard.stop()  # an earlier host must be gone, or its end could be taken for this one's
         self._forget_host()
         self.code = {}
         self.host = self.guard.spawn_host(host_command(self.sources), self.env)

@@ -15,7 +15,7 @@ from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, RunState, TaskState
 
 EVENTS_A_NODE = 500  # at most; part of the stored format
 MAX_FREED = 100  # that a commit names
-MERGE_ONE_IN = 16  # small commits: see events.cypher
+MERGE_ONE_IN = 64  # commits: see events.cypher
 STATES = list(TaskState)
 
 # The files in `commit/`, in the order in which they run. The guards come first, and write nothing.
@@ -78,7 +78,7 @@ def compose(change: Change) -> tuple[str, Row]:
         "excused": excused,
         "tasks": Plain(_task_row(change, task, place) for task in change.tasks.values()),
     }
-    params["merges"] = len(change.events) > 1 or params["version"] % MERGE_ONE_IN == 0
+    params["merges"] = params["version"] % MERGE_ONE_IN == 0
     offsets = frozenset(n for row in values for n, v in row if n in _OFFSETS and v is not None)
     for part, rows in change.rows.items():
         params[part] = Plain((node, place(fields)) for node, fields in rows)

@@ -94,7 +94,7 @@ class Plans(Subject):
             else:
                 self.graph.write(name, run=run.key, uid=run.uid, **what)
             if len(settled) > CHUNK_EDGES:  # else the coordinator's next turn is soon enough
-                self.graph.read("merge_edges")
+                self.graph.keep_writes_quick()
 
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:

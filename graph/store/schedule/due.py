@@ -61,9 +61,6 @@ class Schedule(Subject):
     def wake(self, run_key: str, tasks: Sequence[str], actor: str) -> None:
         self.graph.apply("wake", run_key, tasks, actor, leases.wake)
 
-    def keep_writes_quick(self) -> None:
-        self.graph.read("merge_edges")
-
     def chores(self) -> list[Chore]:
         return self.graph.readable(self.graph.read("chores"), Chore.model_validate)
 
