@@ -33,9 +33,10 @@ MODULE_SETTINGS = {
     "DELTA_MAX_PENDING_CHANGES": 6000,  # each write that follows a CREATE reads all of them
 }
 
-# This build has glibc's malloc. A query makes thousands of small allocations, and more spare ones
-# than these would fragment the heap.
-ALLOCATOR = "glibc.malloc.tcache_count=100:glibc.malloc.mxfast=0"
+# This build has glibc's malloc. A query makes thousands of small allocations, and the matrices
+# that are replaced as a graph grows would leave holes in the heap.
+_MALLOC = {"tcache_count": 100, "mxfast": 0, "mmap_threshold": 1 << 20, "trim_threshold": 4 << 20}
+ALLOCATOR = ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
 
 
 @dataclass

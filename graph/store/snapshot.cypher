@@ -1,3 +1,4 @@
+// A run and some of its tasks.
 MATCH (r:Run {key: $run})
 CALL {
   UNWIND $keys AS key

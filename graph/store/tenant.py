@@ -40,6 +40,7 @@ _FINAL_GUARDS = {"if_room", "if_open", "if_approved"}
 _ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
 MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
+MAX_MERGE_REST_SECONDS = 30
 MAX_SAME_READS = 5
 FAULT_SECONDS = 2.0  # how often one is noted again
 MAX_WARNINGS = 20
@@ -156,7 +157,8 @@ class TenantGraph(Graph):
     def keep_writes_quick(self) -> None:
         if (began := time.monotonic()) >= self._next_merge:
             self.read("merge_edges")
-            self._next_merge = began + min(MERGE_REST * (time.monotonic() - began), 30)
+            rest = MERGE_REST * (time.monotonic() - began)
+            self._next_merge = began + min(rest, MAX_MERGE_REST_SECONDS)
 
     def warn(self, run_key: str, subject: str, detail: str = "") -> None:
         """Put a line into the run's status. Only the first on each `subject` is kept."""

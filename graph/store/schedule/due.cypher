@@ -21,5 +21,6 @@ CALL {
   //> due_task
 }
 RETURN r.key AS run, r.id AS run_id, r.ranked AS ranked, backlog, r.updated AS updated, state, queue,
-  timestamp() - r.updated AS quiet_ms, reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)) AS in_flight,
+  timestamp() - r.updated AS quiet_ms,
+  reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)) AS in_flight,
   step IN ['ready', 'rechecking'] AS takes_resources, lane.route AS route, tasks
