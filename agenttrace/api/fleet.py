@@ -17,13 +17,13 @@ router = APIRouter(tags=["fleet"])
 
 @router.get("/fleet")
 def get_fleet(caller: Viewer) -> FleetView:
-    members, loads = caller.members(), caller.memory.schedule
-    holds, store = loads.holds(), caller.backend.store
+    members, schedule = caller.members(), caller.memory.schedule
+    holds, store = schedule.holds(), caller.backend.store
     # Another tenant's leases show that a pool is at work, and only that is taken from them.
     all_holds = store.gather(lambda memory: memory.schedule.holds())
     fleet = FleetView(
         members=[MemberView(**dict(m) | {"tools": sorted(m.tools)}) for m in members],
-        pools=pool_views(members, loads.backlogs(), all_holds),
+        pools=pool_views(members, schedule.backlogs(), all_holds),
         holds=[held.view(members) for held in holds],
         warnings=store.database.check_settings(),
         unshared=unshared(members, store.shares()),

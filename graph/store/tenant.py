@@ -177,6 +177,10 @@ class TenantGraph(Graph):
                 self._note_fault(run_key or row.get("run_key") or row.get("run") or "-", error)
         return found
 
+    def with_specs(self, tasks: Iterable[TaskRecord], run_key: str) -> list[TaskRecord]:
+        """Those whose definitions can be read."""
+        return self.readable(tasks, lambda task: task.spec and task, run_key)
+
     @contextmanager
     def containing(self, run_key: str) -> Iterator[None]:
         """A damaged record holds up its own run, and no other."""

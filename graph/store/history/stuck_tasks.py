@@ -38,7 +38,7 @@ class Asking(Subject):
     def _queued(self, run: RunRecord, queues: list[str], limit: int) -> list[TaskRecord]:
         found = self.graph.found(run.key, "queued", queues=queues, limit=limit) if queues else []
         still = (task for task in found if task.queue in queues)
-        return self.graph.readable(still, lambda task: task.spec and task, run.key)
+        return self.graph.with_specs(still, run.key)
 
 
 def _with_route(lane: Row) -> tuple[Row, Route]:

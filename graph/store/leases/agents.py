@@ -29,7 +29,7 @@ def claim_id(lease: Lease) -> str:
 class Agents(Subject):
     def tasks(self, run: str, task: str | None = None, limit: int = TASKS_A_LOOK) -> list[Claim]:
         found = self.graph.found(run, "agent_tasks", task=task, limit=limit)
-        return self.graph.readable(found, lambda task: task.spec and task, run)
+        return self.graph.with_specs(found, run)
 
     def backlog(self, run_key: str) -> int:
         return int(self.graph.read("agent_backlog", run=run_key)[0]["ready"])

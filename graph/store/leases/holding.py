@@ -57,7 +57,7 @@ class Leases(Subject):
         """Without the tasks that no worker could read."""
         with self.graph.containing(lease.run), suppress(NotFound):
             tasks = self.graph.snapshot(lease.run, lease.tasks).tasks.values()
-            return self.graph.readable(tasks, lambda task: task.spec and task, lease.run)
+            return self.graph.with_specs(tasks, lease.run)
         return []
 
     def renew(self, lease: Lease) -> tuple[list[str], bool]:
