@@ -11,7 +11,6 @@ import pytest
 from agenttrace import Client, Unavailable
 from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.celery_app import make_app
-from agenttrace.graph.store.runs.submitting import CHUNK_TASKS
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -219,7 +218,7 @@ def test_a_plan_whose_submitter_died_halfway_is_unseen_until_it_is_sent_again(ne
             body={"plan": {"tasks": tasks}, "id": "large", "workspace": str(tmp_path)},
             patience=0,
         )
-    assert fleet.store.memory("default").graph.find_run("large").loaded == CHUNK_TASKS
+    assert fleet.store.memory("default").graph.find_run("large").loaded == 250
     assert fleet.json("runs")["runs"] == []
     run = fleet.client().start({"tasks": tasks}, id="large", workspace=tmp_path)
     assert (run.status().counts["held"], run.status().counts["waiting"]) == (1, 1199)
