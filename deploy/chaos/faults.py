@@ -14,7 +14,7 @@ import redis
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.chaos import ledger, storage
-from agenttrace.deploy.chaos.workload import LEASE_SECONDS
+from agenttrace.deploy.chaos.workload import LEASE_SECONDS, SLOW_TO_REPEAT, kind_of
 from agenttrace.deploy.local import children
 from agenttrace.deploy.local.launcher import LocalFleet
 from agenttrace.errors import Unavailable
@@ -34,6 +34,7 @@ FULL_SECONDS = (1.0, 3.0)
 
 PAUSE_SECONDS = (0.2, 0.9)
 FREEZE_SECONDS = (0.1, LEASE_SECONDS + 1)
+MAX_FROZEN = 2  # past their leases; or no slot would be left to take over
 AIM_SECONDS = 2.0
 POLL_SECONDS = 0.02
 
@@ -102,7 +103,7 @@ class Saboteur(threading.Thread):
                 elif target == "after-effect":
                     landed = self._kill_after_effect(self._aim("effect", known))
                 elif target == "past-lease":
-                    landed = self._freeze_past_lease(self._aim("start", known))
+                    landed = self._freeze_past_lease(known)
                 else:
                     landed = self._hit(verb, target)
                 if landed:
@@ -181,9 +182,15 @@ class Saboteur(threading.Thread):
             self.killed_after_effect.add((aim.workspace, aim.entry.task, aim.entry.attempt))
         return aim is not None
 
-    def _freeze_past_lease(self, aim: Aim | None) -> bool:
-        """Thaws a slot and its guard at the worst moment: as the next attempt begins."""
-        if aim is None:
+    def _freeze_past_lease(self, known: set[tuple[Path, ledger.Entry]]) -> bool:
+        """Thaws a slot and its guard at the worst moment: as the next attempt begins.
+
+        Most tasks get no next attempt, or too short a one. So every other time it is a slow one.
+        """
+        is_any = self.done["freeze-past-lease"] % 2
+        if len(self._frozen) >= MAX_FROZEN or not (
+            aim := self._aim("start", known, () if is_any else SLOW_TO_REPEAT)
+        ):
             return False
         latest = time.monotonic() + 2 * LEASE_SECONDS
         successor = ("start", aim.entry.task, aim.entry.attempt + 1)
@@ -212,9 +219,12 @@ class Saboteur(threading.Thread):
         for workspace in list(self.workspaces):
             yield from ((workspace, entry) for entry in ledger.read(workspace))
 
-    def _aim(self, what: str, known: set[tuple[Path, ledger.Entry]]) -> Aim | None:
+    def _aim(
+        self, what: str, known: set[tuple[Path, ledger.Entry]], kinds: Sequence[str] = ()
+    ) -> Aim | None:
         for workspace, entry in self._entries():
-            if entry.what == what and (workspace, entry) not in known:
+            is_wanted = entry.what == what and (not kinds or kind_of(entry.task) in kinds)
+            if is_wanted and (workspace, entry) not in known:
                 known.add((workspace, entry))
                 guard, slot, _ = self._ancestors(psutil.Process(entry.number), 3)
                 return Aim(workspace, entry, guard, slot)

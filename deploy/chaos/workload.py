@@ -15,6 +15,7 @@ BURST_TASKS = 24
 WITH_EFFECT = ("pay", "charge", "approved", "unprobed", "tap")
 ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain"}
 HOLDER = "locked"
+SLOW_TO_REPEAT = ("doze", "counting")
 
 _RETURN_ATTEMPT = 'echo $AGENTTRACE_ATTEMPT > "$AGENTTRACE_RESULT"'
 _HAS_EFFECT = f'grep -qs "^effect $AGENTTRACE_TASK " {NAME}'
@@ -37,6 +38,7 @@ KINDS: dict[str, dict[str, Any]] = {
     "plain": {"run": _script(_LINGER)},
     "flaky": {"run": _script(_FAIL_ONCE), "retries": 1, "backoff": "100ms"},
     "counting": {"tool": "chaos_count"},
+    "doze": {"tool": "chaos_blink", "args": {"seconds": 1}},
     HOLDER: {"run": _script(_PAUSE), "uses": ["lock"]},
 }
 _MIX = [*KINDS, *["pay"] * 7, "charge", "charge", HOLDER, HOLDER]
