@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import redis
@@ -95,12 +96,13 @@ class Broker:
         loads = {}
         for queue, depth, notes in zip(queues, replies[::2], replies[1::2], strict=True):
             # Both lists have the newest first, so the first `depth` notes are of waiting messages.
-            messages = [note.split() for note in notes]
+            messages = list(map(_read_note, notes))
             offered: set[str] = set()
-            for place, (sent, *offers) in enumerate(messages):
-                if place < depth or abs(now - float(sent)) < CLAIM_WITHIN_SECONDS:
-                    offered.update(offers)
-            loads[queue] = QueueLoad(depth, offered, sum(len(m) > 2 for m in messages[:depth]))
+            for place, (sent, offers) in enumerate(messages):
+                if place < depth or abs(now - sent) < CLAIM_WITHIN_SECONDS:
+                    offered |= offers
+            batches = sum(len(offers) > 1 for _, offers in messages[:depth])
+            loads[queue] = QueueLoad(depth, offered, batches)
         return loads
 
     def note_offers(self, queue: str, messages: list[list[str]], now: float, keep: int) -> None:
@@ -110,6 +112,12 @@ class Broker:
             for _ in messages:
                 _give_if_awaited(pipeline, queue, "")
             pipeline.lpush(_notes(queue), *notes).ltrim(_notes(queue), 0, keep - 1).execute()
+
+
+@lru_cache(256)  # every pass reads the same ones again
+def _read_note(note: str) -> tuple[float, frozenset[str]]:
+    sent, *offers = note.split()
+    return float(sent), frozenset(offers)
 
 
 def _give_if_awaited(pipeline: Any, queue: str, words: str) -> None:

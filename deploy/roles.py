@@ -27,13 +27,21 @@ def preload(*modules: str) -> None:
     gc.disable()
     for name in modules or LIBRARIES:
         import_module(name)
-    from agenttrace.graph.machine import records, snapshot
-    from agenttrace.graph.store.schedule import lanes
-
-    for model in (snapshot.RunContext, records.Lease, lanes.Member, records.Report):
-        model.model_rebuild()
+    _build_models()
     gc.freeze()
     gc.enable()
+
+
+def _build_models() -> None:
+    """Or each slot would, at its first task."""
+    from agenttrace.graph.machine import records, snapshot
+    from agenttrace.graph.store.schedule import lanes
+    from agenttrace.plan.models import Check, Task
+    from agenttrace.views.runs import CheckView
+
+    stored = snapshot.RunContext, records.Lease, lanes.Member, lanes.Route
+    for model in (*stored, records.Report, records.Failure, Task, Check, CheckView):
+        model.model_rebuild()
 
 
 def run_coordinator() -> int:

@@ -279,7 +279,7 @@ REACHED_BY = {
     "claim_review judge recover wake blob ring offer publish spawn effect",
     batches: "set_pace hand_back",
     effects_in_turn: "advance",
-    chain: "relay claim_relayed",
+    chain: "relay claim_unread",
     long_work: "renew heartbeat",
     interruption: "interrupt",
     late_result: "keep_late",

@@ -154,7 +154,7 @@ def test_a_relayed_claim_leaves_what_the_rule_leaves_and_takes_nothing_else(memo
     first, _ = run.claim("a", role=Role.VERIFIER)
     lease = run.lease("a", "b", "b", "c")
     lease.tasks += other.lease("a").tasks
-    [claim] = run.leases.claim_relayed(lease, first.found_in)
+    [claim] = run.leases.claim_unread(lease, first.found_in)
     by_rule, relayed = (vars(memory.graph.task(run.run, name)) for name in "ab")
     own = {"key", "id", "node", "spec_json", "attempt", "read_at", "version", "lease", "alarm"}
     assert by_rule.keys() == relayed.keys()
@@ -170,7 +170,7 @@ def test_no_relayed_claim_is_taken_while_the_run_is_cancelled_or_marked(unaudite
     run.execute("a")
     run.cypher(f"MATCH (r:Run) SET r.{flag}")
     queue = unaudited_memory.graph.task(run.run, "a").queue
-    assert run.leases.claim_relayed(run.lease("a"), queue) == []
+    assert run.leases.claim_unread(run.lease("a"), queue) == []
     assert unaudited_memory.graph.task(run.run, "a").queue == queue
 
 

@@ -34,23 +34,26 @@ class Relay:
         self.is_leaving = is_leaving
         self.first_began = self.began = time.monotonic()
         self.stays_for: str | None = None
-        self._came_from: str | None = None
+        self.claims_from = ""
+        """The queue in the graph, if its tasks are fresh from an executor."""
         self._foreseen: dict[str, Claim] = {}
         self._unforeseen = 0
         """How many lone tasks in a row had to be read."""
+        self._is_layer = False
 
     def claim(self, role: Role, lease: Lease, leases: Leases) -> list[Claim]:
-        """Relayed tasks are claimed without a read before, where that can be done."""
-        if role is Role.VERIFIER and self._came_from:
-            return leases.claim_relayed(lease, self._came_from)
+        """Without a read before, where that can be done."""
+        if role is Role.VERIFIER and self.claims_from:
+            return leases.claim_unread(lease, self.claims_from)
         lease.known = {key: self._foreseen.pop(key) for key in self._foreseen.keys() & lease.tasks}
         is_lone = role is Role.EXECUTOR and len(lease.tasks) == 1
         self._unforeseen = self._unforeseen + 1 if is_lone and not lease.known else 0
+        self._is_layer = role is Role.EXECUTOR and not is_lone and self.began > self.first_began
         return leases.claim(role, lease)
 
     def look_ahead(self, lease: Lease, leases: Leases) -> None:
-        """On what looks like a chain, one read serves many of the claims to come."""
-        if self.stays_for and self._unforeseen == LOOK_AHEAD_AFTER:
+        """Reads while the verifier works: the next layer, or on a chain many tasks to come."""
+        if self.stays_for and (self._is_layer or self._unforeseen == LOOK_AHEAD_AFTER):
             with suppress(Unavailable):
                 self._foreseen = leases.foresee(lease)
 
@@ -75,7 +78,7 @@ class Relay:
         with suppress(Unavailable):
             keys = self.broker.await_relay(queue, self.celery_queue, STAY_SECONDS)
             if 0 < len(keys) <= self.room and not self.is_leaving():
-                self.began, self._came_from = time.monotonic(), queue
+                self.began, self.claims_from = time.monotonic(), queue
                 return keys
         self.broker.ring(tenant)
         return []

@@ -27,11 +27,11 @@ from agenttrace.system.process import announce_ready, collect_garbage_rarely
 from agenttrace.system.settings import Settings
 from agenttrace.tools.protocol import Raised
 from agenttrace.workers.guard.folders import end_leftovers, work_folder
-from agenttrace.workers.guard.handle import channel_pair
 from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
 from agenttrace.workers.relay import Relay
 from agenttrace.workers.slot import Slot, WorkerSetup
+from agenttrace.workers.tools.channel import channel_pair
 from agenttrace.workers.tools.environment import host_command
 
 FLOWER_HEARTBEAT_SECONDS = 5.0  # without Celery's own heartbeat, a worker sends Flower no event
@@ -51,7 +51,7 @@ def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> di
         )
     with host, ours:
         try:
-            answer = ours.recv()
+            answer = ours.hear()
         except EOFError:
             raise Refused(f"Loading the tools in {', '.join(sources)} ended the process.") from None
     if isinstance(answer, Raised):
@@ -94,10 +94,11 @@ class Worker:
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
         def work(
-            tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any, room: int
+            tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any, room: int, queue: str
         ) -> None:
             assert self.slot
             relay = Relay(self.slot.broker, self.member.queue, room, lambda: bool(self.leaving[0]))
+            relay.claims_from = queue
             self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace), relay)
 
         signals.setup_logging.connect(_keep_our_logging)

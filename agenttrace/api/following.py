@@ -20,6 +20,7 @@ MAX_WAIT_SECONDS = 30
 FIRST_POLL_SECONDS = 0.005
 LAST_POLL_SECONDS = 0.1
 SHARE_OF_WAIT = 0.03  # by which the answer may be late
+LEAST_SECONDS_A_TASK = 0.00005
 KEEP_ALIVE_SECONDS = 10
 
 router = APIRouter(tags=["runs"])
@@ -45,9 +46,10 @@ async def wait_for_run(
 def pause(waited: float, left_then: int, left: int) -> float:
     """Short at first, and again when at the run's pace so far its end is near."""
     if left >= left_then:
-        return min(FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT, LAST_POLL_SECONDS)
-    to_end = waited * left / (left_then - left)
-    return max(FIRST_POLL_SECONDS, min(to_end / 3, waited / 10, LAST_POLL_SECONDS))
+        fitting = FIRST_POLL_SECONDS + waited * SHARE_OF_WAIT
+    else:
+        fitting = min(waited * left / (left_then - left) / 3, waited / 10)
+    return min(max(fitting, FIRST_POLL_SECONDS, left * LEAST_SECONDS_A_TASK), LAST_POLL_SECONDS)
 
 
 def _left(run: RunRecord) -> int:

@@ -44,7 +44,7 @@ class Submission(Body):
 @router.post("/runs", status_code=201)
 def start_run(caller: Agent, submission: Submission) -> RunStatus:
     document = read_document(submission.plan)
-    catalog = caller.backend.store.roster.catalog() if tools_named(document) else {}
+    catalog = caller.backend.store.roster.catalog() if any(tools_named(document)) else {}
     plan = validate_plan(document, catalog)
     run_id = submission.id or new_run_id(plan.name)
     if not (workspace := submission.workspace or plan.workspace):

@@ -324,7 +324,7 @@ class Client:
         from agenttrace.client.plans import files_defining
         from agenttrace.plan.outline import tools_named
 
-        named = tools_named(document)
+        named = set(tools_named(document))
         self._tools = list(dict.fromkeys([*self._tools, *files_defining(named)]))
         return bool(named)
 

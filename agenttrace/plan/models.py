@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -88,9 +89,14 @@ class Step(PlanModel):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        for fault in self.faults_of_kind(self.model_fields_set):
+        for fault in _faults_of_kind(type(self), frozenset(self.model_fields_set)):
             raise ValueError(fault)
         return self
+
+
+@lru_cache(100)  # the tasks of a large plan mostly give the same fields
+def _faults_of_kind(model: type[Step], given: frozenset[str]) -> list[str]:
+    return model.faults_of_kind(given)
 
 
 class Check(Step):

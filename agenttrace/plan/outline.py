@@ -42,6 +42,6 @@ def names_in(value: Any) -> list[str]:
     return [] if is_null(value) else [name for name in as_names(value) if isinstance(name, str)]
 
 
-def tools_named(document: Document) -> set[str]:
+def tools_named(document: Document) -> Iterator[str]:
     named = (step.get("tool") for _, step, _ in steps_in(document.data))
-    return {str(name) for name in named if isinstance(name, str) and not is_null(name)}
+    return (str(name) for name in named if isinstance(name, str) and not is_null(name))

@@ -20,8 +20,9 @@ def listers_of(task_id: str, checks: Sequence[Check]) -> Iterator[tuple[str, Che
 def with_listers(task: Task, defaults: TaskOptions) -> list[Task]:
     """The tasks to store for one that was written."""
     checks = task.verify if "verify" in task.model_fields_set else defaults.verify
-    if not checks or not (listers := list(listers_of(task.id, checks))):
+    if not [check for check in checks if check.keep_tests]:
         return [task]
+    listers = list(listers_of(task.id, checks))
     nothing = {"verify": [], "inputs": [], "outputs": [], "optional": False, "reconcile": None}
     added = []
     for name, check in listers:

@@ -22,6 +22,8 @@ from agenttrace.plan.wording import Wording
 
 MAX_CYCLES_SHOWN = 10
 PATH_FIELDS = {"inputs", "outputs", "protect", "cwd", "file", "junit", "lists_tests"}
+_REFERRING_FIELDS = PATH_FIELDS | {"uses"}
+_NESTING = dict, list
 PARAM_REFERENCE = re.compile(r"\$\{([^}]*)\}")
 
 
@@ -84,10 +86,11 @@ def _check_limits(document: Document, most_tasks: int) -> None:
     size = 0
     for _ in range(MAX_DEPTH + 1):
         values = [v for node in level for v in (node.values() if isinstance(node, dict) else node)]
-        size += sum(len(value) if isinstance(value, str) else 1 for value in values)
+        texts = [value for value in values if isinstance(value, str)]
+        size += sum(map(len, texts)) + len(values) - len(texts)
         if size > MAX_PLAN_BYTES:
             raise refuse(f"it expands to more than {MAX_PLAN_BYTES >> 20} MB")
-        if not (level := [value for value in values if isinstance(value, dict | list)]):
+        if not (level := [value for value in values if isinstance(value, _NESTING)]):
             return
     raise refuse(f"it is nested deeper than {MAX_DEPTH} levels")
 
@@ -147,16 +150,17 @@ class _Inspection:
     def _check_dependencies(self, tasks: Found) -> None:
         first: dict[str, Location] = {}
         graph = {name: list(needs) for name, needs in self.existing.needs.items()}
-        for location, task in tasks:
+        needs = [names_in(task.get("needs")) for _, task in tasks]
+        for (location, task), needed in zip(tasks, needs, strict=True):
             if not isinstance(name := as_text(task.get("id")), str):
                 continue
             if first.setdefault(name, location) != location:
                 line = self.document.line_of((*first[name], "id"))
                 earlier = f"on line {line}" if line else f"as task {int(first[name][-1]) + 1}"
                 self._add((*location, "id"), f"repeated id {name!r} (first {earlier})")
-            graph.setdefault(name, []).extend(names_in(task.get("needs")))
-        for location, task in tasks:
-            for index, name in enumerate(names_in(task.get("needs"))):
+            graph.setdefault(name, []).extend(needed)
+        for (location, _), needed in zip(tasks, needs, strict=True):
+            for index, name in enumerate(needed):
                 if name not in graph:
                     self._unknown((*location, "needs", index), "dependency", name, graph)
         for number, cycle in enumerate(find_cycles(graph), 1):
@@ -166,6 +170,8 @@ class _Inspection:
             self._add((*place, "needs"), f"dependency cycle: {' -> '.join(shown)}{more}")
 
     def _check_references(self, location: Location, step: dict[str, Any]) -> None:
+        if step.keys().isdisjoint(_REFERRING_FIELDS):
+            return
         for name in names_in(step.get("uses")):
             if name not in (declared := self._declared("resources")):
                 self._unknown((*location, "uses"), "resource", name, declared)

@@ -48,8 +48,11 @@ class Context:
         """The same for every attempt. Give it to a service that drops repeated requests."""
         self.fence = call.fence
         """Higher for every later holder. Give it to a service that refuses late writers."""
-        self.results: Mapping[str, Any] = _Results(ask)
+
+    @cached_property
+    def results(self) -> Mapping[str, Any]:
         """The results of the task's prerequisites, each loaded when it is asked for."""
+        return _Results(self._ask)
 
     @cached_property
     def workspace(self) -> Path:

@@ -1,12 +1,9 @@
 """What a slot and its tool host say to each other."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agenttrace.states import Category
 from agenttrace.tools.loaded_code import Code
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 
 class Loaded(NamedTuple):
@@ -68,8 +65,3 @@ class Ended(NamedTuple):
     """Set if the call has loaded more."""
     goes_on: bool
     """It printed nothing, and the host has begun the next call in the list."""
-
-
-def hear(host: "Connection") -> Any:
-    message = host.recv()
-    return Ended._make(message) if type(message) is tuple else message

@@ -62,7 +62,7 @@ class Dispatcher:
         for name, queue in queues.items():
             queue.room = queue.slots - loads[name].depth
             queue.batch_room = batching.most_waiting(queue.slots) - loads[name].batches
-        offered = {offer for load in loads.values() for offer in load.offered}
+        offered = set[str]().union(*(load.offered for load in loads.values()))
         self.gathering = {q: end for q, end in self.gathering.items() if time.monotonic() < end}
         offers = self._choose(tenants, list(queues.values()), offered)
         for name, messages in by_queue(offers).items():
@@ -151,11 +151,13 @@ class Dispatcher:
             task.interruptions >= suspect_from for task in offer.tasks
         )
         keys = [task.key for task in offer.tasks]
+        is_fresh = offer.lane.route.shares and all(task.fence == 1 for task in offer.tasks)
+        queue = offer.lane.queue if is_fresh else ""
         names = some([task.id for task in offer.tasks], NAMES_SHOWN)
         message = self.app.amqp.as_task_v2(
             new_id(),
             TASK_NAMES[offer.lane.role],
-            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace, room),
+            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace, room, queue),
             argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {names}",
             kwargsrepr="{}",
             ignore_result=True,

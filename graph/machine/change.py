@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain, compress, repeat
+from operator import is_not
 from typing import Any, NamedTuple
 
 from agenttrace.graph.machine.records import Changes, Failure, Lease
@@ -69,7 +71,7 @@ class Change:
 
     def edit(self, task: TaskRecord, changes: Changes | None = None) -> TaskRecord:
         if (copy := self.tasks.get(task.key)) is None:
-            copy = self.tasks[task.key] = task.but()
+            copy = self.tasks[task.key] = self.snapshot.tasks[task.key].but()
         for name, value in (changes or {}).items():
             setattr(copy, name, DEFAULTS[name] if value is None else value)
         return copy
@@ -81,11 +83,12 @@ class Change:
 
     def edits(self, task: TaskRecord) -> dict[str, Any]:
         """The properties that differ from the snapshot's."""
-        was = vars(self.snapshot.tasks[task.key]).get
+        was, now = vars(self.snapshot.tasks[task.key]), vars(task)
+        # A copy has its properties in the same order, and most are the very same objects.
         return {
-            name: value
-            for name, value in vars(task).items()
-            if value is not was(name) and name in DEFAULTS and value != was(name, DEFAULTS[name])
+            name: now[name]
+            for name in compress(now, map(is_not, now.values(), chain(was.values(), repeat(...))))
+            if name in DEFAULTS and now[name] != was.get(name, DEFAULTS[name])
             if name != "unmet" or task.key not in self._foreseen
         }
 

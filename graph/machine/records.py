@@ -92,13 +92,14 @@ class Artifact(Model):
     blob: str | None
 
 
-class Verdict(Model):
+@dataclass
+class Verdict:
     task: str
-    checks: list[CheckView] = Field(default_factory=list)
+    checks: list[CheckView] = field(default_factory=list)
     inputs: str | None = None
     outputs: str | None = None
     failure: Failure | None = None
-    artifacts: list[Artifact] = Field(default_factory=list)
+    artifacts: Sequence[Artifact] = ()
     keeps_expiry: bool = False
 
 

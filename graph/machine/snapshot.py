@@ -82,10 +82,12 @@ class Record:
 
     @classmethod
     def read(cls, stored: Mapping[str, Any], **given: Any) -> Self:
-        return cls(**_validator((cls, *given))(stored), **given)
+        record = object.__new__(cls)
+        record.__dict__ = _validator((cls, *given))(stored) | given
+        return record
 
     def but(self, **changes: Any) -> Self:
-        copy = type(self)()
+        copy = object.__new__(type(self))
         copy.__dict__ = self.__dict__ | changes
         return copy
 

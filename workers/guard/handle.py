@@ -19,11 +19,11 @@ from agenttrace.graph.machine.records import Lease
 from agenttrace.system.forks import fork
 from agenttrace.system.settings import Settings
 from agenttrace.text.keys import new_id
-from agenttrace.tools.protocol import hear
 from agenttrace.workers.guard import protocol, tree
 from agenttrace.workers.guard.folders import work_folder
 from agenttrace.workers.guard.protocol import Alarm, GuardFolder, readable
 from agenttrace.workers.guard.watch import Guard
+from agenttrace.workers.tools.channel import HostChannel, channel_pair
 
 ANSWER_SECONDS = 15.0
 LATE_ALARM_SECONDS = 0.25
@@ -45,11 +45,6 @@ class Interrupted(Exception):
         self.cancelled = cancelled
 
 
-def channel_pair() -> tuple[Connection, socket.socket]:
-    ours, theirs = socket.socketpair()
-    return Connection(ours.detach()), theirs
-
-
 class GuardHandle:
     def __init__(self, home: Path, settings: Settings | None = None) -> None:
         """Without `settings`, the guard watches tools and keeps no lease."""
@@ -59,7 +54,8 @@ class GuardHandle:
         self.lock = os.open(self.folder.path / "new", os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(self.lock, fcntl.LOCK_EX)
         os.rename(self.folder.path / "new", self.folder.lock)
-        self.channel, theirs = channel_pair()
+        ours, theirs = socket.socketpair()
+        self.channel = Connection(ours.detach())
         with theirs:
             end = theirs.fileno()
             self.pid = fork(
@@ -122,7 +118,7 @@ class GuardHandle:
         with suppress(Interrupted):
             self._ask(protocol.Stop(grace, spare_host))
 
-    def spawn_host(self, argv: list[str], env: dict[str, str]) -> Connection:
+    def spawn_host(self, argv: list[str], env: dict[str, str]) -> HostChannel:
         ours, theirs = channel_pair()
         with theirs:
             self.send(protocol.SpawnHost(argv, env))
@@ -135,15 +131,17 @@ class GuardHandle:
             self.channel.send_bytes(pickle.dumps(message))
 
     def receive(
-        self, timeout: float, host: Connection | None = None, pipe: int | None = None
+        self, timeout: float, host: HostChannel | None = None, pipe: int | None = None
     ) -> Any:
         """The next message of `host` or else of the guard. None after `timeout`, or as soon as
         `pipe` can be read."""
         if self.is_gone:
             self.raise_if_alarmed()
+        if host and host.unheard:
+            return host.hear()
         ready = readable([source for source in (self.channel, host, pipe) if source], timeout)
         if host and host.fileno() in ready:
-            return hear(host)
+            return host.hear()
         if self.channel.fileno() not in ready:
             return None
         with self._watching():

@@ -7,7 +7,6 @@ multiprocessing, and can be ended like any command. Arguments: the sources, then
 import faulthandler
 import json
 import os
-import pickle
 import sys
 import threading
 import time
@@ -28,6 +27,7 @@ from agenttrace.tools.loaded_code import Code, record_imports
 from agenttrace.tools.protocol import Call, Deferred, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
+from agenttrace.workers.tools.channel import tell
 from agenttrace.workers.tools.surroundings import Output, Variables
 
 AHEAD_SECONDS = 0.02  # after the slot last looked at the lease, the host begins no call by itself
@@ -90,7 +90,7 @@ class Host:
             with self.turn:
                 self.current = None
                 ended = answer, self.output.pipe is not None, news, goes_on
-                self.channel.send_bytes(pickle.dumps(ended))
+                tell(self.channel, ended)
             if not goes_on:
                 break
         return True
@@ -136,7 +136,7 @@ class Host:
                 raise RuntimeError(
                     f"The attempt at {call.task} that this Context is for has ended."
                 )
-            self.channel.send(request)
+            tell(self.channel, request)
             answer = self.channel.recv()
         if isinstance(answer, BaseException):
             raise answer
@@ -159,13 +159,13 @@ def main(*arguments: str) -> None:
     try:
         load_sources(sources)
         specs = [tool.spec().model_dump(mode="json") for tool in REGISTRY.values()]
-        channel.send(Loaded(specs, code))
+        tell(channel, Loaded(specs, code))
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename in sources]
         place = f" (line {theirs[-1].lineno} of {theirs[-1].filename})" if theirs else ""
         message = f"The tools in {', '.join(sources)} cannot be loaded: {_summary(error)}{place}"
-        channel.send(Raised(message, Category.NOT_STARTED))
+        tell(channel, Raised(message, Category.NOT_STARTED))
     else:
         Host(channel, output, code).serve()
     os._exit(0)  # a tool's thread must not keep us

@@ -159,18 +159,10 @@ def _write_input(job: Job, file: BinaryIO) -> None:
 
 
 def _call(job: Job, step: Step) -> Call:
-    claim, env = job.claim, environment.of_task(job.claim)
-    return Call(
-        tool=str(step.tool),
-        args=step.args,
-        run=claim.run.id,
-        task=claim.id,
-        attempt=claim.attempt.number,
-        fence=claim.fence,
-        idempotency_key=claim.idempotency_key,
-        params=claim.run.params,
-        workspace=claim.run.workspace,
-        cwd=str(job.cwd),
+    claim, run = job.claim, job.claim.run
+    env = environment.of_task(claim)
+    if claim.spec.env or run.params:
         # One that is too long would keep the tool from starting any program.
-        env={name: value for name, value in env.items() if fits(f"{name}={value}")},
-    )
+        env = {name: value for name, value in env.items() if fits(f"{name}={value}")}
+    attempt = run.id, claim.id, claim.attempt.number, claim.fence, env["AGENTTRACE_IDEMPOTENCY_KEY"]
+    return Call(str(step.tool), step.args, *attempt, run.params, run.workspace, str(job.cwd), env)

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,13 @@ from agenttrace.graph.machine.records import Failure
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.tools import loaded_code
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request, hear
+from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import readable
 from agenttrace.workers.tools.ahead import Ahead
+from agenttrace.workers.tools.channel import HostChannel
 from agenttrace.workers.tools.environment import host_command
 from agenttrace.workers.tools.logs import size_of
 
@@ -79,7 +79,7 @@ class Runner:
         self.guard = guard
         self.env = env
         self.sources = sources
-        self.host: Connection | None = None
+        self.host: HostChannel | None = None
         self.code: loaded_code.Code = {}
         """What the host has loaded. It is replaced when that changes."""
         self.recorded_code: loaded_code.Code | None = None
@@ -247,7 +247,7 @@ class Runner:
         self._next_tick = time.monotonic() + TICK_SECONDS
         return time.monotonic() + (watch.timeout or math.inf)
 
-    def _await(self, watch: Watch, deadline: float, host: Connection | None = None) -> Any:
+    def _await(self, watch: Watch, deadline: float, host: HostChannel | None = None) -> Any:
         output, overdue_since = self._output if host else None, math.inf
         while True:
             pipe = output.reading if output and output.has_writers else None
@@ -267,7 +267,7 @@ class Runner:
                     raise _HostDied(answer.code)
                 continue
             if host and answer is not None and readable([host], 0):
-                return hear(host)  # a tool that has ended by itself still has its say
+                return host.hear()  # a tool that has ended by itself still has its say
             self.guard.raise_if_alarmed()
             if isinstance(answer, protocol.Overflowed):
                 raise _OverLimit(OVERFLOWED)

@@ -9,10 +9,9 @@ import sys
 import termios
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-_IF_USABLE = suppress(OSError, ValueError, AttributeError)
+_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 class Variables:
@@ -33,7 +32,7 @@ class Variables:
             self._set = self._now.copy()
         for name, value in added.items():
             if self._added.get(name) != value:
-                os.putenv(key := os.fsencode(name), data := os.fsencode(value))
+                os.putenv(key := name.encode(*_ENCODING), data := value.encode(*_ENCODING))
                 self._now[key] = self._set[key] = data
         self._added = added
 
@@ -115,5 +114,7 @@ def _print_to(descriptor: int) -> None:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with _IF_USABLE:
+        try:  # noqa: SIM105  `suppress` takes longer than the rest
             stream.flush()
+        except (OSError, ValueError, AttributeError):
+            pass

@@ -34,18 +34,22 @@ class Leases(Subject):
             lease.ahead = [key for key in later if lease.known[key].lane == first.lane]
         return [lease.known[key] for key in won]
 
-    def claim_relayed(self, lease: Lease, queue: str) -> list[Claim]:
-        """For a verifier that has claimed from that queue before, and so knows its kind."""
+    def claim_unread(self, lease: Lease, queue: str) -> list[Claim]:
+        """For a verifier, and a queue of tasks that use no resource."""
         lease.found_in, keys = queue, Plain(dict.fromkeys(lease.tasks))
         hold = {"run": lease.run, "lease": lease.id, "version": new_version()}
-        rows = self.graph.write("claim_relayed", keys=keys, queue=queue, **hold)
+        rows = self.graph.write("claim_unread", keys=keys, queue=queue, **hold)
         lease.known = self.graph.snapshot_in(rows[0]).tasks if rows else {}
-        return list(lease.known.values())
+        claims = self.graph.with_specs(lease.known.values(), lease.run)
+        if damaged := list(lease.known.keys() - {claim.key for claim in claims}):
+            self.hand_back(lease.model_copy(update={"tasks": damaged}))
+        return claims
 
     def foresee(self, lease: Lease) -> dict[str, Claim]:
-        """Some tasks that wait for its first, as they will be once freed, for claims to know."""
+        """Some tasks that wait for its own, as they will be once freed, for claims to know."""
+        query, keys = "next_layer" if lease.tasks[1:] else "downstream", Plain(lease.tasks)
         with self.graph.containing(lease.run), suppress(NotFound):
-            later = self.graph.found(lease.run, "downstream", task=lease.tasks[0])
+            later = self.graph.found(lease.run, query, task=keys[0], keys=keys, limit=2 * len(keys))
             return {task.key: task.freed() for task in later if task.unmet and task.spec}
         return {}
 

@@ -41,7 +41,7 @@ class Schedule(Subject):
     def look_deeper(self, lane: DueLane, limit: int) -> None:
         query = "due_ranked" if lane.route.ranked else "due_first"
         [row] = self.graph.read(query, queue=lane.queue, limit=limit)
-        lane.tasks = _due_tasks(row["tasks"])
+        lane.tasks = _due_tasks(row["tasks"]) if row["tasks"] else []
 
     def paces(self, keys: Collection[str]) -> dict[str, float]:
         rows = self.graph.read("paces", keys=list(keys)) if keys else []
@@ -94,6 +94,6 @@ def _route(stored: str) -> Route:
 
 def _due_tasks(words: str) -> list[DueTask]:
     """The most urgent first."""
-    rows = batched(words.split(), len(DueTask._fields))
-    tasks = [DueTask(key, id, *map(int, numbers)) for key, id, *numbers in rows]
+    keys, ids, *numbers = zip(*batched(words.split(), len(DueTask._fields)), strict=True)
+    tasks = map(DueTask._make, zip(keys, ids, *(map(int, row) for row in numbers), strict=True))
     return sorted(tasks, key=lambda task: (-task.priority, task.position))
