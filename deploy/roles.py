@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
@@ -13,7 +14,9 @@ LIBRARIES = (
     "agenttrace.coordinator.service",
     "agenttrace.workers.service",
     "celery.app.amqp",
+    "celery.app.control",
     "celery.apps.worker",
+    "celery.backends.base",
     "celery.concurrency.prefork",
     "celery.worker.components",
     "celery.worker.consumer",
@@ -27,13 +30,16 @@ def preload(*modules: str) -> None:
     gc.disable()
     for name in modules or LIBRARIES:
         import_module(name)
-    _build_models()
+    _rehearse()
     gc.freeze()
     gc.enable()
 
 
-def _build_models() -> None:
-    """Or each slot would, at its first task."""
+def _rehearse() -> None:
+    """What each slot would do for itself, as it starts or at its first task."""
+    from billiard.util import get_pdeathsig
+
+    from agenttrace.graph.database import queries
     from agenttrace.graph.machine import records, snapshot
     from agenttrace.graph.store.schedule import lanes
     from agenttrace.plan.models import Check, Task
@@ -42,6 +48,9 @@ def _build_models() -> None:
     stored = snapshot.RunContext, records.Lease, lanes.Member, lanes.Route
     for model in (*stored, records.Report, records.Failure, Task, Check, CheckView):
         model.model_rebuild()
+    queries.files()
+    with suppress(OSError):
+        get_pdeathsig()  # with cffi installed, this loads a parser for C
 
 
 def run_coordinator() -> int:

@@ -47,6 +47,12 @@ def is_running(pid):
     return False
 
 
+def parent_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.parent()
+    return None
+
+
 def wait_for_file(name):
     """A shell command that holds a task until the test makes the file."""
     return f"until [ -e {name} ]; do sleep 0.05; done"
@@ -144,7 +150,8 @@ class Fleet:
 
     def everything(self):
         tops = self.processes()
-        return list({p: None for top in tops for p in (top, *tree.descendants(top))})
+        roots = [top for top in tops if parent_of(top) not in tops]
+        return list({p: None for root in roots for p in (root, *tree.descendants(root))})
 
     def look_at_all(self, look):
         """What `look` sees of each process. A guard, for one, may end at any moment."""

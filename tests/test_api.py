@@ -117,4 +117,5 @@ def test_with_the_database_down_commands_exit_4_and_name_it(new_fleet, tmp_path)
 
 def test_a_wait_looks_more_often_as_the_end_of_the_run_comes_near():
     assert following.pause(1, 100, 1) < following.pause(1, 100, 100) < following.pause(1, 100, 50)
+    assert following.pause(0, 1000, 1000) > following.pause(0, 10, 10)
     assert following.pause(3600, 100, 99) == following.LAST_POLL_SECONDS

@@ -304,7 +304,7 @@ POINTS = {
 } | {"after-tool": python_tool}
 # The same writes, as other work makes them.
 ALSO_REACHED_BY = {
-    ordinary_work: "claim finish claim_review judge",
+    ordinary_work: "claim finish claim_unread judge",
     batches_of_checks: "hand_back",
     lost_reply: "renew",
     repairs: "judge",

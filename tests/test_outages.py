@@ -93,7 +93,8 @@ def test_two_coordinators_recover_each_lost_task_once_across_database_restarts(n
     keepers = [p for pid in lines(tmp_path / "pids") for p in guard_and_slot(pid)]
     memory = fleet.store.memory("default")
     with frozen(*keepers):
-        until(lambda: memory.schedule.alarms(50, 1))  # the sweep is about to find them
+        # The sweep is about to find them, or on a busy machine has just begun.
+        until(lambda: memory.schedule.alarms(50, 1) or lines(tmp_path / "ledger"), pause=0.02)
         kill(fleet.process("database"))
         until(lambda: any("interrupted" in kinds(run, task) for task in states(run)))
         kill(fleet.process("database"))

@@ -138,6 +138,17 @@ def test_looking_ahead_walks_few_of_the_paths_that_there_are(memory):
     assert 0 < len(run.leases.foresee(run.lease("t0.0"))) <= 32
 
 
+def test_the_layer_after_a_batch_is_foreseen_and_claimed_without_a_read(memory):
+    later = [{"id": name, "needs": ["a", "b"]} for name in "xy"]
+    run = Driver(memory, {"id": "a"}, {"id": "b"}, *later, {"id": "z", "needs": "x"})
+    (lease := run.lease("x", "y")).known = run.leases.foresee(run.lease("a", "b"))
+    assert {task.id for task in lease.known.values()} == {"x", "y"}
+    run.execute("a", "b")
+    with mock.patch.object(memory.graph, "read", side_effect=AssertionError):
+        run.finish(lease, run.leases.claim(Role.EXECUTOR, lease))
+    assert run.states() == dict.fromkeys("abxy", "verified") | {"z": "ready"}
+
+
 def test_a_foreseen_task_learns_of_a_secret_that_its_run_has_gained(memory):
     run, foreseen = chain_of_three(memory)
     run.extend({"id": "late", "run": "true", "secrets": "KEY"})
@@ -146,7 +157,7 @@ def test_a_foreseen_task_learns_of_a_secret_that_its_run_has_gained(memory):
     assert [claim.run.secrets for claim in run.leases.claim(Role.EXECUTOR, lease)] == [["KEY"]]
 
 
-def test_a_relayed_claim_leaves_what_the_rule_leaves_and_takes_nothing_else(memory):
+def test_a_claim_without_a_read_leaves_what_the_rule_leaves_and_takes_nothing_else(memory):
     tasks = [{"id": name, "verify": "x"} for name in "abc"]
     run, other = Driver(memory, *tasks), Driver(memory, *tasks)
     run.execute("a", "b")
@@ -165,7 +176,7 @@ def test_a_relayed_claim_leaves_what_the_rule_leaves_and_takes_nothing_else(memo
 
 
 @pytest.mark.parametrize("flag", ["cancel = true", "marking = 1"])
-def test_no_relayed_claim_is_taken_while_the_run_is_cancelled_or_marked(unaudited_memory, flag):
+def test_a_cancelled_or_marked_run_gives_no_claim_without_a_read(unaudited_memory, flag):
     run = Driver(unaudited_memory, {"id": "a", "verify": "x"})
     run.execute("a")
     run.cypher(f"MATCH (r:Run) SET r.{flag}")
@@ -207,3 +218,14 @@ def test_no_slot_stays_where_the_coordinator_has_a_choice_to_make(role, backlog,
     route = Route(**{"pool": "p", "tools": {}, "uses": [], "shares": True} | route)
     lane = DueLane("r", "r", 0, backlog, 0, role, False, "q", route, [], Pace("", 0.001))
     assert batching.relayed(lane, slots=4) == room
+
+
+def test_a_claim_without_a_read_gives_back_a_task_whose_definition_is_damaged(unaudited_memory):
+    run = Driver(unaudited_memory, *({"id": name, "verify": "x"} for name in "ab"))
+    run.execute("a", "b")
+    queue = unaudited_memory.graph.task(run.run, "a").queue
+    run.cypher("MATCH (t:Task {id: 'a'}) SET t.spec = '{'")
+    assert [claim.id for claim in run.leases.claim_unread(run.lease("a", "b"), queue)] == ["b"]
+    damaged = unaudited_memory.graph.task(run.run, "a")
+    assert (damaged.queue, damaged.lease, damaged.lapses) == (queue, None, 0)
+    assert unaudited_memory.graph.faults()

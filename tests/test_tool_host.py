@@ -5,11 +5,13 @@ import hashlib
 import os
 import time
 from contextlib import closing
+from pathlib import Path
 from unittest import mock
 
 import pytest
 
 from agenttrace.tools.protocol import Call
+from agenttrace.tools.versions import versions
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.tools.runner import Runner, Watch
@@ -258,3 +260,30 @@ def test_a_host_whose_start_was_interrupted_is_not_taken_for_the_next(tmp_path, 
         with mock.patch.object(runner.guard, "stop", wraps=runner.guard.stop) as stop:
             assert runner.tool(call, watch, print).value == "7"
         stop.assert_called_once()
+
+
+def test_a_tool_whose_signature_was_broken_does_not_start_and_the_others_do(tmp_path):
+    (source := tmp_path / "edited.py").write_text(
+        "from agenttrace import tool\n"
+        "@tool\ndef broken(x: 'Missing' = 0): open('called', 'w')\n"
+        "@tool\ndef sound(): return 7\n"
+    )
+    runner = Runner(GuardHandle(tmp_path), dict(os.environ), [str(source)])
+    watch = Watch(runner.guard.folder.log, None, lambda: None)
+    protocol.write_deadline(runner.guard.lock, time.monotonic(), 3600)
+    with closing(runner):
+        broken, sound = (
+            runner.tool(
+                Call(name, {}, "r", "t", 1, 1, "", {}, "/", str(tmp_path), {}), watch, print
+            )
+            for name in ("broken", "sound")
+        )
+    assert (broken.failure.category, sound.value) == ("not_started", "7")
+    assert "Missing" in broken.failure.message
+    assert not (tmp_path / "called").exists()
+
+
+def test_our_own_files_are_no_part_of_a_project_that_holds_them():
+    files = [Path(version.rpartition(" ")[0]) for version in versions([TOOLS])]
+    assert {file.name for file in files} == {"tools.py", "__init__.py"}
+    assert {file.parent.name for file in files} == {"tests"}

@@ -24,6 +24,10 @@ from agenttrace.system.forks import name_process
 SOCKET = "WARM_PYTHON_SOCKET"
 STARTUP = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "SSL_")
 WARM = ("cli", "client", "api", "plan", "graph", "deploy.local", "views")
+LIBRARIES = (
+    *("typer", "rich.table", "rich.live", "jsonschema", "yaml", "anyio._backends._asyncio"),
+    *("uvicorn.protocols.http.auto", "uvicorn.loops.auto", "uvicorn.lifespan.off"),
+)
 
 
 def start(folder):
@@ -80,14 +84,17 @@ def _import_everything():
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.endswith(".bucket"):
                 importlib.import_module(module.name)
-    for name in ("typer", "rich.table", "rich.live", "jsonschema", "yaml"):
+    for name in LIBRARIES:
         importlib.import_module(name)
     models = [Model]
     for model in models:
         model.model_rebuild()
         models += model.__subclasses__()
     roles.preload()
-    importlib.import_module("agenttrace.api.app").make_routes()
+    api = importlib.import_module("agenttrace.api.app")
+    routes = api.make_routes()
+    routes.openapi()  # which builds what the first request would
+    routes.openapi_schema, api.make_routes = None, lambda: routes
     start_supervisors_warm()
 
 

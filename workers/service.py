@@ -44,7 +44,7 @@ def describe_tools(sources: Sequence[str], environment: Mapping[str, str]) -> di
     ours, theirs = channel_pair()
     with theirs:
         host = subprocess.Popen(
-            [*host_command(sources), str(theirs.fileno())],
+            [*host_command(sources), "--describe", str(theirs.fileno())],
             env=inherited(environment),
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -106,6 +106,7 @@ class Worker:
         signals.worker_process_shutdown.connect(self._close_slot)
         signals.worker_ready.connect(self._join)
         signals.worker_shutting_down.connect(self._leave)
+        app.backend  # noqa: B018  Else each slot looks for one in all installed packages.
         collect_garbage_rarely()
         worker = app.Worker(
             hostname=f"{self.member.name}@{self.member.host}",

@@ -38,9 +38,9 @@ class Tool:
     def call(self, context: Context, args: dict[str, Any]) -> Any:
         values: dict[str, Any] = dict.fromkeys(self._context_names, context)
         extra = None
-        if args or self._aliases:
+        if args or self.aliases:
             checked = self._arguments.model_validate(args)
-            values |= {alias: getattr(checked, name) for name, alias in self._aliases.items()}
+            values |= {alias: getattr(checked, name) for name, alias in self.aliases.items()}
             extra = checked.model_extra
         leading = [values.pop(name) for name in self._leading_names]
         if (value := self.function(*leading, **values, **extra or {})) is None:
@@ -62,7 +62,8 @@ class Tool:
         return [p.name for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
 
     @cached_property
-    def _aliases(self) -> dict[str, str]:
+    def aliases(self) -> dict[str, str]:
+        """Its parameters, by their fields. Raises if it has a signature that is no schema."""
         return {name: str(field.alias) for name, field in self._arguments.model_fields.items()}
 
     @cached_property

@@ -11,6 +11,7 @@ from pathlib import Path
 from agenttrace.tools.sources import import_root
 
 REMEMBERED_FILES = 2000
+_OURS = Path(__file__).parents[1]  # as for a tool host, this is none of the project's code
 
 
 def versions(sources: Iterable[str]) -> list[str]:
@@ -29,7 +30,7 @@ def _reached_from(path: Path) -> dict[Path, int]:
     waiting += _files_of(root, path.relative_to(root).parts[:-1])
     found: dict[Path, int] = {}
     while waiting:
-        if (file := waiting.pop()) not in found and file.is_file():
+        if (file := waiting.pop()) not in found and file.is_file() and _OURS not in file.parents:
             found[file] = file.stat().st_mtime_ns
             waiting += _imported_by(file, root, found[file])
     return found

@@ -53,9 +53,13 @@ def wait_until_gone(children: Sequence[Child], seconds: float) -> bool:
 
 def _guards(home: Home, workers: Sequence[Child]) -> list[psutil.Process]:
     """Not those of workers that somebody started by hand."""
-    ours = {process for worker in workers for process in tree.descendants(worker.process)}
-    guards = (tree.recorded_process(folder.guard) for folder in guard_folders(home.path))
-    return [guard for guard in guards if guard in ours and guard]
+    ours, found = {worker.process for worker in workers}, []
+    for folder in guard_folders(home.path):
+        with suppress(psutil.NoSuchProcess):
+            guard = tree.recorded_process(folder.guard)
+            if guard and not ours.isdisjoint(guard.parents()):
+                found.append(guard)
+    return found
 
 
 def _kill(children: Sequence[Child]) -> None:

@@ -204,7 +204,8 @@ class Guard:
 
     def _tools(self, spare_host: bool) -> list[psutil.Process]:
         if self.adopts_orphans:
-            found = tree.descendants(psutil.Process())
+            # The search reads every process of the machine, and mostly no child is left.
+            found = tree.descendants(psutil.Process()) if self._collect_dead() else []
         else:
             found = tree.Leftovers(self.folder)()
         return [p for p in found if not (spare_host and self.host and p.pid == self.host.pid)]

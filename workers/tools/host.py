@@ -2,6 +2,7 @@
 
 Keeping them out of the worker means that they hold none of its credentials, may use
 multiprocessing, and can be ended like any command. Arguments: the sources, then its channel.
+After `--describe` it also says what the tools are, which takes long.
 """
 
 import faulthandler
@@ -105,6 +106,12 @@ class Host:
     def _call(self, call: Call) -> str | Raised | Deferred:
         if call.tool not in REGISTRY:
             return Raised(f"its files no longer define the tool {call.tool}", Category.NOT_STARTED)
+        try:
+            REGISTRY[call.tool].aliases  # noqa: B018
+        except Exception as error:
+            return Raised(
+                f"its tool's signature cannot be read: {_summary(error)}", Category.NOT_STARTED
+            )
         threads = threading.active_count()
         encoder = self.encoder
         encoder.in_tool = True
@@ -149,8 +156,8 @@ def _summary(error: BaseException) -> str:
 
 
 def main(*arguments: str) -> None:
-    """Load the tools, say what they are or why they cannot be loaded, and serve."""
-    *sources, descriptor = arguments
+    """Load the tools, say so or why they cannot be loaded, and serve."""
+    *sources, descriptor = (word for word in arguments if word != "--describe")
     os.set_inheritable(int(descriptor), False)
     channel = Connection(int(descriptor))
     sys.argv = sys.argv[:1]
@@ -158,8 +165,8 @@ def main(*arguments: str) -> None:
     faulthandler.enable(2)
     try:
         load_sources(sources)
-        specs = [tool.spec().model_dump(mode="json") for tool in REGISTRY.values()]
-        tell(channel, Loaded(specs, code))
+        described = REGISTRY.values() if "--describe" in arguments else ()
+        tell(channel, Loaded([tool.spec().model_dump(mode="json") for tool in described], code))
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename in sources]

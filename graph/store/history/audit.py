@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import batched, pairwise
 
-from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.connection import Plain, Row
 from agenttrace.graph.machine.table import MOVES, run_state
 from agenttrace.graph.manager import Memory
 from agenttrace.graph.store.history.replay import Replay, is_excused
@@ -77,12 +77,11 @@ class _RunAudit:
     def __init__(self, memory: Memory, run_id: str) -> None:
         self.blobs = memory.blobs
         before = memory.graph.run(run_id)
+        [every] = memory.graph.read("task_nodes", run=before.key)
         self.stored: dict[str, Row] = {
             row["task"]["id"]: row
-            for start in range(0, sum(before.counts), TASKS_A_READ)
-            for row in memory.graph.read(
-                "audit_tasks", run=before.key, start=start, stop=start + TASKS_A_READ
-            )
+            for nodes in batched(every["nodes"], TASKS_A_READ)
+            for row in memory.graph.read("audit_tasks", nodes=Plain(nodes))
         }
         self.run: RunRecord = memory.graph.run(run_id)
         self.events = list(memory.history.events_between(self.run, 0, self.run.seq))
@@ -128,7 +127,7 @@ class _RunAudit:
         implied = run_state(
             counts, excused=excused, paused=self.run.pause, cancelled=self.run.cancel
         )
-        if replay.counts != counts or replay.tasks.keys() != self.stored.keys():
+        if replay.counts != counts or (replay.tasks.keys() ^ self.stored) - self.moved_meanwhile:
             yield None, (8, "the run's tasks or counts differ from what its events give")
         if not self.run.state == replay.state == implied:
             message = f"the run is {self.run.state}; by events {replay.state}, by counts {implied}"

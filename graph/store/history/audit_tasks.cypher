@@ -1,6 +1,6 @@
 // A page of what the graph holds on a run's tasks, beside their events.
-//> run
-MATCH (r)-[:HAS_TASK]->(t) WHERE t.position >= $start AND t.position < $stop
+UNWIND $nodes AS node
+MATCH (t) WHERE ID(t) = node
 WITH t
 RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queue, .lane,
     .checked, .proof, .latest, .next, .holds,
