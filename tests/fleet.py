@@ -120,6 +120,8 @@ class Fleet:
         return process
 
     def up(self, **sizes):
+        if not self.home.path.exists():
+            sizes.setdefault("verifiers", 2)  # few tests need more, and each costs processes
         with self.as_default():
             Client().up(**sizes)
         return self

@@ -9,7 +9,8 @@ from agenttrace.graph.files import digests
 from agenttrace.graph.files.boundaries import Reach
 from tests.fleet import finish, lines, outcomes, states, until, wait_for_file
 
-PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider --junitxml=report.xml"
+LEAN = "--disable-plugin-autoload -p no:cacheprovider"
+PYTEST = f"{sys.executable} -m pytest {LEAN} -q --junitxml=report.xml"
 
 
 def report(cases):

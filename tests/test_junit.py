@@ -6,7 +6,8 @@ import pytest
 
 from tests.fleet import finish, outcomes, states
 
-PYTEST = f"{sys.executable} -B -m pytest -q -p no:cacheprovider --junitxml=report.xml"
+LEAN = "--disable-plugin-autoload -p no:cacheprovider"
+PYTEST = f"{sys.executable} -B -m pytest {LEAN} -q --junitxml=report.xml"
 # The shapes that jest-junit 17 and Node 20 write.
 JEST = """<testsuites tests="2"><testsuite tests="2" failures="0" skipped="1">
 <testcase classname="cart adds" name="cart adds" time="0.005"/>
