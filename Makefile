@@ -32,7 +32,7 @@ dashboard/node_modules/.package-lock.json: dashboard/package-lock.json
 
 # Without compiled files every process of the fleet starts several times slower.
 setup: .venv/installed
-	@$(BIN)/python -m compileall -q $(SOURCE)
+	@$(BIN)/python -m compileall -q $(SOURCE) tests
 
 .venv/installed: pyproject.toml constraints.txt
 	scripts/setup

@@ -41,6 +41,7 @@ class Broker:
             socket_connect_timeout=TIMEOUT_SECONDS,
             decode_responses=True,
             protocol=2,
+            driver_info=None,  # else each connection looks up the client's version on disk
             retry=Retry(NoBackoff(), 0),
         )
 

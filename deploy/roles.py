@@ -48,6 +48,8 @@ def _rehearse() -> None:
     stored = snapshot.RunContext, records.Lease, lanes.Member, lanes.Route
     for model in (*stored, records.Report, records.Failure, Task, Check, CheckView):
         model.model_rebuild()
+    for record in (snapshot.TaskRecord, snapshot.AttemptRecord):
+        snapshot.validator_of(record)
     queries.files()
     with suppress(OSError):
         get_pdeathsig()  # with cffi installed, this loads a parser for C

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from agenttrace.graph.store.history.audit import audit
@@ -10,6 +12,7 @@ from tests.fleet import TOOLS, Fleet
 def pytest_sessionstart(session):
     config = session.config
     if not hasattr(config, "workerinput"):
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # each process would look for them
         folder = config._tmp_path_factory.getbasetemp()
         for helper in (reaper, warm):
             config.add_cleanup(helper.start(folder).communicate)

@@ -29,7 +29,8 @@ def record(name="a", state="ready", effect="idempotent", written=None, attempt=N
     stored |= {"key": name, "id": name, "node": ord(name), "lane": "lane", "lease_ms": 9}
     stored |= {"spec": spec.model_dump_json(exclude_unset=True), "effect": effect, "state": state}
     latest = AttemptRecord.read({"number": stored["attempts"], **(attempt or {})})
-    return TaskRecord.read({"read_at": NOW} | stored, run=RUN, attempt=latest)
+    given = {name: stored[name] for name in stored.keys() & {"node", "read_at", "prerequisites"}}
+    return TaskRecord.read(stored, run=RUN, attempt=latest, **{"read_at": NOW} | given)
 
 
 def change_of(*tasks, **run):

@@ -1,14 +1,11 @@
-"""The Python tools that tests' fleets load."""
+"""The Python tools that tests' fleets load. Every tool host does, so slow imports come late."""
 
-import asyncio
 import multiprocessing
 import os
 import signal
 import subprocess
 import time
 from pathlib import Path
-
-import psutil
 
 from agenttrace import Context, Later, tool
 
@@ -30,6 +27,8 @@ def typed_echo(text: str, number: int = 0, flag: bool = False, path: Path = Path
 
 @tool(effect="none")
 async def add_up(ctx: Context, extra: int = 0):
+    import asyncio
+
     await asyncio.sleep(0)
     return sum(ctx.results.values()) + extra
 
@@ -192,6 +191,8 @@ def step(ctx: Context, trouble: str = ""):
     elif trouble == "dies":
         os.kill(os.getpid(), signal.SIGKILL)
     elif trouble == "kills its slot":
+        import psutil
+
         os.kill(psutil.Process().parent().ppid(), signal.SIGKILL)
         time.sleep(600)
     return ctx.task
@@ -237,6 +238,8 @@ async def pay_by_lambda(ctx: Context, die: str = ""):
         if die == "inside":
             os.kill(os.getpid(), signal.SIGKILL)
         return {"paid": amount}
+
+    import asyncio
 
     [receipt] = await asyncio.gather(ctx.once("pay", lambda: pay(5)))
     if die == "after" and ctx.attempt == 1:

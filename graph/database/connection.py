@@ -79,6 +79,7 @@ class Database:
             socket_timeout=REPLY_TIMEOUT_SECONDS,
             socket_connect_timeout=CONNECT_TIMEOUT_SECONDS,
             protocol=2,
+            driver_info=None,
         )
 
     @contextmanager

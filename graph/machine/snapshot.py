@@ -83,7 +83,7 @@ class Record:
     @classmethod
     def read(cls, stored: Mapping[str, Any], **given: Any) -> Self:
         record = object.__new__(cls)
-        record.__dict__ = _validator((cls, *given))(stored) | given
+        record.__dict__ = validator_of(cls)(stored) | given  # type: ignore[arg-type]
         return record
 
     def but(self, **changes: Any) -> Self:
@@ -93,12 +93,11 @@ class Record:
 
 
 @cache
-def _validator(which: tuple[Any, ...]) -> Callable[[Any], dict[str, Any]]:
-    kind, *given = which
+def validator_of(kind: Any) -> Callable[[Any], dict[str, Any]]:
     fields = {
         name: NotRequired[hint] if hasattr(kind, name) else hint
         for name, hint in kind.__annotations__.items()
-        if name not in given
+        if name not in ("node", "read_at", "run", "attempt", "prerequisites")  # see TaskRecord
     }
     shape = TypedDict(kind.__name__, fields)  # type: ignore[misc]
     return TypeAdapter(shape).validator.validate_python
