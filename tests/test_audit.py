@@ -1,5 +1,7 @@
 """The audit notices each kind of damage."""
 
+from unittest import mock
+
 import pytest
 
 from agenttrace.graph.machine.recovery import Answer
@@ -52,3 +54,18 @@ def test_damage_is_noticed(unaudited_memory, invariant, damage):
     assert audit(unaudited_memory).violations == []
     run.cypher(damage)
     assert invariant in {found.invariant for found in audit(unaudited_memory).violations}
+
+
+def test_a_task_that_is_added_while_the_audit_reads_is_no_violation(memory):
+    run, read = Driver(memory, {"id": "a"}), memory.graph.read
+
+    def then_add(query, **params):
+        rows = read(query, **params)
+        if query == "audit_tasks":
+            run.extend({"id": "late", "run": "true", "needs": "a"})
+        return rows
+
+    with mock.patch.object(memory.graph, "read", then_add):
+        report = audit(memory)
+    assert (report.tasks, report.violations) == (1, [])
+    assert run.states() == {"a": "ready", "late": "waiting"}

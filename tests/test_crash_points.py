@@ -354,6 +354,7 @@ def test_every_write_and_every_named_point_is_tried():
             names.add(name)
     names -= {"indexes", "set_format", "signpost"}  # no data, and sent again until all are in
     names -= {"raise_fences"}  # on a private copy, which a crash throws away
+    names -= {"unclaim"}  # only for damaged records, which then keep the lease until it lapses
     names -= {"backup", "move_graphs"}  # test_upgrades.py has these
     names -= {"take_turn", "mark_read", "note_fault"}  # losing one only repeats a report
     assert {f"after-{name}" for name in names} | {"after-tool"} == {

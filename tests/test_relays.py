@@ -220,12 +220,16 @@ def test_no_slot_stays_where_the_coordinator_has_a_choice_to_make(role, backlog,
     assert batching.relayed(lane, slots=4) == room
 
 
-def test_a_claim_without_a_read_gives_back_a_task_whose_definition_is_damaged(unaudited_memory):
+@pytest.mark.parametrize(
+    "damage", ["t.spec = '{'", "t.effect = 'x'", "t.lease_ms = null", "r.params = '{'"]
+)
+def test_a_claim_without_a_read_gives_back_what_is_damaged(unaudited_memory, damage):
     run = Driver(unaudited_memory, *({"id": name, "verify": "x"} for name in "ab"))
     run.execute("a", "b")
-    queue = unaudited_memory.graph.task(run.run, "a").queue
-    run.cypher("MATCH (t:Task {id: 'a'}) SET t.spec = '{'")
-    assert [claim.id for claim in run.leases.claim_unread(run.lease("a", "b"), queue)] == ["b"]
-    damaged = unaudited_memory.graph.task(run.run, "a")
-    assert (damaged.queue, damaged.lease, damaged.lapses) == (queue, None, 0)
+    queue, lease = unaudited_memory.graph.task(run.run, "a").queue, run.lease("a", "b")
+    run.cypher(f"MATCH (r:Run)-[:HAS_TASK]->(t {{id: 'a'}}) SET {damage}")
+    claimed = [claim.id for claim in run.leases.claim_unread(lease, queue)]
+    assert claimed == ([] if damage.startswith("r.") else ["b"])
+    stored = run.cypher("MATCH (t:Task {id: 'a'}) RETURN t.queue, t.lease, t.alarm")
+    assert stored == [[queue, None, None]]
     assert unaudited_memory.graph.faults()

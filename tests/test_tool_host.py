@@ -262,21 +262,23 @@ def test_a_host_whose_start_was_interrupted_is_not_taken_for_the_next(tmp_path, 
         stop.assert_called_once()
 
 
-def test_a_tool_whose_signature_was_broken_does_not_start_and_the_others_do(tmp_path):
+@pytest.mark.parametrize("hint", ["'Missing'", "list['Missing']"])
+def test_a_tool_whose_signature_was_broken_does_not_start_and_the_others_do(tmp_path, hint):
     (source := tmp_path / "edited.py").write_text(
         "from agenttrace import tool\n"
-        "@tool\ndef broken(x: 'Missing' = 0): open('called', 'w')\n"
-        "@tool\ndef sound(): return 7\n"
+        f"@tool\ndef broken(x: {hint} = 0): open('called', 'w')\n"
+        "Number = int\n@tool\ndef rebind(): globals().pop('Number')\n"
+        "@tool\ndef sound(x: 'Number' = 7): return x\n"
     )
     runner = Runner(GuardHandle(tmp_path), dict(os.environ), [str(source)])
     watch = Watch(runner.guard.folder.log, None, lambda: None)
     protocol.write_deadline(runner.guard.lock, time.monotonic(), 3600)
     with closing(runner):
-        broken, sound = (
+        broken, _, sound = (
             runner.tool(
                 Call(name, {}, "r", "t", 1, 1, "", {}, "/", str(tmp_path), {}), watch, print
             )
-            for name in ("broken", "sound")
+            for name in ("broken", "rebind", "sound")
         )
     assert (broken.failure.category, sound.value) == ("not_started", "7")
     assert "Missing" in broken.failure.message

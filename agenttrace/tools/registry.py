@@ -55,19 +55,20 @@ class Tool:
 
     @cached_property
     def _context_names(self) -> list[str]:
-        return [p.name for p in self._parameters if _takes_context(p)]
+        return [p.name for p in self.parameters if _takes_context(p)]
 
     @cached_property
     def _leading_names(self) -> list[str]:
-        return [p.name for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        return [p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY]
 
     @cached_property
     def aliases(self) -> dict[str, str]:
         """Its parameters, by their fields. Raises if it has a signature that is no schema."""
+        self._arguments.model_rebuild()  # pydantic puts off a name that it cannot resolve
         return {name: str(field.alias) for name, field in self._arguments.model_fields.items()}
 
     @cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
+    def parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function, eval_str=True).parameters.values())
 
     @cached_property
@@ -78,10 +79,10 @@ class Tool:
                 Any if p.annotation is p.empty else p.annotation,
                 Field(... if p.default is p.empty else p.default, alias=p.name),
             )
-            for index, p in enumerate(self._parameters)
+            for index, p in enumerate(self.parameters)
             if not _takes_context(p) and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         }
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters)
         config = ConfigDict(extra="allow" if takes_any else "forbid")
         return create_model(self.name, __config__=config, **fields)
 

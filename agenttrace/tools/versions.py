@@ -11,7 +11,7 @@ from pathlib import Path
 from agenttrace.tools.sources import import_root
 
 REMEMBERED_FILES = 2000
-_OURS = Path(__file__).parents[1]  # as for a tool host, this is none of the project's code
+_OURS = Path(__file__).parents[1]  # never the project's own code, even where it lies inside
 
 
 def versions(sources: Iterable[str]) -> list[str]:

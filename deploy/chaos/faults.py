@@ -34,7 +34,7 @@ FULL_SECONDS = (1.0, 3.0)
 
 PAUSE_SECONDS = (0.2, 0.9)
 FREEZE_SECONDS = (0.1, LEASE_SECONDS + 1)
-MAX_FROZEN = 2  # past their leases; or no slot would be left to take over
+MAX_FROZEN = 2  # then none is frozen past its lease, so that a slot is left to take over
 AIM_SECONDS = 2.0
 POLL_SECONDS = 0.02
 

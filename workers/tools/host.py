@@ -165,6 +165,9 @@ def main(*arguments: str) -> None:
     faulthandler.enable(2)
     try:
         load_sources(sources)
+        for tool in REGISTRY.values():
+            with suppress(Exception):  # its call says why
+                tool.parameters  # noqa: B018  before any call can rebind what an annotation names
         described = REGISTRY.values() if "--describe" in arguments else ()
         tell(channel, Loaded([tool.spec().model_dump(mode="json") for tool in described], code))
     except BaseException as error:

@@ -37,13 +37,16 @@ class Leases(Subject):
     def claim_unread(self, lease: Lease, queue: str) -> list[Claim]:
         """For a verifier, and a queue of tasks that use no resource."""
         lease.found_in, keys = queue, Plain(dict.fromkeys(lease.tasks))
-        hold = {"run": lease.run, "lease": lease.id, "version": new_version()}
-        rows = self.graph.write("claim_unread", keys=keys, queue=queue, **hold)
-        lease.known = self.graph.snapshot_in(rows[0]).tasks if rows else {}
-        claims = self.graph.with_specs(lease.known.values(), lease.run)
-        if damaged := list(lease.known.keys() - {claim.key for claim in claims}):
-            self.hand_back(lease.model_copy(update={"tasks": damaged}))
-        return claims
+        hold = {"keys": keys, "queue": queue, "run": lease.run, "lease": lease.id}
+        lease.known = {}
+        for row in self.graph.write("claim_unread", version=new_version(), **hold):
+            with self.graph.containing(lease.run):
+                found = self.graph.snapshot_in(row).tasks.values()
+                lease.known = {t.key: t for t in self.graph.with_specs(found, lease.run)}
+            if len(lease.known) < len(row["tasks"]):
+                hold["keys"] = Plain(key for key in keys if key not in lease.known)
+                self.graph.write("unclaim", version=new_version(), **hold)
+        return list(lease.known.values())
 
     def foresee(self, lease: Lease) -> dict[str, Claim]:
         """Some tasks that wait for its own, as they will be once freed, for claims to know."""
