@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agenttrace.client import Client, Run
+    from agenttrace.client.awaiting import AsyncClient, AsyncRun
     from agenttrace.client.claim import Claim
     from agenttrace.errors import (
         AgentTraceError,
@@ -18,24 +19,35 @@ if TYPE_CHECKING:
         OutcomeUnknown,
         PlanError,
         Refused,
+        StepFailed,
+        Suspended,
+        TooLarge,
         Unavailable,
         WaitTimeout,
     )
     from agenttrace.plan.models import Check, Plan, Probe, Procedure, Task
-    from agenttrace.tools.context import Context, Later
+    from agenttrace.tools.async_context import AsyncContext
+    from agenttrace.tools.context import Context, Rejection
+    from agenttrace.tools.protocol import Later
     from agenttrace.tools.registry import tool
+    from agenttrace.tools.steps.running import Done
     from agenttrace.views.claims import Assignment
     from agenttrace.views.runs import Event, RunStatus, TaskView
+    from agenttrace.views.steps import StepView, Usage
 
 __all__ = [
     "AgentTraceError",
     "Assignment",
+    "AsyncClient",
+    "AsyncContext",
+    "AsyncRun",
     "Check",
     "Claim",
     "ClaimLost",
     "Client",
     "Conflict",
     "Context",
+    "Done",
     "Event",
     "Later",
     "NotFound",
@@ -45,30 +57,39 @@ __all__ = [
     "Probe",
     "Procedure",
     "Refused",
+    "Rejection",
     "Run",
     "RunStatus",
+    "StepFailed",
+    "StepView",
+    "Suspended",
     "Task",
     "TaskView",
+    "TooLarge",
     "Unavailable",
+    "Usage",
     "WaitTimeout",
     "tool",
 ]
 
-# From the quickest to import to the slowest.
-_MODULES = (
-    "errors",
-    "tools.context",
-    "tools.registry",
-    "plan.models",
-    "views.runs",
-    "client",
-    "client.claim",
-    "views.claims",
-)
+_MODULES = {
+    "client": "Client Run",
+    "client.awaiting": "AsyncClient AsyncRun",
+    "client.claim": "Claim",
+    "plan.models": "Check Plan Probe Procedure Task",
+    "tools.async_context": "AsyncContext",
+    "tools.context": "Context Rejection",
+    "tools.protocol": "Later",
+    "tools.registry": "tool",
+    "tools.steps.running": "Done",
+    "views.claims": "Assignment",
+    "views.runs": "Event RunStatus TaskView",
+    "views.steps": "StepView Usage",
+}
 
 
 def __getattr__(name: str) -> Any:
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(import_module(f"agenttrace.{module}"), name, None):
-            return found
-    raise AttributeError(f"module 'agenttrace' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'agenttrace' has no attribute {name!r}")
+    module = next((m for m, names in _MODULES.items() if name in names.split()), "errors")
+    return getattr(import_module(f"agenttrace.{module}"), name)

@@ -112,3 +112,24 @@ class Stopped(Unavailable):
 
 class WaitTimeout(AgentTraceError, TimeoutError):
     exit_code = 5
+
+
+class StepFailed(AgentTraceError):
+    """A step's error, the same on every entry. Only the first has the original as its cause."""
+
+    exit_code = 1
+
+    def __init__(self, key: str, error: str, may_have_acted: bool = False) -> None:
+        super().__init__(key, error, may_have_acted)
+        self.key = key
+        self.error = error
+        """Such as `ValueError: no such order`."""
+        self.may_have_acted = may_have_acted
+        """Its effect is external, and no probe has found it absent."""
+
+    def __str__(self) -> str:
+        return f"The step {self.key!r} failed: {self.error}"
+
+
+class Suspended(BaseException):
+    """Unwinds a tool that is to be entered again later. Let it pass."""

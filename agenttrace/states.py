@@ -16,6 +16,7 @@ class TaskState(StrEnum):
     UNCERTAIN = "uncertain"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    SUSPENDED = "suspended"
 
 
 class RunState(StrEnum):
@@ -35,6 +36,7 @@ class Outcome(StrEnum):
     INTERRUPTED = "interrupted"
     DEFERRED = "deferred"
     UNCLAIMED = "unclaimed"
+    SUSPENDED = "suspended"
     CANCELLED = "cancelled"
 
 
@@ -127,3 +129,4 @@ MET = _to("verified")
 MET_IF_OPTIONAL = MET | _to("failed")
 ENDED = frozenset({RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED})
 LEASE_EXPIRED = "its worker went silent, and the lease ran out"
+MAIN_TASK = "main"  # the id of a tool that is started without a plan

@@ -1,4 +1,4 @@
-"""Redis beside Celery: the doorbell, relays, and notes of offers. All of it may be lost."""
+"""Redis beside Celery: the doorbell, relays, notes of offers and live output. All may be lost."""
 
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -19,6 +19,8 @@ FLEET_CHANGED = ""
 MAX_RINGS = 64
 TIMEOUT_SECONDS = 2
 SHORT_WAIT_SECONDS = 0.005  # an idle Redis ends a wait up to 0.1 s late
+EMITTED_KEPT = 10_000  # of each task
+EMITTED_SECONDS = 600  # after its last
 
 # A worker claims within milliseconds of taking a message. After this long, it was lost.
 CLAIM_WITHIN_SECONDS = 1.0
@@ -88,6 +90,21 @@ class Broker:
             popped = self.redis.blpop([_relays(queue), _relays(own)], seconds)
         return str(popped[1]).split() if popped else []
 
+    def emit(self, tenant: str, task: str, item: str) -> None:
+        key = _emitted(tenant, task)
+        with suppress(Unavailable), self.reaching():
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.xadd(key, {"": item}, maxlen=EMITTED_KEPT).expire(
+                key, EMITTED_SECONDS
+            ).execute()
+
+    def emitted(self, tenant: str, task: str, after: str, limit: int) -> list[tuple[str, str]]:
+        """Each item after its place."""
+        with suppress(Unavailable), self.reaching():
+            found = self.redis.xrange(_emitted(tenant, task), f"({after}", count=limit)
+            return [(place, item[""]) for place, item in found]
+        return []
+
     def loads(self, queues: Collection[str], now: float) -> dict[str, QueueLoad]:
         pipeline = self.redis.pipeline(transaction=False)
         for queue in queues:
@@ -132,3 +149,7 @@ def _relays(queue: str) -> str:
 
 def _notes(queue: str) -> str:
     return f"agenttrace.offers.{queue}"
+
+
+def _emitted(tenant: str, task: str) -> str:
+    return f"agenttrace.emitted.{tenant}.{task}"

@@ -1,7 +1,7 @@
 """The Celery app. Its messages are hints: the graph's leases decide who does what."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
@@ -14,6 +14,20 @@ TASK_NAMES = {
     Role.VERIFIER: "agenttrace.verify",
     Role.RECOVERY: "agenttrace.recover",
 }
+
+
+class Message(NamedTuple):
+    tenant: str
+    run: str
+    tasks: list[str]
+    is_suspect: bool
+    """One of the tasks is near to being poison."""
+    pace: Any
+    room: int
+    """How many tasks at a time the slot may then take from other slots."""
+    claims_from: str
+    """For a verifier: the tasks' queue in the graph, if they are fresh from an executor."""
+    shares_loop: bool
 
 
 def make_app(broker_url: str) -> Any:

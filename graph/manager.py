@@ -31,6 +31,10 @@ from agenttrace.graph.store.runs.submitting import Plans
 from agenttrace.graph.store.schedule.due import Schedule
 from agenttrace.graph.store.schedule.pools import pool_views
 from agenttrace.graph.store.staleness.marking import Staleness
+from agenttrace.graph.store.steps.budgets import Budgets
+from agenttrace.graph.store.steps.children import Children
+from agenttrace.graph.store.steps.journals import Journals
+from agenttrace.graph.store.steps.waiting import Waiting
 from agenttrace.graph.store.tenant import TenantGraph
 from agenttrace.graph.store.upkeep.backup import back_up
 from agenttrace.graph.store.upkeep.pruning import Pruning
@@ -63,6 +67,10 @@ class Memory:
         self.feed = Feed(self)
         self.pruning = Pruning(self)
         self.journal = Journal(self)
+        self.steps = Journals(self)
+        self.waiting = Waiting(self)
+        self.children = Children(self)
+        self.budgets = Budgets(self)
         self.explaining = Explaining(self)
 
 

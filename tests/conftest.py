@@ -5,7 +5,7 @@ import pytest
 from agenttrace.graph.store.history.audit import audit
 from agenttrace.text.keys import new_id
 from tests import reaper, warm
-from tests.fleet import TOOLS, Fleet
+from tests.fleet import SECRET, STEP_TOOLS, TOOLS, Fleet
 
 
 @pytest.hookimpl(tryfirst=True)  # so that the workers of xdist inherit what it sets
@@ -21,7 +21,9 @@ def pytest_sessionstart(session):
 
 @pytest.fixture(scope="session")
 def shared_fleet(tmp_path_factory):
-    fleet = Fleet(tmp_path_factory.mktemp("fleet"), AGENTTRACE_TOOLS=TOOLS)
+    fleet = Fleet(
+        tmp_path_factory.mktemp("fleet"), AGENTTRACE_TOOLS=f"{TOOLS},{STEP_TOOLS}", **SECRET
+    )
     yield fleet.up()
     fleet.close()
 
@@ -38,6 +40,16 @@ def fleet(shared_fleet):
             if run.state in ("running", "paused", "blocked"):
                 client.run(run.id).cancel()
                 client.run(run.id).wait(60)
+
+
+@pytest.fixture
+def start(fleet, tmp_path):
+    """Starts a tool on the shared fleet."""
+
+    def start(tool, args=None, **fields):
+        return fleet.client().start(tool, args=args, workspace=tmp_path, **fields)
+
+    return start
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from agenttrace.workers.guard import tree
 from tests import warm
 
 TOOLS = str(Path(__file__).with_name("tools.py"))
+STEP_TOOLS = str(Path(__file__).with_name("step_tools.py"))
+SECRET = {"STEP_SECRET": 'sk-"quoted"-0123456789abcdef'}
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
 PATIENCE_SECONDS = 90
 LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
@@ -73,6 +75,11 @@ def states(run):
 
 def finish(run):
     return run.wait(PATIENCE_SECONDS)
+
+
+def reason(run):
+    """Why it has stopped."""
+    return finish(run).attention[0].reason
 
 
 class Fleet:

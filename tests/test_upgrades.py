@@ -134,7 +134,7 @@ def test_a_fleet_that_the_last_release_left_in_mid_run_goes_on(
     fleet.cli("down")
     release = {"PYTHONPATH": str(exported)}
     refusal = fleet.cli("runs", env=release, expect=2).stderr
-    assert "is in format 2, and this AgentTrace reads up to 1" in refusal
+    assert "is in format 3, and this AgentTrace reads up to 1" in refusal
     (earlier := new_fleet()).cli("restore", fleet.home.path / "upgrade/format-1.zip", env=release)
     assert [found["id"] for found in earlier.json("runs", env=release)["runs"]] == [name]
 

@@ -150,6 +150,6 @@ class Turns(Batch):
             super().finish(reports)
         elif claim := persist(lambda: self.memory.leases.advance(self.lease, report)):
             job.clean_up()
-            self.jobs[0] = Job(job.settings, self.memory, self.lease, claim, job.runner)
+            self.jobs[0] = Job(job.settings, self.memory, self.lease, claim, job.runner, job.broker)
             self.jobs[0].note_secrets()
             self._waiting.append(self.jobs[0])

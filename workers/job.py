@@ -9,6 +9,7 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path
 
+from agenttrace.coordinator.broker import Broker
 from agenttrace.errors import NoRoom, TooSlow, Unavailable
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
@@ -23,7 +24,9 @@ from agenttrace.graph.store.fleet.allowances import Limits
 from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.leases.outputs import Handed
 from agenttrace.graph.store.staleness.marking import Writer
+from agenttrace.graph.store.steps.journals import Pen
 from agenttrace.plan.models import DEFAULT_POOL, Step
+from agenttrace.plan.trust import Trust
 from agenttrace.states import Category, Effect
 from agenttrace.system.disk import spare_bytes
 from agenttrace.system.settings import Settings
@@ -44,8 +47,15 @@ _warned: deque[tuple[str, str]] = deque(maxlen=100)  # or each task of a large r
 
 class Job:
     def __init__(
-        self, settings: Settings, memory: Memory, lease: Lease, claim: Claim, runner: Runner
+        self,
+        settings: Settings,
+        memory: Memory,
+        lease: Lease,
+        claim: Claim,
+        runner: Runner,
+        broker: Broker,
     ) -> None:
+        self.broker = broker
         self.settings = settings
         self.memory = memory
         self.lease = lease
@@ -57,6 +67,18 @@ class Job:
         self.is_executing = claim.attempt.outcome is None
         self.log = self.folder.log
         self.has_files = False
+        self.is_called_off = False
+        """The graph has refused one of its records."""
+
+    @cached_property
+    def pen(self) -> Pen:
+        return Pen(self.lease, self.claim)
+
+    @property
+    def trust(self) -> Trust:
+        """For the tasks that it adds: the rights of whoever submitted it."""
+        refusal = self.memory.limits().refusal
+        return Trust(shell=self.claim.is_trusted, operator=False, refusal=refusal)
 
     @property
     def reach(self) -> Reach:

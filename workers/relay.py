@@ -26,7 +26,12 @@ class Relay:
     """For one message. It may take `room` tasks at a time from other slots."""
 
     def __init__(
-        self, broker: Broker, celery_queue: str, room: int, is_leaving: Callable[[], bool]
+        self,
+        broker: Broker,
+        celery_queue: str,
+        room: int,
+        is_leaving: Callable[[], bool],
+        claims_from: str = "",
     ) -> None:
         self.broker = broker
         self.celery_queue = celery_queue
@@ -34,7 +39,7 @@ class Relay:
         self.is_leaving = is_leaving
         self.first_began = self.began = time.monotonic()
         self.stays_for: str | None = None
-        self.claims_from = ""
+        self.claims_from = claims_from
         """The queue in the graph, if its tasks are fresh from an executor."""
         self._foreseen: dict[str, Claim] = {}
         self._unforeseen = 0

@@ -13,7 +13,7 @@ import billiard
 from celery import signals
 
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
-from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
+from agenttrace.coordinator.celery_app import TASK_NAMES, Message, make_app
 from agenttrace.errors import Refused, Unavailable
 from agenttrace.graph.manager import Store
 from agenttrace.graph.store.fleet.roster import HEARTBEAT_SECONDS, this_process
@@ -30,7 +30,8 @@ from agenttrace.workers.guard.folders import end_leftovers, work_folder
 from agenttrace.workers.guard.salvage import salvage_abandoned
 from agenttrace.workers.guard.services import forget_ended_services
 from agenttrace.workers.relay import Relay
-from agenttrace.workers.slot import Slot, WorkerSetup
+from agenttrace.workers.setup import WorkerSetup
+from agenttrace.workers.slot import Slot
 from agenttrace.workers.tools.channel import channel_pair
 from agenttrace.workers.tools.environment import host_command
 
@@ -93,13 +94,8 @@ class Worker:
         app = make_app(self.broker.url)
 
         @app.task(name=TASK_NAMES[self.setup.role], typing=False)  # type: ignore[untyped-decorator]
-        def work(
-            tenant: str, run: str, tasks: list[str], suspect: bool, pace: Any, room: int, queue: str
-        ) -> None:
-            assert self.slot
-            relay = Relay(self.slot.broker, self.member.queue, room, lambda: bool(self.leaving[0]))
-            relay.claims_from = queue
-            self.slot.work(tenant, run, tasks, suspect, pace and Pace(*pace), relay)
+        def work(*message: Any) -> None:
+            self._work(Message(*message))
 
         signals.setup_logging.connect(_keep_our_logging)
         signals.worker_process_init.connect(self._open_slot)
@@ -120,6 +116,17 @@ class Worker:
         )
         worker.start()
         return int(worker.exitcode or 0)
+
+    def _work(self, message: Message) -> None:
+        assert self.slot
+        tenant, run, tasks, is_suspect, _, room, claims_from, _ = message
+        pace = Pace(*message.pace) if message.pace else None
+        if message.shares_loop and not is_suspect:
+            tasks, pace = self.slot.pass_on(tenant, run, tasks, pace), None
+        relay = Relay(
+            self.slot.broker, self.member.queue, room, lambda: bool(self.leaving[0]), claims_from
+        )
+        self.slot.work(tenant, run, tasks, is_suspect, pace, relay)
 
     def _take_name(self) -> None:
         name_process(f"agenttrace worker {self.setup.role} --pool {self.member.pool}")

@@ -3,9 +3,8 @@
 import fcntl
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.errors import Unavailable
@@ -14,17 +13,18 @@ from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory, Store
 from agenttrace.graph.store.schedule.lanes import Pace
-from agenttrace.states import Role
+from agenttrace.states import Role, TaskState
 from agenttrace.system.credentials import inherited
 from agenttrace.system.disk import is_disk_full, spare_bytes
-from agenttrace.system.settings import Settings
 from agenttrace.text.keys import new_lease_id
 from agenttrace.workers.batch import Batch, Turns
 from agenttrace.workers.executor.attempts import execute
 from agenttrace.workers.guard.handle import GuardHandle, Interrupted
 from agenttrace.workers.job import Job, log_endings
+from agenttrace.workers.loops.handover import HANDOVER_SECONDS, Keepers
 from agenttrace.workers.recovery.rulings import recover
 from agenttrace.workers.relay import Relay
+from agenttrace.workers.setup import WorkerSetup
 from agenttrace.workers.tools.logs import give_up
 from agenttrace.workers.tools.runner import Runner
 from agenttrace.workers.verifier.verdicts import verify
@@ -38,29 +38,33 @@ WORK: Mapping[Role, Callable[[Batch], None]] = {
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class WorkerSetup:
-    settings: Settings
-    role: Role
-    name: str
-    tool_sources: Sequence[str]
-    environment: Mapping[str, str]
-    """As the worker was started with, before Celery added to it."""
-    quarantine: int
-    """A file that the worker's slots share, to lock."""
-
-
 class Slot:
     def __init__(self, setup: WorkerSetup) -> None:
         self.setup = setup
         self.store = Store(setup.settings)
         self.broker = Broker(setup.settings.broker_url)
         self.runner = self._new_runner()
+        self.keepers = Keepers(setup)
 
     def close(self) -> None:
         # With a lease open we are being killed, and the guard must live to report it.
         if not self.runner.guard.has_lease:
             self.runner.close()
+            self.keepers.close()
+
+    def pass_on(self, tenant: str, run: str, tasks: list[str], pace: Pace | None) -> list[str]:
+        """For tasks whose tool shares a loop. Returns those that need a process of their own."""
+        if spare_bytes(self.setup.settings.home) < 0:
+            return []
+        memory = self.store.memory(tenant)
+        with suppress(Unavailable):  # they are offered again
+            if pace and pace.seconds != HANDOVER_SECONDS:
+                memory.schedule.set_pace(pace.key, HANDOVER_SECONDS)
+            due = [task for task in memory.leases.read(run, tasks) if task.state is TaskState.READY]
+            own = self.keepers.pass_on(tenant, due)
+            self.broker.ring(tenant)
+            return [task.key for task in own]
+        return []
 
     def work(
         self,
@@ -107,7 +111,10 @@ class Slot:
         batch = None
         try:
             claims, asked_at = self._claim(memory, lease, relay)
-            jobs = [Job(self.setup.settings, memory, lease, claim, self.runner) for claim in claims]
+            jobs = [
+                Job(self.setup.settings, memory, lease, claim, self.runner, self.broker)
+                for claim in claims
+            ]
             if jobs:
                 jobs[0].note_secrets()
                 guard.keep(lease, min(claim.lease_ms for claim in claims) / 1000, asked_at)

@@ -22,6 +22,7 @@ from agenttrace.api import (
     problems,
     procedures,
     runs,
+    steps,
     tasks,
     tenants,
     tokens,
@@ -75,7 +76,7 @@ def make_routes() -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    about_runs = runs, following, drafts, tasks, claims, evidence
+    about_runs = runs, following, drafts, tasks, steps, claims, evidence
     for subject in (*about_runs, procedures, tokens, tenants, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(health.router)

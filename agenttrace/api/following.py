@@ -31,11 +31,19 @@ async def wait_for_run(
     caller: Viewer,
     run: str,
     timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 10,
+    after: Annotated[int | None, Query(ge=0, lt=2**53)] = None,
 ) -> RunStatus:
-    """Answers as soon as the run is no longer `running`, or after `timeout` seconds."""
+    """Answers as soon as the run is no longer `running`, or after `timeout` seconds.
+
+    With `after`, it answers as soon as the run has a later event, or has ended.
+    """
     began = time.monotonic()
     first = now = await run_in_threadpool(caller.memory.graph.run, run)
-    while now.state == RunState.RUNNING:
+    while (
+        now.state == RunState.RUNNING
+        if after is None
+        else now.seq <= after and now.state not in ENDED
+    ):
         if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
             break
         await asyncio.sleep(min(pause(waited, _left(first), _left(now)), timeout - waited))

@@ -121,7 +121,7 @@ def list_runs(
 def list_attention(
     caller: Viewer, after: RunCursor = None, limit: Annotated[int, Query(ge=1, le=100)] = 20
 ) -> AttentionPage:
-    """The runs with a `held` or `uncertain` task, each with the first few of those."""
+    """The runs with tasks that are `held`, are `uncertain` or ask, each with the first few."""
     return caller.memory.history.asking_runs(after, limit)
 
 

@@ -11,7 +11,8 @@ from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import mask_of, stored_value
 from agenttrace.errors import Refused
 from agenttrace.graph.machine import commands
-from agenttrace.graph.machine.records import Request
+from agenttrace.graph.machine.records import Invalidation, Request, Ruling
+from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.store.leases.journal import effect_key
 from agenttrace.plan.fields import Text
 from agenttrace.states import TaskState
@@ -39,7 +40,8 @@ class RetryOptions(Body):
 
 
 class Retry(Order, RetryOptions):
-    pass
+    from_step: Text | None = None
+    """Forget the safe steps from this one on, and with `again` the external ones too."""
 
 
 class RetryFailed(Repeatable, RetryOptions):
@@ -51,7 +53,7 @@ class Resolution(Order):
     done: bool
     """Whether the effect happened."""
     key: Text | None = None
-    """Which of the task's `once` effects this is about."""
+    """Which of the task's steps or `once` effects this is about."""
     result: Any = None
     """What the effect, or without a key the task, would have returned."""
 
@@ -122,7 +124,12 @@ def reject_task(caller: Operator, run: str, task: str, order: Rejection | None =
 @router.post("/tasks/{task}/retry")
 def retry_task(caller: Operator, run: str, task: str, order: Retry | None = None) -> Moved:
     order = order or Retry()
-    return rule(caller, run, task, _retry(order), order)
+
+    def command(seen: TaskRecord) -> Ruling | Invalidation:
+        step = order.from_step and caller.memory.steps.step_named(seen, order.from_step)
+        return commands.retry(seen, order.again, order.accept_protected, step)
+
+    return rule(caller, run, task, command, order)
 
 
 @router.post("/tasks/{task}/resolve")
@@ -144,13 +151,10 @@ def resolve_task(caller: Operator, run: str, task: str, order: Resolution) -> Mo
 def retry_failed(caller: Operator, run: str, order: RetryFailed | None = None) -> Moved:
     order = order or RetryFailed()
     by = Request(order.request, caller.name)
-    moved = caller.memory.control.rule_failed(run, _retry(order), order.seq, by)
+    command = partial(commands.retry, again=order.again, accept_protected=order.accept_protected)
+    moved = caller.memory.control.rule_failed(run, command, order.seq, by)
     caller.ring()
     return moved
-
-
-def _retry(options: RetryOptions) -> commands.Command:
-    return partial(commands.retry, again=options.again, accept_protected=options.accept_protected)
 
 
 def rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:

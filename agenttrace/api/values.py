@@ -15,13 +15,17 @@ def mask_of(caller: Caller, secrets: Sequence[str]) -> Mask:
     return Mask(secrets, caller.backend.known_variables() if secrets else {})
 
 
+def as_json(value: Any) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"The value cannot be stored as JSON: {error}.") from None
+
+
 def stored_value(
     caller: Caller, run_key: str, value: Any, mask: Mask, masked_already: Sequence[str] = ()
 ) -> bytes:
-    try:
-        content = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"The value cannot be stored as JSON: {error}.") from None
+    content = as_json(value)
     warn = partial(caller.memory.graph.warn, run_key)
     for name in masked_already:
         warn(*held_a_secret(name))

@@ -19,6 +19,7 @@ from agenttrace.cli import (
     roles,
     rulings,
     running,
+    steps,
     tokens,
     ui,
     upkeep,
@@ -34,6 +35,8 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         running.extend,
         running.pause,
         running.cancel,
+        steps.signal,
+        steps.budget,
     ],
     "Decide": rulings.COMMANDS,
     "Look": [
@@ -41,6 +44,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         reading.runs,
         reading.status,
         reading.tasks,
+        steps.steps,
         reading.result,
         reading.logs,
         reading.history,
@@ -78,7 +82,8 @@ def make_app(only: str | None = None) -> typer.Typer:
     commands = [(group, command) for group in GROUPS for command in GROUPS[group]]
     typed = [(group, command) for group, command in commands if command.__name__ == only]
     for group, command in typed or commands:
-        app.command(rich_help_panel=group)(command)
+        settings = steps.NUMBERS_ARE_VALUES if command in (steps.answer, steps.signal) else None
+        app.command(rich_help_panel=group, context_settings=settings)(command)
     if not typed:
         app.add_typer(procedures.app, name="procedure", rich_help_panel="Decide")
         app.add_typer(tokens.app, name="token", rich_help_panel="The local fleet")

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, RunId, TaskId, connect
 from agenttrace.cli.output import emit, inert, one_line, say, table, tell
-from agenttrace.cli.summary import print_attention
+from agenttrace.cli.steps import outcome
+from agenttrace.cli.summary import print_attention, spent
 from agenttrace.text.phrases import some
 
 if TYPE_CHECKING:
@@ -93,6 +94,14 @@ def print_why(found: "Why") -> None:
             news = f", with changes in {some(changed)}" if changed else ""
             say(f"     ran the code {attempt.code.partition(':')[2][:12]}{news}")
             earlier = modules
+    if found.steps:
+        say(f"\nSteps ({len(found.steps)} of {found.step_count:,})")
+    for step in found.steps:
+        seen = f" ({step.observed})" if step.observed else ""
+        line = f"{step.name} {step.state} in attempt {step.attempt}{seen}: {outcome(step)}"
+        say(f"  {one_line(line, 300)}".removesuffix(":"))
+    if usage := spent(found.usage):
+        say(f"\nSpent: {usage}.")
     if found.related:
         say("\nThe same fault, earlier")
     for past in found.related:

@@ -47,7 +47,7 @@ class Progress:
         waits = [
             f"{item.task} waits: {item.reason}. Try: {item.next[0]}"
             for item in status.attention
-            if item.state not in NEEDS_OPERATOR
+            if item.state not in NEEDS_OPERATOR and item.state is not TaskState.SUSPENDED
         ]
         for line in (*map(warning_line, status.warnings), *waits):
             if line not in self.warned:

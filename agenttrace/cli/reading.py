@@ -67,7 +67,13 @@ def tasks(
     table(("TASK", "STATE", "ATTEMPTS", ""), rows)
 
 
-def result(run: RunId, task: TaskId, as_json: AsJson = False) -> None:
+def result(
+    run: RunId,
+    task: Annotated[
+        str | None, Argument(metavar="TASK", show_default="main, or the only one")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Print a verified task's result, which is JSON."""
     emit(connect().run(run).result(task))
 

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from agenttrace.cli.options import AsJson, RunId, TaskId, Tools, connect, parsed
 from agenttrace.cli.output import emit, say, tell
+from agenttrace.cli.steps import answer
 from agenttrace.errors import Refused
 
 if TYPE_CHECKING:
@@ -44,14 +45,19 @@ def retry(
     accept_protected: Annotated[
         bool, Option("--accept-protected", help="Take the protected files as they are now.")
     ] = False,
+    from_step: Annotated[
+        str | None, Option("--from", metavar="KEY", help="Forget the safe steps from this one on.")
+    ] = None,
     attempt: Attempt = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a failed task again, with its retries renewed."""
     if failed == (task is not None):
         raise Refused("Name one task, or pass --failed.")
-    handle = connect().run(run)
-    moved = handle.retry(task, again=again, accept_protected=accept_protected, attempt=attempt)
+    if failed and from_step is not None:
+        raise Refused("--from is for one task.")
+    how = {"again": again, "accept_protected": accept_protected}
+    moved = connect().run(run).retry(task, attempt=attempt, from_step=from_step, **how)
     _report(moved, as_json)
 
 
@@ -60,7 +66,7 @@ def resolve(
     task: TaskId,
     done: Annotated[bool, Option("--done", help="It happened: verify the task.")] = False,
     absent: Annotated[bool, Option("--absent", help="It did not: run the task again.")] = False,
-    key: Annotated[str | None, Option(help="Which of its `once` effects.")] = None,
+    key: Annotated[str | None, Option(help="Which of its steps or `once` effects.")] = None,
     result: Annotated[str, Option(metavar="JSON", help="With --done: what it returned.")] = "null",
     attempt: Attempt = None,
     as_json: AsJson = False,
@@ -108,4 +114,4 @@ def _report(moved: "Moved", as_json: bool) -> None:
         raise Exit(Refused.exit_code)
 
 
-COMMANDS: list[Callable[..., None]] = [approve, reject, retry, resolve, repair, invalidate]
+COMMANDS: list[Callable[..., None]] = [answer, approve, reject, retry, resolve, repair, invalidate]

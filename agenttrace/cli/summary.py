@@ -10,6 +10,7 @@ from agenttrace.text.phrases import command_line, some
 if TYPE_CHECKING:
     from agenttrace.views.explanations import Staleness
     from agenttrace.views.runs import Attention, RunStatus
+    from agenttrace.views.steps import Usage
 
 EXCERPT_LINES = 12
 
@@ -35,6 +36,8 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     state = "being cancelled" if status.cancelling else status.state
     verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
     say(f"Run {status.id} {verb}{state}: {tally(status.counts)}.")
+    if usage := spent(status.usage):
+        say(f"Spent: {usage}.")
     for warning in status.warnings:
         say(warning_line(warning))
     for item in status.attention:
@@ -42,11 +45,18 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     shown = sum(item.state in NEEDS_OPERATOR for item in status.attention)
     asking = sum(status.counts[state] for state in NEEDS_OPERATOR) - status.excused
     if status.excused:
-        say(f"Failed tasks that are optional, or belong to withdrawn repairs: {status.excused}.")
+        say(f"Failed tasks that are optional, children or of withdrawn repairs: {status.excused}.")
     if shown and (more := asking - shown):
         say(f"\n{more} more need you. To list them:\n  {command_line('tasks', [status.id])}")
     if status.state is RunState.PAUSED:
         say(f"\nTo go on:\n  {command_line('resume', [status.id])}")
+
+
+def spent(usage: "Usage") -> str:
+    tokens = f"{usage.input_tokens:,} input and {usage.output_tokens:,} output tokens"
+    return ", ".join(
+        [*[f"a cost of {usage.cost:.6g}"] * bool(usage.cost), *[tokens] * bool(usage.tokens)]
+    )
 
 
 def warning_line(warning: str) -> str:

@@ -14,8 +14,8 @@ from agenttrace.client.transport import Transport, path_of
 from agenttrace.errors import AgentTraceError, Refused, Unavailable, WaitTimeout
 from agenttrace.text.keys import new_id
 from agenttrace.text.masking import Mask
-from agenttrace.tools.context import to_json
 from agenttrace.tools.once import run_once
+from agenttrace.tools.steps.results import to_json
 from agenttrace.views.claims import ClaimView, OnceAnswer
 
 POLL_SECONDS = 0.1

@@ -80,18 +80,25 @@ class Client:
 
     def start(
         self,
-        plan: "PlanSource",
+        /,
+        plan: "PlanSource | Callable[..., Any]",
         *,
         id: str | None = None,
         params: Mapping[str, Any] | None = None,
         workspace: str | os.PathLike[str] | None = None,
+        args: Mapping[str, Any] | None = None,
+        budget: Mapping[str, float] | None = None,
+        **task_fields: Any,
     ) -> Run:
-        """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run."""
+        """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run.
+
+        A tool makes a run of one task, `main`, with these `args` and any other fields of a task.
+        """
         from agenttrace.client import plans
         from agenttrace.plan.fields import as_text
         from agenttrace.plan.spec import check_run_id, settle_params
 
-        document, folder = plans.read_plan(plan)
+        document, folder = plans.read_start(plan, args, params, budget, task_fields)
         if head := plans.head_of_large(document):
             self._add_tool_files(document)
             written = document.data

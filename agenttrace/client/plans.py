@@ -4,15 +4,16 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from agenttrace.errors import Fault, PlanError, Refused
+from agenttrace.errors import PlanError, Refused
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import MAX_TASKS, Plan
+from agenttrace.plan.tools import NAME_ATTRIBUTE, as_data, name_of, task_as_data
+from agenttrace.states import MAIN_TASK
 from agenttrace.tools.registry import REGISTRY
 
 LARGE_TASKS = 200
@@ -28,10 +29,34 @@ def read_plan(source: PlanSource) -> tuple[Document, Path]:
         if isinstance(document.data, dict):
             document.data.setdefault("name", path.stem[:200])
         return document, path.absolute().parent
-    try:
-        return Document(json.loads(json.dumps(source, default=_as_data))), Path.cwd()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise PlanError([Fault(f"it is not JSON data: {error}")]) from None
+    return Document(as_data(source)), Path.cwd()
+
+
+def read_start(
+    source: PlanSource | Callable[..., Any],
+    args: Mapping[str, Any] | None,
+    params: Mapping[str, Any] | None,
+    budget: Mapping[str, float] | None,
+    fields: Mapping[str, Any],
+) -> tuple[Document, Path]:
+    """With `args`, a text that names no file is the name of a tool."""
+    is_name = isinstance(source, str) and args is not None and not os.path.exists(source)
+    if callable(source) or is_name:
+        if (
+            callable(source)
+            and not hasattr(source, NAME_ATTRIBUTE)
+            and name_of(source) not in REGISTRY
+        ):
+            raise Refused(f"The function {name_of(source)} is no tool. Put `@tool` on it.")
+        task = task_as_data(source, args, fields) | {"id": MAIN_TASK}
+        source = {"name": task["tool"], "tasks": [task]}
+        source |= {"params": dict.fromkeys(params)} if params else {}
+    elif given := [*["args"] * (args is not None), *fields]:
+        raise Refused(f"`{given[0]}` is for starting a tool. In a plan, give it to a task.")
+    document, folder = read_plan(source)
+    if budget is not None and isinstance(document.data, dict):
+        document.data["budget"] = as_data(budget)
+    return document, folder
 
 
 def head_of_large(document: Document) -> Plan | None:
@@ -47,18 +72,6 @@ def head_of_large(document: Document) -> Plan | None:
     with suppress(ValidationError):
         return Plan.model_validate(head | {"tasks": [{"id": "any", "run": "true"}]})
     return None
-
-
-def _as_data(value: object) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", exclude_unset=True)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(f"{value!r} is a {type(value).__name__}")
 
 
 def files_defining(tools: set[str]) -> list[str]:

@@ -4,13 +4,13 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
-from agenttrace.errors import Refused, WaitTimeout
-from agenttrace.states import RunState, TaskState
+from agenttrace.errors import NotFound, Refused, WaitTimeout
+from agenttrace.states import ENDED, MAIN_TASK, RunState, TaskState
 from agenttrace.text.keys import new_id
 from agenttrace.views.runs import (
     ArtifactView,
@@ -23,6 +23,7 @@ from agenttrace.views.runs import (
     TaskView,
     last_artifacts,
 )
+from agenttrace.views.steps import BudgetView, StepPage, StepView, StreamPage
 
 if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
@@ -35,7 +36,13 @@ LOG_POLL_SECONDS = 0.2
 SOON_SECONDS = 15.0
 PAGE = 2000
 
-_WILL_PRINT = (TaskState.WAITING, TaskState.HELD, TaskState.READY, TaskState.RECOVERING)
+_WILL_PRINT = (
+    TaskState.WAITING,
+    TaskState.HELD,
+    TaskState.READY,
+    TaskState.RECOVERING,
+    TaskState.SUSPENDED,
+)
 
 
 class Run:
@@ -89,9 +96,77 @@ class Run:
     def task(self, task: str) -> TaskView:
         return TaskView.model_validate_json(self._get("tasks", task))
 
-    def result(self, task: str) -> Any:
-        """The result of a verified task, or None if it gave none."""
-        return json.loads(self._get("tasks", task, "result"))
+    def result(self, task: str | None = None) -> Any:
+        """The result of a verified task, or None if it gave none.
+
+        Here and below, the task may be left out if it is `main`, or the only one.
+        """
+        return json.loads(self._get("tasks", self._named(task), "result"))
+
+    def steps(self, task: str | None = None, key: str | None = None) -> list[StepView]:
+        """What a task has recorded. Only with `key` do large results come too."""
+        path = path_of("runs", self.id, "tasks", self._named(task), "steps")
+        pages = self._transport.pages(StepPage, path, {"key": key, "limit": PAGE})
+        return [step for page in pages for step in page.steps]
+
+    def stream(self, task: str | None = None, timeout: Duration | None = None) -> Iterator[Any]:
+        """What a task emits, until it has ended. It begins with what is still kept."""
+        path, after = path_of("runs", self.id, "tasks", self._named(task), "stream"), None
+        for seconds in self._patience(timeout):
+            query = {"after": after, "timeout": seconds}
+            reply = self._follower.request("GET", path, query, patience=OUTAGE_SECONDS)
+            yield from (page := StreamPage.model_validate_json(reply.content)).items
+            if page.ended:
+                return
+            after = page.next
+
+    def events(self, after: int = 0, timeout: Duration | None = None) -> Iterator[Event]:
+        """As `history`, and then each event as it happens, until the run has ended."""
+        for seconds in self._patience(timeout):
+            query = {"timeout": seconds, "after": after}
+            path = path_of("runs", self.id, "wait")
+            reply = self._follower.request("GET", path, query, patience=OUTAGE_SECONDS)
+            status = RunStatus.model_validate_json(reply.content)
+            for event in self.history(after) if status.seq > after else ():
+                after = event.seq
+                yield event
+            if status.state in ENDED and after == status.seq:
+                return
+
+    def answer(self, task: str, key: str, value: Any) -> Moved:
+        """Answer a question that `status` shows."""
+        from agenttrace.client.claim import as_json_data
+
+        return self._move("tasks", task, "answer", key=key, value=as_json_data("answer", value))
+
+    def signal(self, name: str, value: Any = None, *, id: str | None = None) -> RunStatus:
+        """One `wait_for` of that name gets it. The same name and `id` twice count once."""
+        from agenttrace.client.claim import as_json_data
+
+        order = {"name": name, "value": as_json_data("signal", value)}
+        order["id"] = new_id() if id is None else id
+        status = RunStatus.model_validate_json(self._post("signal", body=order))
+        if status.state is RunState.RUNNING:
+            self._wake()
+        return status
+
+    def budget(
+        self,
+        *,
+        cost: float | None = None,
+        tokens: int | None = None,
+        task: str | None = None,
+        lift: bool = False,
+    ) -> BudgetView:
+        """Show or set the limits of the run, or of a task with its children."""
+        limits = {
+            n: v for n, v in {"cost": cost, "tokens": tokens}.items() if lift or v is not None
+        }
+        if not limits:
+            return BudgetView.model_validate_json(self._get("budget", query={"task": task}))
+        found = BudgetView.model_validate_json(self._post("budget", body=limits | {"task": task}))
+        self._wake()
+        return found
 
     def artifacts(self, task: str) -> list[ArtifactView]:
         """The outputs as they were last verified."""
@@ -233,7 +308,7 @@ class Run:
         attempt: int | None = None,
         result: Any = None,
     ) -> Moved:
-        """Say whether the effect of an `uncertain` task happened, or its `once` effect `key`.
+        """Say whether the effect of an `uncertain` task happened, or its step or `once` `key`.
 
         `result` is what that would have returned.
         """
@@ -251,9 +326,15 @@ class Run:
         again: bool = False,
         accept_protected: bool = False,
         attempt: int | None = None,
+        from_step: str | None = None,
     ) -> Moved:
-        """Retry one task, or every failed one. An external effect is repeated only with `again`."""
-        options = {"again": again, "accept_protected": accept_protected}
+        """Retry one task, or every failed one. An external effect is repeated only with `again`.
+
+        `from_step` has its journal forget the safe steps from that one on.
+        """
+        options: dict[str, Any] = {"again": again, "accept_protected": accept_protected}
+        if from_step is not None:
+            task, options["from_step"] = self._named(task), from_step
         if task is not None:
             return self._rule(task, "retry", attempt, **options)
         return self._move("retry", seq=self.status().seq, **options)
@@ -308,6 +389,26 @@ class Run:
                 return Staleness(
                     **dict(status), stale=list(reasons), reasons=reasons, downstream=others
                 )
+
+    def _named(self, task: str | None) -> str:
+        if task is not None:
+            return task
+        with suppress(NotFound):
+            return self.task(MAIN_TASK).id
+        first = TaskPage.model_validate_json(self._get("tasks", query={"limit": PAGE})).tasks
+        if len(own := [one for one in first if not (one.parent or one.repair)]) > 1:
+            raise Refused(f"Run {self.id} has several tasks, and none is called main. Name one.")
+        return own[0].id
+
+    def _patience(self, timeout: Duration | None) -> Iterator[float]:
+        """The seconds for each long poll, with the workers that the run needs."""
+        deadline = deadline_in(timeout)
+        if self.status().state is RunState.RUNNING:
+            self._wake()
+        while True:
+            yield round(max(0, min(LONG_POLL_SECONDS, deadline - time.monotonic())), 3)
+            if time.monotonic() >= deadline:
+                raise WaitTimeout(f"Run {self.id} has not ended, and the time limit is over.")
 
     def _rule(self, task: str, verb: str, attempt: int | None, **order: Any) -> Moved:
         # The number pins the order to one attempt, however late or often it arrives.

@@ -19,6 +19,7 @@ from agenttrace.text.keys import key_of, new_id
 from agenttrace.views.claims import Assignment, ClaimView, OnceAnswer
 from agenttrace.views.explanations import Recalled, Why
 from agenttrace.views.runs import Extended, RunStatus
+from agenttrace.views.steps import StepPage
 
 VERDICT_SECONDS = 45  # clients commonly give a call a minute
 INSTRUCTIONS = """\
@@ -55,7 +56,7 @@ def make_server(callers: Callers) -> MCPServer:
             except AgentTraceError as error:
                 raise ToolError(str(error)) from None  # any other error's text is hidden
 
-        reads = function.__name__ in ("brief", "why", "recall")
+        reads = function.__name__ in ("brief", "why", "steps", "recall")
         server.add_tool(explained, annotations=_READS if reads else None)
 
     @tool
@@ -186,6 +187,29 @@ def make_server(callers: Callers) -> MCPServer:
     def why(ctx: Context, run: RunId, task: str) -> Why:
         """Why a task is as it is: what blocks it, its attempts, and each decision's evidence."""
         return callers.client(ctx).run(run).why(task)
+
+    @tool
+    def steps(
+        ctx: Context,
+        run: RunId,
+        task: str,
+        key: Annotated[str | None, Field(description="Only these, with large results.")] = None,
+        last: Annotated[int, Field(ge=1, le=1000, description="How many.")] = 20,
+    ) -> StepPage:
+        """The last model calls, tool calls and waits that a Python task has recorded, with their
+        results. It also works while the task runs, and after it has crashed."""
+        return StepPage(steps=callers.client(ctx).run(run).steps(task, key)[-last:])
+
+    @tool
+    def signal(
+        ctx: Context,
+        run: RunId,
+        name: str,
+        value: Any = None,
+        id: Annotated[str | None, Field(description="The same name and id count once.")] = None,
+    ) -> RunStatus:
+        """Send a signal to a run. One task that waits for that name gets it, now or later."""
+        return callers.client(ctx).run(run).signal(name, value, id=id)
 
     @tool
     def recall(ctx: Context, text: str, limit: int = 10) -> Recalled:

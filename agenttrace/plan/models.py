@@ -34,6 +34,7 @@ from agenttrace.plan.fields import (
     as_list,
     is_null,
 )
+from agenttrace.plan.tools import name_of
 from agenttrace.states import Effect
 
 DEFAULT_POOL = "default"
@@ -43,6 +44,8 @@ MAX_TASKS = 200_000
 MAX_REPAIR_TASKS = 100
 MAX_EXTENSION_TASKS = 5000  # it is one write, during which the database serves nobody else
 MAX_PROCEDURES = 1000
+MAX_BUDGET_COST = 10**9
+MAX_BUDGET_TOKENS = 10**15
 MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
 
 
@@ -65,7 +68,7 @@ class Step(PlanModel):
 
     run: Command | None = None
     """A string for `sh -c`, or a list of arguments."""
-    tool: FilledText | None = None
+    tool: Annotated[FilledText | None, BeforeValidator(name_of)] = None
     """The name of a registered Python tool."""
     args: JsonObject = Field(default_factory=dict)
     """The tool's arguments."""
@@ -144,7 +147,9 @@ class Probe(Step):
 
 
 def _text_means_run(value: Any) -> Any:
-    return {"run": value} if isinstance(value, str) else value
+    if isinstance(value, str):
+        return {"run": value}
+    return {"tool": value} if callable(value) else value
 
 
 def _checks(value: Any) -> Any:
@@ -169,6 +174,20 @@ Params = dict[
     Annotated[Text, AfterValidator(_parameter_name)],
     Annotated[Text | None, BeforeValidator(_blank_means_required)],
 ]
+
+
+class Budget(PlanModel):
+    """Once either is reached, no new step or task starts until it is raised."""
+
+    cost: float | None = Field(default=None, gt=0, le=MAX_BUDGET_COST)
+    tokens: int | None = Field(default=None, gt=0, le=MAX_BUDGET_TOKENS)
+    """Input and output together."""
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("needs a cost or tokens")
+        return self
 
 
 class TaskOptions(PlanModel):
@@ -203,6 +222,8 @@ class TaskOptions(PlanModel):
     """How long a verification holds."""
     lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
     """How long a silent worker keeps the task."""
+    budget: Budget | None = None
+    """For what the task and its children spend."""
     optional: bool = False
     """If it fails, its dependents and the run go on."""
     priority: int = Field(default=0, ge=-(10**9), le=10**9)
@@ -315,6 +336,8 @@ class Plan(PlanModel):
     tasks: list[Task] = Field(min_length=1)
     procedures: list[Procedure] = Field(default_factory=list, max_length=MAX_PROCEDURES)
     """Repairs that are approved for the runs of this plan."""
+    budget: Budget | None = None
+    """For what the whole run spends."""
     origin: Origin | None = None
 
     @field_validator("params")

@@ -20,9 +20,9 @@ CHUNK_BYTES = 1 << 20
 DISTINCT_CHARACTERS = 8  # a shorter text turns up inside others by chance
 MAX_GAP = 16
 # A shell joins and splits the lines of a value, and its `echo` makes lines of a `\n`.
-_GAP = rb"(?:\s|\\[nrt])"
+GAP = rb"(?:\s|\\[nrt])"
 _KEY_MATERIAL = re.compile(r"\S{32,}")  # not `-----BEGIN CERTIFICATE-----`, which others have too
-_MARK = re.compile(rb"(?<!\\)(?:\\\\)*" + re.escape(MARKED_MASK))
+MARK = re.compile(rb"(?<!\\)(?:\\\\)*" + re.escape(MARKED_MASK))
 
 
 class Mask:
@@ -36,6 +36,7 @@ class Mask:
         self.missing = [name for name in names if name not in environment]
         self.longest = 0
         values = {name: value for name in names if (value := environment.get(name, "").strip())}
+        self.values = values
         if values:
             self.longest, self._anywhere = _compiled(tuple(values.values()), "log")
             self._in_data = {
@@ -100,6 +101,15 @@ class Mask:
     def names_in(self, data: bytes | mmap.mmap) -> list[str]:
         return [name for name, value in self._in_data.items() if value.search(data)] if self else []
 
+    def places(self, data: bytes, entire: bool) -> list[tuple[int, int, str]]:
+        """Where it has which secret, in order. With `entire`, only if it is nothing else."""
+        return sorted(
+            (*found.span(), name)
+            for name, value in self._in_data.items()
+            for found in ([value.fullmatch(data)] if entire else value.finditer(data))
+            if found
+        )
+
     def json(self, content: bytes) -> tuple[bytes, list[str]]:
         """Valid JSON, whatever the secret looks like, and the names of those that it held."""
         if not (self and content):
@@ -137,7 +147,7 @@ def marked(content: bytes) -> bytes:
 
 def whole(content: bytes, what: str) -> bytes:
     """Stored data, for computing with."""
-    if MARKED_MASK in content and _MARK.search(content):
+    if MARKED_MASK in content and MARK.search(content):
         raise Refused(
             f"{what} held a secret, and was stored with {MASK} in its place. Keep the secret out "
             "of it, and `invalidate` the task that stored it."
@@ -153,6 +163,11 @@ def held_a_secret(name: str) -> tuple[str, str]:
     )
 
 
+def forms_of(text: str) -> tuple[str, ...]:
+    """Also as JSON and as Python's repr would print it."""
+    return text, json.dumps(text)[1:-1], repr(text)[1:-1]
+
+
 @lru_cache(100)
 def _compiled(
     values: tuple[str, ...], place: Literal["log", "own", "other"]
@@ -163,8 +178,7 @@ def _compiled(
         lines = [line.strip() for line in re.split(r"[\r\n]|\\n", value)]
         lines = [line for line in lines if len(line) >= DISTINCT_CHARACTERS]
         for text in (value, *(lines if place == "log" else filter(_KEY_MATERIAL.fullmatch, lines))):
-            # Also as JSON and as Python's repr would print it.
-            for form in {text, json.dumps(text)[1:-1], repr(text)[1:-1]}:
+            for form in set(forms_of(text)):
                 pattern, length = _with_any_gaps(form.encode(errors="surrogateescape"))
                 if place != "log" and len(value) < DISTINCT_CHARACTERS:
                     # 2024 is never in 120245, and in `pin2024` only for a task that names it.
@@ -175,11 +189,11 @@ def _compiled(
 
 
 def _with_any_gaps(form: bytes) -> tuple[bytes, int]:
-    parts = re.split(rb"(%b+)" % _GAP, form)
+    parts = re.split(rb"(%b+)" % GAP, form)
     words, gaps = parts[::2], [len(gap) + MAX_GAP for gap in parts[1::2]]
     if not any(words):
         return re.escape(form), len(form)
     spaced = (
-        b"%b{1,%d}%b" % (_GAP, gap, re.escape(w)) for gap, w in zip(gaps, words[1:], strict=True)
+        b"%b{1,%d}%b" % (GAP, gap, re.escape(w)) for gap, w in zip(gaps, words[1:], strict=True)
     )
     return re.escape(words[0]) + b"".join(spaced), sum(map(len, words)) + 2 * sum(gaps)

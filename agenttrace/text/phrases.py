@@ -17,3 +17,11 @@ def some(names: Sequence[str], limit: int = 20) -> str:
 def printable(text: str) -> str:
     """A file's name need not be UTF-8, and JSON must be. Its other bytes are spelled `\\udcXX`."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that holds it whole."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{round(seconds, 3):.10g}s"

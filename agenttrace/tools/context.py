@@ -1,53 +1,83 @@
 """What a Python tool knows of its task."""
 
+import inspect
 import json
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
+from agenttrace.errors import Refused, TooLarge
+from agenttrace.states import Effect
 from agenttrace.text.keys import new_id
 from agenttrace.tools.once import run_once
 from agenttrace.tools.protocol import Call, Request
+from agenttrace.tools.steps.results import to_json
+
+if TYPE_CHECKING:
+    from agenttrace.tools.steps.calls import Steps
+    from agenttrace.tools.steps.ways import AwaitingWay, Way
 
 MAX_NOTE_CHARACTERS = 10_000
+MAX_EMITTED_BYTES = 64 << 10
 
+type Duration = float | str | timedelta
+type EffectName = Literal["none", "idempotent", "external"] | Effect
 
-class Later(Exception):
-    """Raise it to say "not yet, and I did nothing". The task runs again, and spends no retry."""
-
-    def __init__(self, seconds: float | str | timedelta | None = None) -> None:
-        from agenttrace.plan.fields import parse_duration
-
-        self.seconds = None if seconds is None else parse_duration(seconds)
+CURRENT: ContextVar["Context | None"] = ContextVar("agenttrace_context", default=None)
 
 
 class LeaseLost(BaseException):
     """Somebody else has the task now. Not an Exception, so that `except Exception` lets it by."""
 
 
-to_json = json.JSONEncoder(default=to_jsonable_python, allow_nan=False).encode
+@dataclass(frozen=True)
+class Rejection:
+    """What the checks saw of an earlier attempt."""
+
+    attempt: int
+    check: str
+    text: str
 
 
 class Context:
     """Passed to a tool that has a parameter of this type."""
 
+    _alone: "Context | None" = None
+    """In a process that runs one call at a time, also for the threads that the tool starts."""
+
     def __init__(self, call: Call, ask: Callable[[Request], Any]) -> None:
-        self._ask = ask
+        self._call, self._ask = call, ask
+        self._strangers = threading.enumerate()
         self.run = call.run
         self.task = call.task
         self.attempt = call.attempt
         self._workspace = call.workspace
         self.params: Mapping[str, str] = call.params
-        self.idempotency_key = call.idempotency_key
-        """The same for every attempt. Give it to a service that drops repeated requests."""
         self.fence = call.fence
         """Higher for every later holder. Give it to a service that refuses late writers."""
+
+    @classmethod
+    def current(cls) -> "Context | None":
+        """That of the task whose tool is running here. None outside a task, and in its checks."""
+        context = CURRENT.get() or cls._alone
+        return context if context and context._call.is_executing else None
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every attempt, and inside a step that step's own.
+
+        Give it to a service that drops repeated requests.
+        """
+        scope = self._steps.entry.scope if "_steps" in vars(self) else None
+        return scope.place.id if scope else self._call.idempotency_key
 
     @cached_property
     def results(self) -> Mapping[str, Any]:
@@ -72,6 +102,118 @@ class Context:
     def checkpoint(self) -> Any:
         """What this or an earlier attempt last saved, or None."""
         return self._ask(Request("checkpoint"))
+
+    @cached_property
+    def rejections(self) -> list[Rejection]:
+        """Why the verifier sent the task back, oldest first."""
+        found = self._ask(Request("rejections")) if self.attempt > 1 else ()
+        return [Rejection(**rejection) for rejection in found]
+
+    def step[T](
+        self,
+        key: str,
+        fn: Callable[..., T],
+        *args: Any,
+        effect: EffectName = "external",
+        retries: int = 0,
+        backoff: Duration = "1s",
+        timeout: Duration | None = None,
+        reconcile: Callable[..., Any] | None = None,
+        retry_if: Callable[[Exception], bool] | None = None,
+        returns: Any = None,
+    ) -> T:
+        """Returns `fn(*args)`, or what was recorded of it. Its error is raised as StepFailed.
+
+        `reconcile` gets the same arguments, and returns `Done(result)` or "absent". `retry_if`
+        says which errors are worth a retry. `returns` is the result's type, if `fn` declares none.
+        """
+        from agenttrace.tools.steps.ways import is_on_loop, to_end
+
+        how = key, fn, args, effect, retries, backoff, timeout, reconcile, retry_if, returns
+        if is_on_loop() and inspect.iscoroutinefunction(fn):
+            return self._steps.step(self._awaiting, *how)  # type: ignore[return-value]
+        return to_end(self._steps.step(self._blocking, *how))  # type: ignore[no-any-return]
+
+    def sleep(self, key: str, duration: Duration) -> None:
+        """Like every wait, it holds no worker unless it is short."""
+        self._wait(self._steps.sleep, key, duration)
+
+    def ask(self, key: str, text: str, schema: Any = None, timeout: Duration | None = None) -> Any:
+        """Returns an operator's answer, which fits `schema`: a type or a JSON Schema."""
+        return self._wait(self._steps.ask, key, text, schema, timeout)
+
+    def wait_for(self, name: str, timeout: Duration | None = None) -> Any:
+        """Returns the value of the oldest signal of that name that no wait has had."""
+        return self._wait(self._steps.wait_for, name, timeout)
+
+    def call(
+        self,
+        key: str,
+        tool: str | Callable[..., Any],
+        args: Mapping[str, Any] | None = None,
+        **task_fields: Any,
+    ) -> Any:
+        """Runs a child task on the fleet, and returns its verified result."""
+        return self._wait(self._steps.call, key, tool, args, task_fields)
+
+    def map(
+        self,
+        key: str,
+        tool: str | Callable[..., Any],
+        list_of_args: Iterable[Mapping[str, Any]],
+        **task_fields: Any,
+    ) -> list[Any]:
+        """As `call`, with a child for each. If one fails, it raises once all have ended."""
+        return list(self._wait(self._steps.map, key, tool, list_of_args, task_fields))
+
+    def spend(
+        self,
+        cost: float = 0,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        model: str | None = None,
+    ) -> None:
+        """Inside a step it is recorded with that step, so that a replay counts nothing."""
+        entry = self._steps.entry
+        if record := entry.spend(cost, (input_tokens, output_tokens), model):
+            entry.is_limited = self._ask(Request("record", record))
+
+    def emit(self, data: Any) -> None:
+        """For whoever follows `run.stream`, such as a model's tokens. It is not journalled."""
+        if len(text := to_json(data)) > MAX_EMITTED_BYTES:
+            raise TooLarge(
+                f"What is emitted at once may have {MAX_EMITTED_BYTES >> 10} KB of JSON."
+            )
+        self._awaiting.tell(Request("emit", text))
+
+    def _wait(self, wait: Callable[..., Any], *args: Any) -> Any:
+        from agenttrace.tools.steps.ways import is_on_loop, to_end
+
+        if is_on_loop():
+            raise Refused("To wait in an async tool, declare `ctx: AsyncContext`, and await it.")
+        return to_end(wait(self._blocking, *args))
+
+    @property
+    def _steps(self) -> "Steps":
+        """Made on first use, since most tools have none. Threads may race for that."""
+        if (steps := vars(self).get("_steps")) is None:
+            from agenttrace.tools.steps.calls import Steps
+
+            steps = vars(self).setdefault("_steps", Steps(self._call))
+        return steps  # type: ignore[no-any-return]
+
+    @cached_property
+    def _blocking(self) -> "Way":
+        from agenttrace.tools.steps.ways import Way
+
+        others = set(self._strangers) - {threading.main_thread()}
+        return Way(self._ask, {thread.ident or 0 for thread in others})
+
+    @cached_property
+    def _awaiting(self) -> "AwaitingWay":
+        from agenttrace.tools.steps.ways import AwaitingWay
+
+        return AwaitingWay(self._ask)
 
     def save(self, state: Any) -> None:
         """Store progress for the next attempt. It is on disk when this returns."""
@@ -112,7 +254,7 @@ class Context:
         """Record what was decided and why, for `why` and `recall`."""
         self._remember("note", text, None)
 
-    def fact(self, text: str, until: float | str | timedelta | None = None) -> None:
+    def fact(self, text: str, until: Duration | None = None) -> None:
         """Record what was learned, for `recall`. `until` is a duration, such as `7d`."""
         from agenttrace.plan.fields import parse_duration
 

@@ -1,17 +1,19 @@
 """Registers Python functions as tools."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from agenttrace.plan.tools import ToolSpec
+from agenttrace.plan.tools import NAME_ATTRIBUTE, ToolSpec
 from agenttrace.states import Effect
-from agenttrace.tools.context import Context
+from agenttrace.tools.async_context import AsyncContext
+from agenttrace.tools.context import Context, EffectName
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Tool:
     effect: Effect | None
     home: dict[str, Any]
     """The globals of the module that registered it."""
+    own_process: bool = False
 
     @property
     def file(self) -> Path | None:
@@ -33,42 +36,64 @@ class Tool:
             description=inspect.getdoc(self.function) or "",
             effect=self.effect,
             parameters=self._arguments.model_json_schema(),
+            shares_loop=self.shares_loop,
         )
 
+    @property
+    def shares_loop(self) -> bool:
+        is_async = inspect.iscoroutinefunction(self.function)
+        return is_async and AsyncContext in self._contexts.values() and not self.own_process
+
+    def read_signature(self, as_schema: bool) -> None:
+        """Once. Raises if it cannot be read so."""
+        _ = self._aliases if as_schema else self._parameters
+
     def call(self, context: Context, args: dict[str, Any]) -> Any:
-        values: dict[str, Any] = dict.fromkeys(self._context_names, context)
+        """In a process that runs one call at a time."""
+        try:
+            if (value := self.begin(context, args)) is None:
+                return None
+            if inspect.isasyncgen(value):
+                value = _gathered(value)
+            if inspect.isawaitable(value):
+                from agenttrace.tools.event_loop import run_to_end
+
+                return run_to_end(settled(context, value))
+            return value
+        finally:
+            if steps := vars(context).get("_steps"):
+                steps.entry.end_threads()
+
+    def begin(self, context: Context, args: dict[str, Any]) -> Any:
+        """What the function returns, which may have to be awaited."""
+        values: dict[str, Any] = {
+            name: context if kind is Context else AsyncContext(context)
+            for name, kind in self._contexts.items()
+        }
         extra = None
-        if args or self.aliases:
+        if args or self._aliases:
             checked = self._arguments.model_validate(args)
-            values |= {alias: getattr(checked, name) for name, alias in self.aliases.items()}
+            values |= {alias: getattr(checked, name) for name, alias in self._aliases.items()}
             extra = checked.model_extra
         leading = [values.pop(name) for name in self._leading_names]
-        if (value := self.function(*leading, **values, **extra or {})) is None:
-            return None
-        if inspect.isasyncgen(value):
-            value = _gathered(value)
-        if inspect.isawaitable(value):
-            from agenttrace.tools.event_loop import run_to_end
-
-            return run_to_end(value)
-        return value
+        return self.function(*leading, **values, **extra or {})
 
     @cached_property
-    def _context_names(self) -> list[str]:
-        return [p.name for p in self.parameters if _takes_context(p)]
+    def _contexts(self) -> dict[str, type]:
+        return {p.name: kind for p in self._parameters if (kind := _context_type(p))}
 
     @cached_property
     def _leading_names(self) -> list[str]:
-        return [p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY]
+        return [p.name for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
 
     @cached_property
-    def aliases(self) -> dict[str, str]:
-        """Its parameters, by their fields. Raises if it has a signature that is no schema."""
+    def _aliases(self) -> dict[str, str]:
+        """Its parameters, by their fields."""
         self._arguments.model_rebuild()  # pydantic puts off a name that it cannot resolve
         return {name: str(field.alias) for name, field in self._arguments.model_fields.items()}
 
     @cached_property
-    def parameters(self) -> list[inspect.Parameter]:
+    def _parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function, eval_str=True).parameters.values())
 
     @cached_property
@@ -79,10 +104,10 @@ class Tool:
                 Any if p.annotation is p.empty else p.annotation,
                 Field(... if p.default is p.empty else p.default, alias=p.name),
             )
-            for index, p in enumerate(self.parameters)
-            if not _takes_context(p) and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            for index, p in enumerate(self._parameters)
+            if not _context_type(p) and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         }
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters)
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         config = ConfigDict(extra="allow" if takes_any else "forbid")
         return create_model(self.name, __config__=config, **fields)
 
@@ -91,21 +116,28 @@ async def _gathered(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-def _takes_context(parameter: inspect.Parameter) -> bool:
-    unannotated = parameter.annotation is parameter.empty
-    return parameter.annotation is Context or (unannotated and parameter.name == "ctx")
+async def settled(context: Context, running: Awaitable[Any]) -> Any:
+    try:
+        return await running
+    finally:
+        if steps := vars(context).get("_steps"):
+            await steps.entry.end(context._awaiting)
+
+
+def _context_type(parameter: inspect.Parameter) -> type | None:
+    if parameter.annotation is parameter.empty and parameter.name == "ctx":
+        return Context
+    return next((kind for kind in (Context, AsyncContext) if parameter.annotation is kind), None)
 
 
 REGISTRY: dict[str, Tool] = {}
-
-type EffectName = Literal["none", "idempotent", "external"] | Effect
 
 
 @overload
 def tool[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
 def tool[F: Callable[..., Any]](
-    *, effect: EffectName | None = None, name: str | None = None
+    *, effect: EffectName | None = None, name: str | None = None, own_process: bool = False
 ) -> Callable[[F], F]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -113,18 +145,25 @@ def tool(
     *,
     effect: EffectName | None = None,
     name: str | None = None,
+    own_process: bool = False,
 ) -> Any:
-    """Register a plain or async function. Its signature is the schema of its arguments."""
+    """Register a plain or async function. Its signature is the schema of its arguments.
+
+    `own_process` keeps a tool with an AsyncContext from sharing its process with others.
+    """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         home = getattr(inspect.unwrap(function), "__globals__", {})
-        new = Tool(name or function.__name__, function, Effect(effect) if effect else None, home)
+        declared = Effect(effect) if effect else None
+        new = Tool(name or function.__name__, function, declared, home, own_process)
         if (earlier := REGISTRY.get(new.name)) and earlier.file != new.file:
             raise ValueError(
                 f"The tool {new.name!r} is defined in both {earlier.file} and {new.file}. "
                 "Give one of them another name."
             )
         REGISTRY[new.name] = new
+        with suppress(AttributeError):  # a bound method takes none, and goes by its own name
+            setattr(function, NAME_ATTRIBUTE, new.name)
         return function
 
     return register(function) if function else register

@@ -8,6 +8,7 @@ from pydantic import Field
 from agenttrace.model import Model
 from agenttrace.states import ProcedureState, TaskState
 from agenttrace.views.runs import AttemptView, Attention, RunStatus, TurnedDown
+from agenttrace.views.steps import StepView, Usage
 
 
 class EvidenceView(Model):
@@ -58,6 +59,11 @@ class Why(Model):
     decisions: list[DecisionView]
     code: dict[str, dict[str, str]] = Field(default_factory=dict)
     """For the `code` of each attempt: the SHA-256 of each module's source."""
+    steps: list[StepView] = Field(default_factory=list)
+    """Its last few, and any whose outcome is unknown."""
+    step_count: int = 0
+    usage: Usage = Field(default_factory=Usage)
+    """With its children's."""
 
 
 class Impact(Model):

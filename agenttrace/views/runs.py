@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agenttrace.model import Model
 from agenttrace.states import Access, Category, Effect, Outcome, RunState, SandboxRule, TaskState
+from agenttrace.views.steps import BudgetView, Question, Usage
 
 
 class Attention(Model):
@@ -21,7 +22,9 @@ class Attention(Model):
     next: list[str]
     """Commands that would move it."""
     open_effects: list[str] = Field(default_factory=list)
-    """The keys of the `once` effects whose outcome is unknown."""
+    """The keys of the `once` effects and the steps whose outcome is unknown."""
+    questions: list[Question] = Field(default_factory=list)
+    """What a suspended task asks."""
     needs_permit: bool = False
     """Running it again may repeat an external effect."""
 
@@ -35,16 +38,18 @@ class RunSummary(Model):
     """The number of the run's last event."""
     counts: dict[TaskState, int]
     excused: int = 0
-    """How many failed tasks do not fail the run: optional ones, and those of withdrawn repairs."""
+    """The failed tasks that do not fail the run: optional ones, children, withdrawn repairs'."""
     cancelling: bool
     """A cancel was asked for, and some tool has not stopped yet."""
     workspace: str
     params: dict[str, str]
     created: datetime
     updated: datetime
+    usage: Usage = Field(default_factory=Usage)
 
 
 class RunStatus(RunSummary):
+    budget: BudgetView | None = None
     attention: list[Attention]
     """The first few tasks that need somebody. `counts` says how many there are."""
     warnings: list[str] = Field(default_factory=list)
@@ -104,6 +109,8 @@ class TaskView(Model):
     repair: bool = False
     """A repair inserted it."""
     excused: bool = False
+    parent: str | None = None
+    """The task whose tool called it."""
     reason: str | None = None
     attempts: list[AttemptView] = Field(default_factory=list)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kombu.exceptions import OperationalError
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.coordinator.celery_app import TASK_NAMES, make_app
+from agenttrace.coordinator.celery_app import TASK_NAMES, Message, make_app
 from agenttrace.coordinator.dispatch import batching
 from agenttrace.coordinator.dispatch.offers import (
     Backlog,
@@ -69,7 +69,9 @@ class Dispatcher:
             notes = [[offer_id(task) for task in offer.tasks] for offer in messages]
             is_calm = not loads[name].depth and queues[name].room > 0
             for offer in messages:
-                self._publish(offer, is_calm * batching.relayed(offer.lane, queues[name].slots))
+                shares_loop = queues[name].member.shares_loop(offer.lane.role, offer.lane.route)
+                room = batching.relayed(offer.lane, queues[name].slots)
+                self._publish(offer, room * (is_calm and not shares_loop), shares_loop)
             self.broker.note_offers(name, notes, now, keep=OFFERS_A_SLOT * queues[name].slots)
         self.small_runs = {
             run: at for run, at in self.small_runs.items() if abs(now - at) < GIVE_WAY_FOR_SECONDS
@@ -145,19 +147,20 @@ class Dispatcher:
             del self.small_runs[other]
         return False
 
-    def _publish(self, offer: Offer, room: int) -> None:
+    def _publish(self, offer: Offer, room: int, shares_loop: bool) -> None:
         suspect_from = max(1, self.store.settings.interruption_budget - LAST_CHANCES)
         is_suspect = offer.lane.role is Role.EXECUTOR and any(
             task.interruptions >= suspect_from for task in offer.tasks
         )
         keys = [task.key for task in offer.tasks]
         is_fresh = offer.lane.route.shares and all(task.fence == 1 for task in offer.tasks)
-        queue = offer.lane.queue if is_fresh else ""
+        lane = offer.lane
+        queue = lane.queue if is_fresh and lane.role is Role.VERIFIER else ""
         names = some([task.id for task in offer.tasks], NAMES_SHOWN)
         message = self.app.amqp.as_task_v2(
             new_id(),
             TASK_NAMES[offer.lane.role],
-            (offer.tenant, offer.lane.run, keys, is_suspect, offer.lane.pace, room, queue),
+            Message(offer.tenant, lane.run, keys, is_suspect, lane.pace, room, queue, shares_loop),
             argsrepr=f"{offer.tenant}/{offer.lane.run_id}: {names}",
             kwargsrepr="{}",
             ignore_result=True,

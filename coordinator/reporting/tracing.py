@@ -22,7 +22,13 @@ from agenttrace.states import ENDED, Outcome, RunState
 from agenttrace.text.keys import key_of
 from agenttrace.views.runs import Event
 
-_NO_FAULT = (Outcome.SUCCEEDED, Outcome.DEFERRED, Outcome.UNCLAIMED, Outcome.CANCELLED)
+_NO_FAULT = (
+    Outcome.SUCCEEDED,
+    Outcome.DEFERRED,
+    Outcome.UNCLAIMED,
+    Outcome.CANCELLED,
+    Outcome.SUSPENDED,
+)
 
 
 class Tracing:

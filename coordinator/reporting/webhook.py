@@ -16,7 +16,7 @@ from agenttrace.graph.manager import Memory
 from agenttrace.graph.store.history.feed import Reader
 from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION
 from agenttrace.graph.store.tenant import RunRecord
-from agenttrace.states import ENDED, TaskState
+from agenttrace.states import ENDED, WAITS_FOR_ANSWER, TaskState
 from agenttrace.system.web import connection_to, web_address
 from agenttrace.views.runs import Event
 
@@ -78,7 +78,7 @@ def _news(events: Sequence[Event]) -> Iterator[tuple[str, Event, dict[str, Any]]
         event
         for event in events
         if event.task
-        and event.to in (TaskState.HELD, TaskState.UNCERTAIN)
+        and (event.to in WAITS_FOR_ANSWER or (event.to == TaskState.SUSPENDED and event.detail))
         and event.to != event.was
     ]
     if asking:

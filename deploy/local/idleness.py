@@ -45,7 +45,7 @@ class Idleness:
         try:
             return self._store.is_busy()
         except AgentTraceError:
-            return any(folder.lease.exists() for folder in guard_folders(self.home.path))
+            return any(folder.leases() for folder in guard_folders(self.home.path))
 
     @cached_property
     def _store(self) -> "Store":

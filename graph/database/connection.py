@@ -17,6 +17,7 @@ from agenttrace.errors import Refused, TooSlow, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.formats import (
     FORMAT_VERSION,
+    MOVED_IN,
     ROSTER_NAME,
     TENANT_PREFIX,
     require_readable,
@@ -225,16 +226,17 @@ class Graph:
         version = said.result_set[0][0]
         require_readable(f"The graph {self.name}", version)
         # A query makes the graph that it names, which must not get in the way of an upgrade.
-        if version < FORMAT_VERSION or self._stored_version() not in (None, FORMAT_VERSION):
+        if version < MOVED_IN or (self._stored_version() or MOVED_IN) < MOVED_IN:
             self.database.upgrade()
-        if self._stored_version() is None:
+        if self._stored_version() != FORMAT_VERSION:
             for statement in queries.load("indexes").split(";"):
                 try:
                     self._graph.query(statement)
                 except redis.ResponseError as error:
                     if "already indexed" not in str(error):
                         raise
-            self._graph.query(queries.load("set_format"), {"version": FORMAT_VERSION})
+            for graph in (signpost, self._graph):
+                graph.query(queries.load("set_format"), {"version": FORMAT_VERSION})
         self._is_open = True
 
     def _stored_version(self) -> int | None:

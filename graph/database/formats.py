@@ -2,7 +2,8 @@
 
 from agenttrace.errors import Refused
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MOVED_IN = 2  # the format since which graphs have their present names. Later ones only add to it.
 ROSTER_NAME = "agenttrace-fleet"
 TENANT_PREFIX = "agenttrace."
 UPGRADE_FOLDER = "upgrade"  # in the fleet's home
@@ -10,7 +11,7 @@ UPGRADE_FOLDER = "upgrade"  # in the fleet's home
 
 def stored_name(name: str) -> str:
     """Where a graph is kept. Under its plain name is a signpost, which older releases refuse."""
-    return f"agenttrace{FORMAT_VERSION}:{name}"
+    return f"agenttrace{MOVED_IN}:{name}"
 
 
 def require_readable(what: str, version: int) -> None:

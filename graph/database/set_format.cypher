@@ -1,2 +1,3 @@
-// Marks a graph as ready for use, once its indexes exist.
-MERGE (f:Format) ON CREATE SET f.version = $version, f.runs = 0
+// Marks a graph as ready for use, once its indexes exist. That is all that format 3 adds to 2.
+MERGE (f:Format) ON CREATE SET f.runs = 0
+SET f.version = $version

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 from agenttrace.graph.machine.records import Changes, Failure, Lease
 from agenttrace.graph.machine.snapshot import Snapshot, TaskRecord
 from agenttrace.graph.machine.table import MOVES, IllegalMove
-from agenttrace.states import IN_FLIGHT, NEEDS_OPERATOR, ROLE_FOR, Outcome, TaskState
+from agenttrace.states import IN_FLIGHT, NEEDS_OPERATOR, ROLE_FOR, SETTLED, Outcome, TaskState
+from agenttrace.tools.steps.journal import Written
 
 DEFAULTS = {name: getattr(TaskRecord, name, None) for name in TaskRecord.__annotations__}
 del DEFAULTS["attempt"]  # a node of its own
+_AT_REST = dict.fromkeys(["listens", "expects", "over_budget"])
+_TO_RUN_AGAIN = {TaskState.READY, TaskState.SUSPENDED}
 _REVIEWED_FIRST = {TaskState.READY, TaskState.VERIFYING, TaskState.VERIFIED, TaskState.FAILED}
 
 
@@ -34,6 +37,14 @@ class NewTasks(NamedTuple):
     """As the store writes them."""
 
 
+class Tally(NamedTuple):
+    """By how much the run's counts change."""
+
+    states: Counter[str | None]
+    excused: int
+    expecting: int
+
+
 class Change:
     def __init__(self, snapshot: Snapshot, actor: str) -> None:
         self.snapshot = snapshot
@@ -51,12 +62,16 @@ class Change:
         self.needs: list[tuple[str, str, bool | None]] = []
         """A dependent, its new prerequisite, and whether its own plan lacks that."""
         self.moved: set[str] = set()
+        self.records: list[tuple[TaskRecord, Written]] = []
+        """For the journal of one task."""
+        self.counted: set[str] = set()
+        """The calls whose children a rule has counted itself."""
         self.freed: list[tuple[str | None, str]] = []
         """After the commit, some dependents that it freed: the queue of a new one, and the key."""
         self._foreseen: set[str] = set()
 
     def __bool__(self) -> bool:
-        return bool(self.tasks or self.events or self.run_values)
+        return bool(self.tasks or self.events or self.run_values or "signal" in self.parts)
 
     def found(self, keys: Iterable[str]) -> Iterator[TaskRecord]:
         """Each as the change has it so far. Only `edit` gives one that may be written to."""
@@ -102,6 +117,9 @@ class Change:
     def note(self, task: TaskRecord, kind: str, note: str) -> None:
         self.events.append(NewEvent(task.id, kind, attempt=task.attempts, note=note))
 
+    def record(self, task: TaskRecord, record: Written) -> None:
+        self.records.append((task, record))
+
     def add(self, new: NewTasks) -> None:
         if not new.events:
             return
@@ -123,7 +141,9 @@ class Change:
     ) -> None:
         """Ends the lease, and takes the task as far towards `aim` as it may go for now."""
         was, diverted = task.state, task.review is not None and aim in _REVIEWED_FIRST
-        if self.run.cancel and (diverted or aim is not TaskState.VERIFIED):
+        if (self.run.cancel and (diverted or aim is not TaskState.VERIFIED)) or (
+            task.called_off and aim in _TO_RUN_AGAIN
+        ):
             to = TaskState.CANCELLED
         elif task.unmet and (diverted or aim is TaskState.READY):
             to = TaskState.WAITING
@@ -131,6 +151,9 @@ class Change:
             to = _unblocked(task) if diverted or aim is TaskState.READY else aim
         task.state, task.lease = to, None
         self.moved.add(task.key)
+        if was is TaskState.SUSPENDED or task.expects:
+            self.edit(task, _AT_REST)
+            task.reason = task.reason if task.reason == note else ""
         task.alarm = self.now + delay_ms if delay_ms and to in ROLE_FOR and not diverted else None
         if diverted or task.bound_for:
             task.bound_for = (task.bound_for or aim) if diverted else None
@@ -141,11 +164,12 @@ class Change:
             self.write("release", task.node)
         self.events.append(NewEvent(task.id, kind, was, to, task.attempts, outcome, note, detail))
 
-    def close(self) -> tuple[Counter[str | None], int]:
-        """Derives what follows from the moves, and refuses any that the table lacks.
+    def suspend(self, task: TaskRecord, aim: TaskState, reason: str, asks: bool) -> None:
+        detail = '{"asks":true}' if asks and aim is TaskState.SUSPENDED else None
+        self.move(task, "suspended", aim, reason, detail, outcome=Outcome.SUSPENDED)
 
-        Returns by how much the run's count of each state changes, and that of excused tasks.
-        """
+    def close(self) -> Tally:
+        """Derives what follows from the moves, and refuses any that the table lacks."""
         counts: Counter[str | None] = Counter()
         reached: dict[str | None, str] = {}
         for event in self.events:
@@ -155,7 +179,7 @@ class Change:
                 counts[event.was] -= 1
                 counts[event.to] += 1
                 reached[event.task] = event.to
-        excused = 0
+        excused = expecting = 0
         for key, task in self.tasks.items():
             before = self.snapshot.tasks[key]
             if task.state != reached.get(task.id, before.state):
@@ -166,7 +190,21 @@ class Change:
                     self.write("dependents", task.node, unmet=lost)
                 excused += task.is_passed_over - before.is_passed_over
             excused += task.excused - before.excused
-        return counts, excused
+            expecting += task.expects - before.expects
+            if task.calls or task.call:
+                self._mind_family(before, task)
+        return Tally(counts, excused, expecting)
+
+    def _mind_family(self, before: TaskRecord, task: TaskRecord) -> None:
+        has_ended = task.state in SETTLED
+        if task.calls and (has_ended or task.generation != before.generation):
+            task.calls = task.calls_left = ()
+            if not self.run.cancel:
+                self.write("call_off", task.node)
+        more = (before.state in SETTLED) - has_ended
+        if more and task.call and task.call not in self.counted:
+            self.write("children", task.ancestors[-1], call=task.call, more=more)
+        task.called_off &= not has_ended
 
     def _place(self, task: TaskRecord) -> None:
         if task.state is TaskState.WAITING:
@@ -176,7 +214,8 @@ class Change:
                 task.bound_for = task.bound_for or TaskState.READY
         elif task.next:
             task.next = task.next_queue = None
-        task.queue = None if task.lease or task.alarm else self._queue(task, task.state)
+        if task.state is not TaskState.SUSPENDED:  # its rule has placed it
+            task.queue = None if task.lease or task.alarm else self._queue(task, task.state)
 
     def _queue(self, task: TaskRecord, state: TaskState) -> str | None:
         if state is TaskState.FAILED and (task.excused or task.optional):

@@ -1,21 +1,24 @@
 """What each of an operator's commands means for a task. No I/O."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from agenttrace.errors import Conflict
 from agenttrace.graph.machine.records import Changes, Invalidation, Ruling
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.states import Permit, TaskState
+from agenttrace.states import Outcome, Permit, TaskState
+from agenttrace.tools.steps.journal import Written, named
 
 type Command = Callable[[TaskRecord], Ruling | Invalidation]
 
 BUDGETS = ("failures", "interruptions", "input_changes", "began")
+_JOURNAL = ("records", "open_steps", "probed_steps", "has_effects", "waits", "restored")
 
 
 def next_generation(task: TaskRecord) -> Changes:
     """It gets a new idempotency key, and no progress that rests on the old evidence."""
     earlier: Changes = {"earlier_attempts": task.attempts, "checkpoint": None}
-    return earlier | {"generation": task.generation + 1}
+    return earlier | dict.fromkeys(_JOURNAL) | {"generation": task.generation + 1}
 
 
 def fresh_start(task: TaskRecord) -> Changes:
@@ -24,6 +27,12 @@ def fresh_start(task: TaskRecord) -> Changes:
 
 def approve(task: TaskRecord) -> Ruling:
     _require(task, "approved", TaskState.HELD)
+    if task.asks == "step":
+        reason = f"approved to run the step {task.attempt.step!r}"
+        ruling = Ruling(task.key, "approve", TaskState.READY, reason)
+        ruling.permit = Permit.APPROVAL if task.needs_permit else None
+        ruling.changes = {"approved": task.attempts}
+        return ruling
     ruling = Ruling(task.key, "approve", TaskState.READY, f"approved to {task.asks}")
     ruling.permit = Permit.APPROVAL if task.asks == "repeat" else None
     ruling.changes = fresh_start(task) if task.stands_if_undone else {}
@@ -45,15 +54,25 @@ def invalidate(task: TaskRecord, reason: str = "") -> Invalidation:
 
 
 def retry(
-    task: TaskRecord, again: bool = False, accept_protected: bool = False
+    task: TaskRecord, again: bool = False, accept_protected: bool = False, step: str | None = None
 ) -> Ruling | Invalidation:
-    _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
-    _require_no_open_effect(task)
-    if task.is_passed_over:
+    """With a `step`, the journal forgets it and those that follow."""
+    is_held_at_step = task.state is TaskState.HELD and task.asks == "step"
+    if not (is_held_at_step or (step and task.state is TaskState.SUSPENDED)):
+        _require(task, "retried", TaskState.FAILED, TaskState.UNCERTAIN)
+    _require_no_open_effect(task, but=task.probed_steps)
+    if task.failed_in_effect and not (again or step):
+        raise Conflict(
+            f"The step {task.attempt.step!r} of task {task.id} is external, and may have had its "
+            "effect. Add --again to run it all the same."
+        )
+    if task.is_passed_over and not task.call:
+        if step:
+            raise Conflict(f"The run has gone on without {task.id}, so it can only start afresh.")
         return _retry_passed_over(task, again, accept_protected)
     if task.restored_as:
         raise Conflict(f"Say with `resolve` whether task {task.id} has run since the backup.")
-    asks = None if again and task.asks == "repeat" else task.asks
+    asks = None if task.asks == "step" or (again and task.asks == "repeat") else task.asks
     if task.needs_permit and not again and asks != "repeat":
         raise Conflict(
             f"Task {task.id} has an external effect, which attempt {task.attempts} may have had. "
@@ -64,6 +83,14 @@ def retry(
     ruling = Ruling(task.key, "retry", TaskState.READY, "retried by an operator", asks)
     ruling.permit = Permit.AGAIN if again and task.needs_permit else None
     ruling.changes = dict.fromkeys([*BUDGETS, "redone", *["baseline"] * accept_protected])
+    if task.records and task.attempt.outcome not in (Outcome.REJECTED, Outcome.SUSPENDED):
+        ruling.changes["retried"] = task.attempts
+    if task.records and again:
+        ruling.changes |= {"retried": task.attempts, "again": task.attempts}
+    if step:
+        ruling.reason += f", from the step {step!r}"
+        ruling.changes["waits"] = None
+        ruling.record = Written(step, "forgotten", {"again": again})
     return ruling
 
 
@@ -87,23 +114,37 @@ def repair(task: TaskRecord) -> Ruling:
 
 
 def resolve_effect(task: TaskRecord, done: bool, name: str, key: str, result: str | None) -> Ruling:
-    """With its last `once` effect settled, the task goes back to recovery."""
+    """With its last `once` effect or step settled, the task goes back to recovery."""
     _require(task, "resolved", TaskState.UNCERTAIN)
-    if name not in task.open_effects:
-        begun = list(task.open_effects)
+    if name in task.open_effects:
+        noun, changes = "effect", {"open_effects": _without(task.open_effects, name)}
+    elif step := named(name, task.open_steps):
+        noun, name = "step", step
+        changes = {
+            own: _without(getattr(task, own), name) for own in ("open_steps", "probed_steps")
+        }
+    else:
+        begun = [*task.open_effects, *task.open_steps]
         raise Conflict(f"Task {task.id} has no open effect {name!r}. It has {begun}.")
-    left = tuple(other for other in task.open_effects if other != name)
-    reason = f"an operator found the effect {name!r} {'done' if done else 'absent'}"
-    ruling = Ruling(task.key, "resolve", task.state if left else TaskState.RECOVERING, reason)
-    ruling.closes = ((key, "done" if done else "absent", result),)
-    ruling.changes = {"open_effects": left}
+    state: Literal["done", "absent"] = "done" if done else "absent"
+    reason = f"an operator found the {noun} {name!r} {state}"
+    to = task.state if task.but(**changes).doubts else TaskState.RECOVERING
+    ruling = Ruling(task.key, "resolve", to, reason, changes=dict(changes))
+    if noun == "step":
+        ruling.record = Written(name, state, {"observed": f"an operator found it {state}"}, result)
+    else:
+        ruling.closes = ((key, state, result),)
     return ruling
 
 
-def _require_no_open_effect(task: TaskRecord) -> None:
-    if task.open_effects:
+def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return tuple(other for other in names if other != name)
+
+
+def _require_no_open_effect(task: TaskRecord, but: tuple[str, ...] = ()) -> None:
+    if begun := [*task.open_effects, *(step for step in task.open_steps if step not in but)]:
         raise Conflict(
-            f"Task {task.id} began the effect {task.open_effects[0]!r}, and the outcome is unknown."
+            f"Task {task.id} began the effect {begun[0]!r}, and the outcome is unknown."
             " Say what happened with `resolve --key`."
         )
 

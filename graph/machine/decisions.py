@@ -70,6 +70,8 @@ def decide(change: Change, task: TaskRecord, ruling: Ruling, request: str) -> No
         if ruling.result:
             change.write("attempt", task.node, result=ruling.result)
         change.fail(task, ruling.failure)
+    if ruling.record:
+        change.record(task, ruling.record)
     options = [option.model_dump() for option in ruling.turned_down]
     stored = {name: getattr(ruling, name) for name in _STORED}
     change.write("decision", task.node, options=json.dumps(options) if options else None, **stored)

@@ -1,24 +1,24 @@
 """What claims, reports, verdicts and lapses do. A rule edits only the tasks that it takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pydantic import TypeAdapter
 
-from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine import repairs, waits
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease, Report, Verdict
-from agenttrace.graph.machine.snapshot import AttemptRecord, TaskRecord
-from agenttrace.states import Category, Effect, Outcome, RunState, TaskState
+from agenttrace.graph.machine.snapshot import FALLS_TO_BE_APART, AttemptRecord, TaskRecord
+from agenttrace.states import IN_FLIGHT, SETTLED, Category, Effect, Outcome, RunState, TaskState
 from agenttrace.views.runs import CheckView
 
-_REPORTED = ("outcome", "result", "log", "exit_code", "later_ms")
+_REPORTED = ("outcome", "result", "log", "exit_code", "later_ms", "step")
 _SURROUNDINGS = ("workspace", "sandbox", "secrets")
 _CHECKS = TypeAdapter(list[CheckView])
 
 
 def start(change: Change, lease: Lease, keys: Iterable[str]) -> None:
     """Outside agents take only their tasks, and executors theirs. An external task goes alone."""
-    if change.run.state != RunState.RUNNING or not change.run.is_steady:
+    if change.run.state != RunState.RUNNING or not change.run.is_steady or change.run.exhausted:
         return
     change.run_was |= {name: getattr(change.run, name) for name in _SURROUNDINGS}
     where = lease.place._asdict() if lease.place else {}
@@ -71,16 +71,34 @@ def _hold(change: Change, task: TaskRecord, lease: Lease) -> None:
         change.write("take", task.node, starts=task.state is TaskState.RUNNING)
 
 
-def finish(change: Change, lease: Lease, reports: Sequence[Report]) -> None:
+def finish(
+    change: Change, lease: Lease, reports: Sequence[Report], has_signal: bool = False
+) -> None:
+    """A task that is to wait for a signal is ready again instead if its run `has_signal`."""
     for report in reports:
         if not (task := change.held(lease, report.task, TaskState.RUNNING)):
             continue
         task, failure = change.edit(task), report.failure
         said = {name: getattr(report, name) for name in _REPORTED}
         unstarted = (failure and failure.category is Category.NOT_STARTED) or None
+        if halt := report.halt:
+            unstarted = halt.unstarted or None
+            said |= {"halt": halt.kind, "step": halt.step}
+            said |= {} if halt.kind == "wait" and not task.open_effects else {"error": halt.reason}
         change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **said)
         change.fail(task, failure)
-        if report.outcome is not Outcome.SUCCEEDED or task.open_effects:
+        if report.apart or task.falls:  # else it has come through, and the count begins anew
+            task.falls = FALLS_TO_BE_APART * (report.apart or task.is_apart)
+        if halt:
+            is_in_doubt = task.open_effects or set(task.open_steps) - set(task.probed_steps)
+            if halt.kind == "wait" and not is_in_doubt:
+                waits.suspend(change, task, halt, has_signal)
+            else:
+                change.suspend(task, TaskState.RECOVERING, halt.reason, asks=False)
+            continue
+        if task.waits:
+            task.waits = None
+        if report.outcome is not Outcome.SUCCEEDED or task.open_effects or task.open_steps:
             aim = TaskState.RECOVERING
         elif _needs_verifier(task) or change.run.marking:
             aim = TaskState.VERIFYING
@@ -173,8 +191,22 @@ def interrupt(
         change.move(task, "interrupted", TaskState.RECOVERING, reason, outcome=Outcome.INTERRUPTED)
 
 
+def displace(change: Change, lease: Lease, reason: str, culprits: Collection[str] | None) -> None:
+    """Their shared process was ended. If no `culprits` are known, each may have been the cause."""
+    for task in filter(None, (change.held(lease, key) for key in lease.tasks)):
+        falls = 1 if culprits is None else FALLS_TO_BE_APART * (task.key in culprits)
+        change.edit(task).falls += falls
+    interrupt(change, lease, reason, charged=False, lapsed_only=False, log=None)
+
+
 def wake(change: Change) -> None:
-    """Makes the tasks due whose backoff has run out."""
+    """For the tasks whose backoff or timer has run out, or whose parents have ended."""
     for task in change.snapshot.tasks.values():
-        if task.alarm and task.alarm <= change.now and not task.lease:
-            change.edit(task, {"alarm": None, "woken": change.now})
+        if not (task.alarm and task.alarm <= change.now) or task.lease:
+            continue
+        if task.called_off and task.state not in SETTLED | IN_FLIGHT:
+            change.move(change.edit(task), "cancelled", TaskState.CANCELLED, "its parent has ended")
+        elif task.state is TaskState.SUSPENDED:
+            waits.wake(change, task)
+        else:
+            change.edit(task, {"alarm": None, "woken": change.now, "expects": None})

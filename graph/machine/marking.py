@@ -77,7 +77,7 @@ def _mark(change: Change, task: TaskRecord, marking: Marking, review: Review, re
     elif not task.lease and (is_news or task.unmet or (task.asks and state is TaskState.READY)):
         if state is TaskState.HELD and task.stands_if_undone:
             aim = TaskState.VERIFIED
-        elif state in (TaskState.READY, TaskState.HELD):
+        elif state in (TaskState.READY, TaskState.HELD, TaskState.SUSPENDED):
             aim = TaskState.READY
         elif state is TaskState.VERIFYING:
             aim = state

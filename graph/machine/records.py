@@ -11,6 +11,8 @@ from agenttrace.graph.memory.signatures import signature_of
 from agenttrace.model import Model
 from agenttrace.states import Category, Outcome, Permit, TaskState
 from agenttrace.text.terms import terms_of
+from agenttrace.tools.steps.journal import Written
+from agenttrace.tools.steps.protocol import Halt
 from agenttrace.views.runs import CheckView, TurnedDown
 
 type Changes = dict[str, int | str | tuple[str, ...] | None]
@@ -82,6 +84,10 @@ class Report(Model):
     log: str | None = None
     exit_code: int | None = None
     later_ms: int | None = None
+    step: str | None = None
+    halt: InstanceOf[Halt] | None = None
+    apart: bool = False
+    """A process that it shared had to be ended because of it."""
     failure: Failure | None = None
 
 
@@ -125,6 +131,8 @@ class Ruling:
     """The key of a `once` effect, how it ended, and its result."""
     result: str | None = None
     """What an operator says that the attempt would have returned."""
+    record: Written | None = None
+    """For the task's journal."""
 
 
 class Request(NamedTuple):

@@ -8,8 +8,8 @@ from agenttrace.graph.machine.records import Failure, Ruling
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.plan.fields import MAX_SECONDS
 from agenttrace.states import Category, Effect, Outcome, Permit, TaskState
+from agenttrace.tools.steps.backoff import growing
 
-MAX_BACKOFF_SECONDS = 300
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
 
 # The tool itself said that it failed. Anything else may have been cut short.
@@ -30,7 +30,7 @@ def wants_probe(claim: Claim) -> bool:
         claim.spec.effect is Effect.EXTERNAL
         and claim.spec.reconcile is not None
         and attempt.outcome not in (Outcome.REJECTED, Outcome.DEFERRED, Outcome.SUCCEEDED)
-        and not claim.open_effects
+        and not (claim.doubts or attempt.halt == "held")
         and attempt.category not in (Category.NOT_STARTED, Category.BAD_RESULT)
         and not (attempt.reconciled or attempt.unstarted)
     )
@@ -58,6 +58,8 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         what = f"attempt {attempt.number} was interrupted{early}: {what}"
     elif attempt.outcome is Outcome.UNCLAIMED:
         what = f"its agent gave attempt {attempt.number} back"
+    elif attempt.outcome is Outcome.CANCELLED:
+        what = f"attempt {attempt.number} was stopped"
 
     def ruling(kind: str, to: TaskState, reason: str, **details: Any) -> Ruling:
         return Ruling(claim.key, kind, to, reason, permit=permit, **details)
@@ -66,11 +68,14 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         failure = Failure(category=category, message=reason)
         return ruling("fail", TaskState.FAILED, reason, failure=failure)
 
-    if claim.open_effects:
-        reason = f"it began the effect {claim.open_effects[0]!r}, and the outcome is unknown"
+    if doubts := claim.doubts:
+        noun = "effect" if claim.open_effects else "step"
+        reason = f"it began the {noun} {doubts[0]!r}, and the outcome is unknown"
         return ruling("doubt", TaskState.UNCERTAIN, f"{what}; {reason}" if what else reason)
     if attempt.outcome is Outcome.SUCCEEDED:
         return ruling("reconcile", TaskState.VERIFYING, "each of its effects is settled")
+    if attempt.halt == "held":
+        return ruling("hold", TaskState.READY, what, asks="step")
     if answer is Answer.DONE:
         return ruling("reconcile", TaskState.VERIFYING, f"{what}; its probe found the effect done")
     if answer is Answer.ABSENT:
@@ -89,8 +94,10 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         delay_ms = min(attempt.later_ms or 0, longest_ms)
         reason = f"not yet; again in {delay_ms / 1000:.1f}s"
         return ruling("defer", TaskState.READY, reason, delay_ms=delay_ms)
-    if attempt.outcome is Outcome.UNCLAIMED:
+    if attempt.outcome in (Outcome.UNCLAIMED, Outcome.CANCELLED):
         return ruling("retry", TaskState.READY, what)
+    if attempt.outcome is Outcome.SUSPENDED:
+        return ruling("retry", TaskState.READY, f"it goes on from its journal, after: {what}")
 
     if attempt.outcome is Outcome.INTERRUPTED:
         if claim.interruptions >= interruption_budget:
@@ -102,11 +109,18 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
         if executions >= MAX_EXECUTIONS_ON_CHANGING_INPUTS:
             reason = f"unstable: its inputs changed {executions} times; {what}"
             return fail(Category.UNSTABLE, reason)
-        kind, asks = ("hold", "repeat") if external else ("retry", None)
+        kind, asks = ("hold", "repeat") if external or claim.has_effects else ("retry", None)
         renewed = next_generation(claim) | {"input_changes": executions}
         return ruling(kind, TaskState.READY, what, asks=asks, changes=renewed)
 
     changes = {"failures": claim.failures + 1}
+    if claim.records and attempt.outcome is not Outcome.REJECTED:
+        changes["retried"] = attempt.number
+    if claim.open_steps:
+        what += f"; the step {claim.open_steps[0]!r} was begun, and is probed on a retry"
+    if claim.failed_in_effect:
+        reason = f"{what}; that step is external, so it is not run again unasked"
+        return ruling("fail", TaskState.FAILED, reason, changes=changes)
     if claim.failures >= claim.spec.retries or attempt.category is Category.POISON:
         return ruling("fail", TaskState.FAILED, what, changes=changes)
     if external and not permit:
@@ -125,11 +139,12 @@ def may_repair(claim: Claim, ruling: Ruling) -> bool:
 
 
 def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:
-    """Jitter only adds, so that a delay is never shorter than the plan asks."""
-    seconds = first * 2.0 ** min(earlier_failures, 60) * (1 + jitter / 4)
-    return round(min(seconds, max(first, MAX_BACKOFF_SECONDS)) * 1000)
+    return round(growing(first, earlier_failures, jitter) * 1000)
 
 
 def _was_cut_short(claim: Claim) -> bool:
-    cut_short = (Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED)
+    cut_short = {
+        *(Outcome.INTERRUPTED, Outcome.TIMED_OUT, Outcome.UNCLAIMED),
+        *(Outcome.SUSPENDED, Outcome.CANCELLED),
+    }
     return claim.attempt.outcome in cut_short or claim.attempt.category is Category.CRASH

@@ -31,7 +31,8 @@ def review(claim: Claim, prerequisites: Sequence[Reverified], own_changes: str) 
 
 def redo(claim: Claim, reason: str, may_be_undone: bool = False) -> Ruling:
     ruling = Ruling(claim.key, "redo", TaskState.READY, reason)
-    if claim.spec.effect is Effect.EXTERNAL and claim.permit != claim.attempt.number:
+    is_external = claim.spec.effect is Effect.EXTERNAL or claim.has_effects
+    if is_external and claim.permit != claim.attempt.number:
         ruling.asks = "repeat"
     elif claim.spec.approval:
         ruling.asks = "start"

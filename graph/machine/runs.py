@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from agenttrace.graph.machine.change import Change, NewEvent, NewTasks
 from agenttrace.graph.machine.decisions import decide
-from agenttrace.graph.machine.records import Lease, Ruling
+from agenttrace.graph.machine.records import Changes, Lease, Ruling
 from agenttrace.graph.machine.snapshot import RunContext, TaskRecord
 from agenttrace.states import ENDED, IN_FLIGHT, SETTLED, RunState, TaskState
 
@@ -33,6 +33,17 @@ def cancel_tasks(change: Change) -> bool:
         if change.run.cancel and not task.lease and task.state not in SETTLED:
             change.move(change.edit(task), "cancelled", TaskState.CANCELLED)
     return bool(change)
+
+
+def set_budget(change: Change, task: TaskRecord | None, limits: Changes, note: str) -> None:
+    """Whatever was suspended for a budget looks again."""
+    if task:
+        change.edit(task, limits)
+    change.run_was["raises"] = change.run.raises
+    change.run_values |= {} if task else limits
+    change.run_values |= {"limited": True, "raises": (change.run.raises or 0) + 1}
+    change.parts["budget"] = {"asking_queue": f"{change.run.uid}:{TaskState.SUSPENDED}"}
+    change.events.append(NewEvent(task.id if task else None, "budget", note=note))
 
 
 def extend(

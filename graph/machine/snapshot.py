@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 from pydantic import Field, Json, TypeAdapter
 
@@ -25,9 +25,10 @@ from agenttrace.states import (
 )
 from agenttrace.text.keys import key_of
 
-type Question = Literal["start", "repeat"]
+type Question = Literal["start", "repeat", "step"]
 type Review = Literal["suspect", "invalidated"]
 
+FALLS_TO_BE_APART = 2
 
 _folder = lru_cache(100)(Path)  # the tasks of a batch mostly have the same
 
@@ -57,6 +58,13 @@ class RunContext(Model):
     secrets: list[str]
     """The variables that any of its tasks names as secret."""
     sandbox: SandboxRule | None = None
+    node: int = 0
+    limited: bool | None = None
+    """It, or one of its tasks, has a budget."""
+    exhausted: bool | None = None
+    """Its own budget is reached."""
+    raises: int | None = None
+    """How often a budget in it was set."""
 
     @property
     def is_active(self) -> bool:
@@ -76,6 +84,9 @@ class Record:
 
     A batch reads, copies and compares many, which takes a model several times as long.
     """
+
+    GIVEN: ClassVar[tuple[str, ...]] = ()
+    """What comes with a read, and is no property."""
 
     def __init__(self, **values: Any) -> None:
         self.__dict__ = values
@@ -97,7 +108,7 @@ def validator_of(kind: Any) -> Callable[[Any], dict[str, Any]]:
     fields = {
         name: NotRequired[hint] if hasattr(kind, name) else hint
         for name, hint in kind.__annotations__.items()
-        if name not in ("node", "read_at", "run", "attempt", "prerequisites")  # see TaskRecord
+        if name not in kind.GIVEN
     }
     shape = TypedDict(kind.__name__, fields)  # type: ignore[misc]
     return TypeAdapter(shape).validator.validate_python
@@ -120,6 +131,9 @@ class AttemptRecord(Record):
     unstarted: bool = False
     """It ended before its tool began."""
     later_ms: int | None = None
+    step: str | None = None
+    """The step that it halted at, or the external one whose failure it ended with."""
+    halt: str | None = None
     cwd: str | None = None
     confined: bool | None = None
     """Those two are its `Place`."""
@@ -128,7 +142,7 @@ class AttemptRecord(Record):
 class TaskRecord(Record):
     """A Task node. A property that has its default is not stored. Times are the database's."""
 
-    # Read with it
+    GIVEN = ("node", "read_at", "run", "attempt", "prerequisites")
     node: int = 0
     read_at: int = 0
     run: RunContext
@@ -205,6 +219,44 @@ class TaskRecord(Record):
     open_effects: tuple[str, ...] = ()
     """The keys of the `once` effects that it began and did not end."""
 
+    # Its journal. The holder's own writes change these without a new version.
+    records: int = 0
+    open_steps: tuple[str, ...] = ()
+    """The external steps that it began and did not end."""
+    probed_steps: tuple[str, ...] = ()
+    has_effects: bool = False
+    retried: int = 0
+    again: int = 0
+    approved: int = 0
+    restored: int | None = None
+    """Those four are its `Terms`."""
+
+    # Its waits
+    waits: str | None = None
+    listens: tuple[str, ...] = ()
+    """The mailboxes of the signals that wake it."""
+    expects: bool = False
+    """It stands still, and something other than an operator will move it."""
+    over_budget: bool = False
+    budget_cost: int | None = None
+    budget_tokens: int | None = None
+    cost: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """With its children's."""
+
+    # Its children, and as a child
+    calls: tuple[str, ...] = ()
+    calls_left: tuple[int, ...] = ()
+    """For each open call: how many of its children have yet to end."""
+    call: str | None = None
+    ancestors: tuple[int, ...] = ()
+    """Their nodes, the parent's last."""
+    called_off: bool = False
+    """Its parent has ended, so it does not start again."""
+    falls: int = 0
+    """How often a process that it shared was lost for no known cause. See `is_apart`."""
+
     # Staleness
     proof: int | None = None
     """The node of the Verification that it last passed."""
@@ -256,6 +308,28 @@ class TaskRecord(Record):
     def needs_permit(self) -> bool:
         external = self.effect is Effect.EXTERNAL
         return external and self.attempts > 0 and self.permit != self.attempts
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """The effects of which only an operator can say whether they happened."""
+        is_final = self.attempt.outcome is Outcome.SUCCEEDED
+        halted_at = self.attempt.step if self.attempt.halt == "doubt" else None
+        return self.open_effects + tuple(
+            step
+            for step in self.open_steps
+            if is_final or step == halted_at or step not in self.probed_steps
+        )
+
+    @property
+    def failed_in_effect(self) -> bool:
+        """It ended with the error of an external step, which a plain retry would not run."""
+        is_failure = self.attempt.outcome is Outcome.FAILED and self.attempt.step is not None
+        return is_failure and self.has_begun and self.again < self.attempts
+
+    @property
+    def is_apart(self) -> bool:
+        """It gets a process of its own, since it may have taken its neighbours down."""
+        return self.falls >= FALLS_TO_BE_APART
 
     def freed(self) -> "TaskRecord":
         """As it will be once its prerequisites are met. Any other write gives another version."""

@@ -5,11 +5,13 @@ The commit refuses any other move, the audit holds history to it, and the docs d
 
 from collections.abc import Iterator, Mapping
 from itertools import product
+from typing import Literal, NamedTuple
 
-from agenttrace.states import MOVING, WAITS_FOR_ANSWER, RunState, TaskState
+from agenttrace.states import IN_FLIGHT, MOVING, WAITS_FOR_ANSWER, RunState, TaskState
 
-# A task that is to run again may first wait for prerequisites, an approval or a review.
-_AGAIN = "ready waiting held verifying"
+# A task that is to run again may first wait for prerequisites, an approval or a review. Or its
+# run was cancelled, or its parent has ended.
+_AGAIN = "ready waiting held verifying cancelled"
 
 # The kind of event, the states that it finds a task in, and those that it may leave it in.
 _ROWS = [
@@ -23,26 +25,30 @@ _ROWS = [
     ("lease_lost", "recovering", "recovering cancelled"),
     ("verified", "verifying", "verified"),
     ("rejected", "verifying", "recovering cancelled"),
+    # Waits and children
+    ("suspended", "running", f"suspended recovering {_AGAIN}"),
+    ("woken", "suspended", f"recovering {_AGAIN}"),
+    ("revived", "cancelled", _AGAIN),
     # Recovery
     ("wait", "recovering", "recovering cancelled"),
     ("doubt", "recovering", "uncertain cancelled"),
     ("reconcile", "recovering", "verifying waiting cancelled"),
     ("fail", "recovering", "failed verifying waiting cancelled"),
-    ("retry defer hold repair", "recovering", f"{_AGAIN} cancelled"),
+    ("retry defer hold repair", "recovering", _AGAIN),
     ("withdrawn", "waiting uncertain", "recovering failed verifying waiting cancelled"),
     # Staleness
-    ("stale", "verified failed held ready verifying", "verifying waiting"),
-    ("blocked", "failed held ready verifying", _AGAIN),
+    ("stale", "verified failed held ready verifying suspended", "verifying waiting cancelled"),
+    ("blocked", "failed held ready verifying suspended", _AGAIN),
     ("redo restore", "verifying", "ready waiting held failed cancelled"),
     # Operators
     ("approve", "held failed uncertain", _AGAIN),
     ("reject", "held", "failed verifying waiting"),
-    ("retry", "failed uncertain", _AGAIN),
+    ("retry", "failed uncertain held suspended", _AGAIN),
     ("repair", "failed", "waiting"),
     ("resolve", "uncertain", f"{_AGAIN} uncertain recovering"),
     ("extended", "waiting held ready", _AGAIN),
     ("revoked", "ready", "held waiting cancelled"),
-    ("cancelled", "waiting held ready verifying recovering uncertain", "cancelled"),
+    ("cancelled", "waiting held ready verifying recovering uncertain suspended", "cancelled"),
     # After a restore
     ("doubt", "waiting held ready verifying", "uncertain"),
     ("presumed", "uncertain", "verifying waiting"),
@@ -59,29 +65,49 @@ class IllegalMove(Exception):
     """A rule has a bug. Nothing was written."""
 
 
-def run_rules(*, paused: bool, cancelled: bool) -> list[tuple[RunState, frozenset[TaskState]]]:
+class RunRule(NamedTuple):
+    state: RunState
+    absent: frozenset[TaskState]
+    only_if: Literal["", "exhausted", "unexpecting"] = ""
+    """Its budget is reached; or no task expects a timer or a signal."""
+
+
+def run_rules(*, paused: bool, cancelled: bool) -> list[RunRule]:
     """A run is in the first of these states for which none of its tasks is in the listed ones.
 
     A failed task that is excused does not count.
     """
-    unsettled = MOVING | WAITS_FOR_ANSWER
+    unsettled = MOVING | WAITS_FOR_ANSWER | {TaskState.SUSPENDED}
+    running = RunRule(RunState.RUNNING, frozenset())
     if cancelled:
-        return [
-            (RunState.CANCELLED, unsettled | {TaskState.WAITING}),
-            (RunState.RUNNING, frozenset()),
-        ]
-    ended = [(RunState.SUCCEEDED, unsettled | {TaskState.FAILED}), (RunState.FAILED, unsettled)]
+        return [RunRule(RunState.CANCELLED, unsettled | {TaskState.WAITING}), running]
+    ended = [
+        RunRule(RunState.SUCCEEDED, unsettled | {TaskState.FAILED}),
+        RunRule(RunState.FAILED, unsettled),
+    ]
     if paused:
-        return [*ended, (RunState.PAUSED, frozenset())]
-    return [*ended, (RunState.BLOCKED, MOVING), (RunState.RUNNING, frozenset())]
+        return [*ended, RunRule(RunState.PAUSED, frozenset())]
+    return [
+        *ended,
+        RunRule(RunState.BLOCKED, IN_FLIGHT, "exhausted"),
+        RunRule(RunState.BLOCKED, MOVING, "unexpecting"),
+        running,
+    ]
 
 
 def run_state(
-    counts: Mapping[TaskState, int], *, excused: int, paused: bool, cancelled: bool
+    counts: Mapping[TaskState, int],
+    *,
+    excused: int,
+    paused: bool,
+    cancelled: bool,
+    exhausted: bool = False,
+    expecting: int = 0,
 ) -> RunState:
     present = {s for s, count in counts.items() if count > excused * (s is TaskState.FAILED)}
+    holds = {"": True, "exhausted": exhausted, "unexpecting": not expecting}
     rules = run_rules(paused=paused, cancelled=cancelled)
-    return next(state for state, absent in rules if present.isdisjoint(absent))
+    return next(r.state for r in rules if holds[r.only_if] and present.isdisjoint(r.absent))
 
 
 def diagram() -> Iterator[str]:

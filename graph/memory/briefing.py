@@ -16,6 +16,8 @@ DEFAULT_CHARACTERS = 8000
 MAX_LINES_A_SECTION = 100
 MAX_LINE_CHARACTERS = 400
 MAX_AGENT_TASKS = 300  # the claimed ones come first
+MAX_JOURNALS = 5
+_BEGUN = [*map(TaskState, ["uncertain", "failed", "held", "suspended", "running", "ready"])]
 
 
 class Section(NamedTuple):
@@ -37,6 +39,15 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
     excused = list(filter(is_excused, first(TaskState.FAILED))) if status.excused else []
     notes = memory.agents.notes(run, None, MAX_LINES_A_SECTION)[::-1]
 
+    unfinished = [
+        task.id for state in _BEGUN for task in first(state)[:MAX_JOURNALS] if task.attempts
+    ]
+    steps = [
+        f"{task.id}, {step.name}: {step.state}" + f" ({step.effect})" * (step.effect == "external")
+        for task in memory.graph.tasks(run, unfinished[:MAX_JOURNALS])
+        for step in reversed(memory.steps.latest(task, MAX_LINES_A_SECTION // MAX_JOURNALS)[0])
+    ]
+
     def needing(title: str, state: TaskState) -> Section:
         found = memory.asking.for_operator(run, [state])
         excused = status.excused if state is TaskState.FAILED else 0
@@ -55,6 +66,12 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
         Section("Claimed", [f"{t.id}, by {t.holder}" for t in claimed], len(claimed)),
         needing("Held for an operator", TaskState.HELD),
         Section(
+            "Suspended",
+            [f"{t.id}: {t.reason}" for t in first(TaskState.SUSPENDED)],
+            status.counts[TaskState.SUSPENDED],
+        ),
+        Section("Steps of unfinished tasks: do not redo those that are done", steps, len(steps)),
+        Section(
             "Notes, the latest first", [f"{n.task} ({n.kind}): {n.text}" for n in notes], len(notes)
         ),
         Section(
@@ -70,6 +87,10 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
         f"Goal: {_cut(status.goal or status.name, limit // 4)}",
         f"Workspace: {status.workspace}",
     ]
+    if status.usage.cost or status.usage.tokens:
+        head.append(
+            f"Spent: a cost of {status.usage.cost:.12g}, and {status.usage.tokens:,} tokens"
+        )
     if status.params:
         head.append(f"Parameters: {_cut(json.dumps(status.params, ensure_ascii=False))}")
     text = _fit("\n".join(head), [section for section in sections if section.lines], limit)

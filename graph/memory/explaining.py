@@ -3,16 +3,18 @@
 import json
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 from agenttrace.errors import NotFound, Refused, Unavailable
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import present
-from agenttrace.graph.store.history.attention import asks_operator, describe
+from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION
+from agenttrace.graph.store.steps.budgets import budget_of
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.plan.models import Procedure
-from agenttrace.states import NEEDS_OPERATOR, TaskState
+from agenttrace.states import TaskState
 from agenttrace.text.terms import words_of
 from agenttrace.views.explanations import (
     DecisionView,
@@ -27,6 +29,7 @@ from agenttrace.views.explanations import (
 
 MAX_BLOCKERS = 1000
 MAX_DECISIONS = 200
+MAX_STEPS = 20
 MAX_WORDS = 100
 
 _FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED, "excused")
@@ -38,8 +41,10 @@ class Explaining(Subject):
         run = self.graph.run(run_id)
         task, view = self.graph.task(run, task_id), self.memory.history.task(run_id, task_id)
         blockers = self.graph.found(run.key, "upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
-        asking = [t for t in (task, *blockers) if t.state in NEEDS_OPERATOR and not t.excused]
-        asking = [] if run.cancel else asking[:MAX_ATTENTION]
+        if task.calls:
+            blockers += self.graph.found(run.key, "called_tasks", task=task.key, limit=MAX_BLOCKERS)
+        asking = (item for t in (task, *blockers) for item in self.memory.asking.about(run, t))
+        steps, step_count = self.memory.steps.latest(task, MAX_STEPS)
         decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
         related: list[PastFailure] = []
@@ -58,7 +63,10 @@ class Explaining(Subject):
             stale=view.stale,
             reason=view.reason,
             blockers=[blocker.id for blocker in blockers],
-            attention=[asks_operator(run_id, t) for t in asking],
+            attention=[] if run.cancel else list(islice(asking, MAX_ATTENTION)),
+            steps=steps,
+            step_count=step_count,
+            usage=budget_of(task).usage,
             attempts=view.attempts,
             related=related,
             decisions=[_decision(row) for row in decisions],

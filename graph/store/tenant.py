@@ -36,7 +36,7 @@ CONSTANTS = composing.CONSTANTS | {
     "asking": composing.places(*WAITS_FOR_ANSWER),
 }
 # These guards look at what no snapshot holds, so reading again would not help.
-_FINAL_GUARDS = {"if_room", "if_open", "if_approved"}
+_FINAL_GUARDS = {"if_room", "if_open", "if_approved", "if_no_signal", "if_new_signal", "if_unread"}
 _ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
 MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
@@ -64,6 +64,12 @@ class RunRecord(RunContext):
     defaults: str
     warnings: list[str] = Field(default_factory=list)
     fault: str | None = None
+    expecting: int = 0
+    cost: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    budget_cost: int | None = None
+    budget_tokens: int | None = None
     announced: int = 0
     traced: int = 0
     created: int

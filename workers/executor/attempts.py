@@ -10,6 +10,7 @@ from agenttrace.graph.database.connection import persist
 from agenttrace.graph.machine.records import Failure, Report
 from agenttrace.states import Category, Outcome
 from agenttrace.text.masking import held_a_secret
+from agenttrace.tools.steps.protocol import Halt
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
@@ -23,7 +24,7 @@ from agenttrace.workers.tools.time_limit import TimedOut
 
 def execute(batch: Batch) -> None:
     def attempt(job: Job) -> tuple[Job, Report, Trail]:
-        trail = Trail(job.memory, job.lease, job.folder, job.claim, job.mask)
+        trail = Trail(job.memory, job.lease, job.folder, job.claim, job.mask, job.log)
         return job, _attempt(job, trail), trail
 
     def write(ended: list[tuple[Job, Report, Trail]]) -> None:
@@ -36,31 +37,39 @@ def execute(batch: Batch) -> None:
 
 
 def _attempt(job: Job, trail: Trail) -> Report:
-    claim, blobs = job.claim, job.memory.blobs
-    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED)
     job.clear_log()
-    if claim.attempt.number > 1:
-        end_service(job.settings.home, claim.key)
+    if job.claim.attempt.number > 1:
+        end_service(job.settings.home, job.claim.key)
     try:
-        ending = _snapshot(job) or _run(job, trail)
-        report.exit_code, report.failure = ending.exit_code, ending.failure
-        if ending.later:
-            seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
-            report.outcome, report.failure = Outcome.DEFERRED, None
-            report.later_ms = round(seconds * 1000)
-        elif report.failure is None:
-            _take_result(job, ending, report)
+        ending = _snapshot(job) or before_its_tool(job) or _run(job, trail)
     except Interrupted as interruption:
         if not interruption.cancelled:
             raise
-        report.outcome = Outcome.CANCELLED
+        ending = Ending(is_cancelled=True)
     if job.runner.guard.has_service:
-        record_service(job.settings.home, claim.key, job.folder)
+        record_service(job.settings.home, job.claim.key, job.folder)
+    return report_of(job, ending)
+
+
+def report_of(job: Job, ending: Ending) -> Report:
+    claim = job.claim
+    report = Report(task=claim.key, outcome=Outcome.SUCCEEDED, exit_code=ending.exit_code)
+    if ending.is_cancelled or job.is_called_off:
+        report.outcome = Outcome.CANCELLED
+    elif ending.halt:
+        report.outcome, report.halt = Outcome.SUSPENDED, ending.halt
+    elif ending.later:
+        seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
+        report.outcome, report.later_ms = Outcome.DEFERRED, round(seconds * 1000)
+    elif ending.failure:
+        report.failure, report.step = ending.failure, ending.step
+    else:
+        _take_result(job, ending, report)
     if report.failure:
         report.failure = job.failure(report.failure.category, report.failure.message, claim.spec)
         timed_out = report.failure.category is Category.TIMEOUT
         report.outcome = Outcome.TIMED_OUT if timed_out else Outcome.FAILED
-    report.log = persist(lambda: store_log(blobs, job.log))
+    report.log = persist(lambda: store_log(job.memory.blobs, job.log))
     if job.has_files:
         persist(
             lambda: store_last_checkpoint(job.memory, job.lease, job.folder, claim.key, job.mask)
@@ -68,12 +77,27 @@ def _attempt(job: Job, trail: Trail) -> Report:
     return report
 
 
+def before_its_tool(job: Job) -> Ending | None:
+    """How the attempt ends if it has no time left, or is a child with no budget left."""
+    if job.claim.seconds_left <= 0:
+        return Ending(
+            Failure(category=Category.NOT_STARTED, message="no time was left to start it")
+        )
+    if job.claim.ancestors and job.claim.run.limited and not job.claim.records:
+        news = job.persist(lambda: job.memory.budgets.news(job.pen))
+        if news.reached:
+            reason = f"{news.reached}, so it has not started"
+            return Ending(halt=Halt("wait", reason, budget=news.version, unstarted=True))
+    return None
+
+
+def seconds_for(job: Job) -> float:
+    left = job.claim.seconds_left
+    return min(job.claim.spec.timeout or left, left)
+
+
 def _run(job: Job, trail: Trail) -> Ending:
-    spec, left = job.claim.spec, job.claim.seconds_left
-    if left <= 0:
-        message = "no time was left to start it"
-        return Ending(Failure(category=Category.NOT_STARTED, message=message))
-    seconds = min(spec.timeout or left, left)
+    spec, seconds = job.claim.spec, seconds_for(job)
     run = partial(run_step, job, spec, seconds, trail.tick)
     return _list_tests(job, spec.lists_tests, seconds, run) if spec.lists_tests else run()
 

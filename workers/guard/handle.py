@@ -103,6 +103,10 @@ class GuardHandle:
         self._calm_until = asked_at + protocol.renewal_period(seconds) / 2
         self.send(protocol.Keep(lease.model_dump_json(), seconds))
 
+    def watch_deadline(self) -> None:
+        """For a keeper, whenever that may have moved closer."""
+        self.send(protocol.Keep("", 0))
+
     def release(self) -> None:
         with suppress(Interrupted):
             # Before its first renewal the guard has no cause to end a tool, the next one's least.

@@ -29,7 +29,7 @@ class Output:
                     self.has_writers = False
                     return
                 if not self.has_overflowed:
-                    self._append(chunk)
+                    self.has_overflowed = append_to_log(self.log, chunk)
 
     def close(self, outlived: bool = False) -> None:
         """A service that has `outlived` its command would die of a pipe that nobody reads."""
@@ -40,10 +40,13 @@ class Output:
             subprocess.Popen(["/bin/cat"], stdin=self.reading, stdout=nowhere, stderr=nowhere)
         os.close(self.reading)
 
-    def _append(self, chunk: bytes) -> None:
-        # A full disk costs a short log, not the task.
-        with suppress(OSError), open(self.log, "ab", buffering=0) as log:
-            size = log.tell() + len(chunk)
-            # Storing the log takes as much room again.
-            self.has_overflowed = size > ALWAYS_KEPT_BYTES and size > spare_bytes(self.log)
-            log.write(b"\n[The disk has no room for more.]\n" if self.has_overflowed else chunk)
+
+def append_to_log(path: str, chunk: bytes) -> bool:
+    """Returns whether the log has overflowed. A full disk costs a short log, not the task."""
+    has_overflowed = False
+    with suppress(OSError), open(path, "ab", buffering=0) as log:
+        size = log.tell() + len(chunk)
+        # Storing the log takes as much room again.
+        has_overflowed = size > ALWAYS_KEPT_BYTES and size > spare_bytes(path)
+        log.write(b"\n[The disk has no room for more.]\n" if has_overflowed else chunk)
+    return has_overflowed

@@ -6,6 +6,8 @@ import struct
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from agenttrace.graph.machine.records import Lease
+
 # Every process that a guard starts inherits this variable, with the name of the guard's folder.
 MARKER = "AGENTTRACE_GUARD"
 RENEWAL_SECONDS = 1.0  # also how soon a cancel is noticed
@@ -43,7 +45,17 @@ class GuardFolder(NamedTuple):
         """Of the step that runs now, or ran last."""
         return f"{self.path}/log"
 
-    def file(self, task_key: str, kind: Literal["input", "result", "checkpoint"]) -> Path:
+    def note_lease(self, lease: Lease) -> None:
+        """One of a keeper's many, before its claim is sent."""
+        (self.path / f"{lease.id}.lease").write_text(lease.model_dump_json())
+
+    def forget_lease(self, lease: Lease) -> None:
+        (self.path / f"{lease.id}.lease").unlink(missing_ok=True)
+
+    def leases(self) -> list[Path]:
+        return list(self.path.glob("*.lease")) + [self.lease] * self.lease.exists()
+
+    def file(self, task_key: str, kind: Literal["input", "result", "checkpoint", "log"]) -> Path:
         return self.path / f"{task_key}.{kind}"
 
 
@@ -77,6 +89,7 @@ def renewal_period(lease_seconds: float) -> float:
 
 class Keep(NamedTuple):
     lease_json: str
+    """Empty from a keeper, which renews its leases itself and writes their deadline."""
     seconds: float
 
 

@@ -28,6 +28,10 @@ class Renewal(threading.Thread):
         self.renewed_at: float | None = None
         self.news: Literal["superseded", "cancelled"] | None = None
 
+    @property
+    def is_unstarted(self) -> bool:
+        return self.ident is None and bool(self.keep.lease_json)
+
     def run(self) -> None:
         lease = Lease.model_validate_json(self.keep.lease_json)
         leases = self.store.memory(lease.tenant).leases

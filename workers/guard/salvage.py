@@ -24,8 +24,10 @@ def salvage_abandoned(store: Store) -> None:
 def salvage(folder: GuardFolder, store: Store, *, charged: bool, is_witness: bool = True) -> None:
     """Report the interruption at once, so that nobody waits for the lease. The tools are gone."""
     try:
-        if folder.lease.exists():
-            lease = Lease.model_validate_json(folder.lease.read_bytes())
+        for file in folder.leases():
+            if not (written := file.read_bytes()):
+                continue  # its claim was not sent
+            lease = Lease.model_validate_json(written)
             # The file is not synced, so after a power cut it may lack the start of a tool.
             lease.unstarted &= is_witness
             give_up(store.memory(lease.tenant), lease, folder, "its worker died", charged=charged)

@@ -84,7 +84,7 @@ class Leftovers:
     def __call__(self) -> list[psutil.Process]:
         found = set(filter(None, map(recorded_process, (self.folder.guard, self.folder.tool))))
         session_of = {}
-        for process in map(_process, psutil.pids()):
+        for process in map(process_of, psutil.pids()):
             with suppress(psutil.Error, OSError):
                 if process:
                     session_of[process] = os.getsid(process.pid)
@@ -96,7 +96,7 @@ class Leftovers:
         return [process for process in found if process.pid != os.getpid()]
 
 
-def _process(pid: int) -> psutil.Process | None:
+def process_of(pid: int) -> psutil.Process | None:
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid)
     return None

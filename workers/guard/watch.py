@@ -86,7 +86,7 @@ class Guard:
         if self.renewal is None:
             return None
         moments = [] if self.alarm else [protocol.read_deadline(self.lock)]
-        if self.renewal.ident is None:
+        if self.renewal.is_unstarted:
             moments.append(self.first_renewal)
         return max(0.0, min(moments) - time.monotonic()) if moments else None
 
@@ -119,7 +119,7 @@ class Guard:
     def _mind_lease(self) -> None:
         if (renewal := self.renewal) is None:
             return
-        if renewal.ident is None and time.monotonic() >= self.first_renewal:
+        if renewal.is_unstarted and time.monotonic() >= self.first_renewal:
             renewal.start()
         if renewal.renewed_at:
             protocol.write_deadline(self.lock, renewal.renewed_at, renewal.keep.seconds)

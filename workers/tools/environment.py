@@ -19,6 +19,6 @@ def of_task(claim: Claim) -> dict[str, str]:
     }
 
 
-def host_command(sources: Sequence[str]) -> list[str]:
+def host_command(sources: Sequence[str], folder: str = "tools") -> list[str]:
     # Unbuffered, for what extensions in C print.
-    return [sys.executable, "-P", "-u", "-m", "agenttrace.workers.tools.host", *sources]
+    return [sys.executable, "-P", "-u", "-m", f"agenttrace.workers.{folder}.host", *sources]

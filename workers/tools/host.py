@@ -12,41 +12,24 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_point
-from agenttrace.text.phrases import printable
-from agenttrace.tools.context import Context, Later
+from agenttrace.tools.context import Context
 from agenttrace.tools.loaded_code import Code, record_imports
-from agenttrace.tools.protocol import Call, Deferred, Loaded, Raised, Request
+from agenttrace.tools.protocol import Answer, Call, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
+from agenttrace.workers.tools import answers
 from agenttrace.workers.tools.channel import tell
 from agenttrace.workers.tools.surroundings import Output, Variables
 
 AHEAD_SECONDS = 0.02  # after the slot last looked at the lease, the host begins no call by itself
-MAX_ERROR_CHARACTERS = 20_000  # the slot cuts it shorter, once it has masked the secrets
-
-
-class _ResultEncoder(json.JSONEncoder):
-    """A generator in a result runs only now, and what it raises is the tool's own error."""
-
-    in_tool = False
-
-    def default(self, o: Any) -> Any:
-        if not isinstance(o, Iterator):
-            return to_jsonable_python(o)
-        self.in_tool = True
-        items = list(o)
-        self.in_tool = False
-        return items
 
 
 class Host:
@@ -54,7 +37,7 @@ class Host:
         self.channel = channel
         self.output = output
         self.code = code
-        self.encoder = _ResultEncoder(allow_nan=False)
+        self.encoder = answers.ResultEncoder()
         self.told, self.pid, self.variables = code.copy(), os.getpid(), Variables()
         self.tokens: int | None = None
         self.turn = threading.Lock()
@@ -103,39 +86,21 @@ class Host:
         except BlockingIOError:
             return False
 
-    def _call(self, call: Call) -> str | Raised | Deferred:
-        if call.tool not in REGISTRY:
-            return Raised(f"its files no longer define the tool {call.tool}", Category.NOT_STARTED)
+    def _call(self, call: Call) -> Answer:
+        if trouble := answers.prepare(call):
+            return trouble
+        threads, self.encoder.in_tool = threading.active_count(), True
+        context = Context._alone = Context(call, lambda request: self._ask(call, request))
         try:
-            REGISTRY[call.tool].aliases  # noqa: B018
-        except Exception as error:
-            return Raised(
-                f"its tool's signature cannot be read: {_summary(error)}", Category.NOT_STARTED
-            )
-        threads = threading.active_count()
-        encoder = self.encoder
-        encoder.in_tool = True
-        try:
-            os.chdir(call.cwd)
-        except OSError as error:
-            message = f"its folder {call.cwd} cannot be entered: {error.strerror}"
-            return Raised(message, Category.NOT_STARTED)
-        try:
-            context = Context(call, lambda request: self._ask(call, request))
             value = REGISTRY[call.tool].call(context, call.args)
             crash_point("after-tool")
-            encoder.in_tool = False
-            return "null" if value is None else encoder.encode(value)
-        except Later as later:
-            return Deferred(later.seconds)
+            return answers.of_value(context, value, self.encoder)
         except BaseException as error:
-            with suppress(OSError, ValueError, AttributeError):  # the tool may have closed it
-                traceback.print_exc()
-            left_threads = threading.active_count() > threads
-            if encoder.in_tool:
-                return Raised(f"raised {_summary(error)}", Category.EXCEPTION, left_threads)
-            message = f"its result is not JSON: {_summary(error)}"
-            return Raised(message, Category.BAD_RESULT, left_threads)
+            return answers.of_error(
+                context, error, self.encoder, threading.active_count() > threads
+            )
+        finally:
+            Context._alone = None
 
     def _ask(self, call: Call, request: Request) -> Any:
         with self.turn:
@@ -147,36 +112,37 @@ class Host:
             answer = self.channel.recv()
         if isinstance(answer, BaseException):
             raise answer
-        return json.loads(answer)
+        return json.loads(answer) if isinstance(answer, bytes) else answer
 
 
-def _summary(error: BaseException) -> str:
-    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return printable(summary[:MAX_ERROR_CHARACTERS])
-
-
-def main(*arguments: str) -> None:
-    """Load the tools, say so or why they cannot be loaded, and serve."""
-    *sources, descriptor = (word for word in arguments if word != "--describe")
-    os.set_inheritable(int(descriptor), False)
-    channel = Connection(int(descriptor))
+def load(sources: Sequence[str], channel: Connection, describe: bool) -> Code | None:
+    """Loads the tools, and says so or why they cannot be loaded."""
     sys.argv = sys.argv[:1]
-    output, code = Output(), record_imports(sources)
+    code = record_imports(sources)
     faulthandler.enable(2)
     try:
         load_sources(sources)
         for tool in REGISTRY.values():
             with suppress(Exception):  # its call says why
-                tool.parameters  # noqa: B018  before any call can rebind what an annotation names
-        described = REGISTRY.values() if "--describe" in arguments else ()
+                tool.read_signature(as_schema=False)  # before a call can rebind what it names
+        described = REGISTRY.values() if describe else ()
         tell(channel, Loaded([tool.spec().model_dump(mode="json") for tool in described], code))
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename in sources]
         place = f" (line {theirs[-1].lineno} of {theirs[-1].filename})" if theirs else ""
-        message = f"The tools in {', '.join(sources)} cannot be loaded: {_summary(error)}{place}"
+        cause = f"{answers.summary(error)}{place}"
+        message = f"The tools in {', '.join(sources)} cannot be loaded: {cause}"
         tell(channel, Raised(message, Category.NOT_STARTED))
-    else:
+        return None
+    return code
+
+
+def main(*arguments: str) -> None:
+    *sources, descriptor = (word for word in arguments if word != "--describe")
+    os.set_inheritable(int(descriptor), False)
+    channel, output = Connection(int(descriptor)), Output()
+    if (code := load(sources, channel, "--describe" in arguments)) is not None:
         Host(channel, output, code).serve()
     os._exit(0)  # a tool's thread must not keep us
 

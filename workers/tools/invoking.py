@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from agenttrace.errors import Refused
+from agenttrace.graph.machine.records import Failure
 from agenttrace.plan.models import Step
 from agenttrace.plan.scripts import fits, stops_on_error
 from agenttrace.states import Category
@@ -35,9 +36,15 @@ def run_step(
     """The caller clears the log first."""
     try:
         ending = _run(job, step, Watch(job.log, timeout, job.note_start, tick=tick))
-    finally:
-        if job.mask:
-            job.mask.file(Path(job.log))
+    except BaseException:
+        job.mask.file(Path(job.log))
+        raise
+    return conclude(job, ending)
+
+
+def conclude(job: Job, ending: Ending) -> Ending:
+    if job.mask:
+        job.mask.file(Path(job.log))
     if ending.failure:
         if ending.failure.category in _MAY_COME_OF_A_FULL_DISK and not ending.later:
             job.require_room()
@@ -45,25 +52,29 @@ def run_step(
     return ending
 
 
+def why_not_started(job: Job) -> Ending | None:
+    spec = job.claim.spec
+    # An agent's secrets are on its own machine.
+    missing = [] if spec.agent else [name for name in spec.secrets if name in job.mask.missing]
+    message = job.refusal() or (missing and f"its worker has no variable {', '.join(missing)}")
+    if not (message or os.path.isdir(job.cwd)):
+        message = f"its folder {job.cwd} does not exist"
+    return Ending(Failure(category=Category.NOT_STARTED, message=message)) if message else None
+
+
 def _run(job: Job, step: Step, watch: Watch) -> Ending:
     spec = job.claim.spec
     if job.runner.ahead.is_under_way:
         return _run_tool(job, None, watch)
-    if refusal := job.refusal():
-        return watch.failed(Category.NOT_STARTED, refusal)
-    # An agent's secrets are on its own machine.
-    if not spec.agent and (missing := [n for n in spec.secrets if n in job.mask.missing]):
-        message = f"its worker has no variable {', '.join(missing)}"
-        return watch.failed(Category.NOT_STARTED, message)
-    if not os.path.isdir(job.cwd):
-        return watch.failed(Category.NOT_STARTED, f"its folder {job.cwd} does not exist")
+    if refused := why_not_started(job):
+        return refused
     if step.run is None:
         return _run_tool(job, _call(job, step), watch)
     env = environment.of_task(job.claim)
     try:
         paths, withheld = _write_files(job)
-    except Refused as refused:
-        return watch.failed(Category.NOT_STARTED, str(refused))
+    except Refused as refusal:
+        return watch.failed(Category.NOT_STARTED, str(refusal))
     except OSError as error:
         if is_disk_full(error):
             time.sleep(FULL_DISK_SECONDS)
@@ -96,7 +107,9 @@ def call_ahead(job: Job, step: Step) -> Call | None:
     has_files = spec.cwd or spec.inputs or spec.outputs or spec.protect or spec.lists_tests
     has_past = claim.attempts > 1 or claim.review or claim.lapses or claim.baseline
     is_special = spec.secrets or spec.deadline or claim.folder_is_in_doubt or job.refusal()
-    return _call(job, step) if step.tool and not (has_files or has_past or is_special) else None
+    may_be_stopped = claim.ancestors and claim.run.limited
+    is_plain = not (has_files or has_past or is_special or may_be_stopped)
+    return _call(job, step) if step.tool and is_plain else None
 
 
 def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
@@ -165,4 +178,11 @@ def _call(job: Job, step: Step) -> Call:
         # One that is too long would keep the tool from starting any program.
         env = {name: value for name, value in env.items() if fits(f"{name}={value}")}
     attempt = run.id, claim.id, claim.attempt.number, claim.fence, env["AGENTTRACE_IDEMPOTENCY_KEY"]
-    return Call(str(step.tool), step.args, *attempt, run.params, run.workspace, str(job.cwd), env)
+    place = run.params, run.workspace, str(job.cwd), env
+    return Call(str(step.tool), step.args, *attempt, *place, run.secrets, job.is_executing)
+
+
+def shared_call(job: Job) -> Call:
+    """A process has one environment, so the variables that name a task are left out."""
+    call = _call(job, job.claim.spec)
+    return call._replace(env={n: call.env[n] for n in job.claim.spec.env if n in call.env})

@@ -102,8 +102,9 @@ class Trail:
     """Follows one running attempt, so that a lost machine takes little with it."""
 
     def __init__(
-        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask
+        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask, log: str
     ) -> None:
+        self.log = log
         self.mask = mask
         self.memory = memory
         self.lease = lease
@@ -114,8 +115,7 @@ class Trail:
 
     def tick(self) -> None:
         # The next tick, or the end of the attempt, sends what this one could not.
-        with suppress(Unavailable, OSError):
-            self._ship_log()
+        self.ship_log()
         with suppress(Unavailable, OSError):
             self._ship_checkpoint()
 
@@ -124,15 +124,22 @@ class Trail:
             with suppress(Unavailable):
                 self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
 
-    def _ship_log(self) -> None:
-        with open(self.folder.log, "rb") as log:
+    def ship_log(self, to_end: bool = False) -> bool:
+        """Returns whether more is left. Only `to_end` does it send what may begin a secret."""
+        with suppress(Unavailable, OSError), open(self.log, "rb") as log:
             log.seek(self.shipped)
-            content, covered = self.mask.piece(log.read(LIVE_BYTES_A_TICK))
-        if content and len(content) < self.memory.blobs.room() // 8:
-            attempt = self.claim.attempt.number
-            self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
-            self.live_bytes += len(content)
-            self.shipped += covered
+            has_more = len(read := log.read(LIVE_BYTES_A_TICK)) == LIVE_BYTES_A_TICK
+            is_last = to_end and not has_more
+            content, covered = (
+                (self.mask.content(read), len(read)) if is_last else self.mask.piece(read)
+            )
+            if content and len(content) < self.memory.blobs.room() // 8:
+                attempt = self.claim.attempt.number
+                self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
+                self.live_bytes += len(content)
+                self.shipped += covered
+                return has_more
+        return False
 
     def _ship_checkpoint(self) -> None:
         if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):

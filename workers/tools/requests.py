@@ -7,19 +7,22 @@ from agenttrace.errors import AgentTraceError, ClaimLost, Refused
 from agenttrace.graph.blobs.values import storable
 from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.plan.document import Document
-from agenttrace.plan.trust import Trust
 from agenttrace.text.keys import new_id
 from agenttrace.text.masking import whole
 from agenttrace.tools.context import LeaseLost
 from agenttrace.tools.protocol import Request
 from agenttrace.workers.job import Job
+from agenttrace.workers.tools import step_requests
 
 
-def serve(job: Job, request: Request) -> bytes | BaseException:
-    """JSON, or an exception for the tool to raise."""
-    name = new_id()  # the same for each try, so that a lost reply does no harm
+def serve(job: Job, request: Request) -> Any:
+    """JSON in bytes, another value, or an exception for the tool to raise."""
     try:
-        return job.persist(lambda: _read(job, request) or _write(job, request, name) or b"null")
+        if request.what == "record" and job.is_executing:
+            return step_requests.record(job, request.argument)
+        name = new_id()  # the same for each try, so that a lost reply does no harm
+        answer = job.persist(lambda: _read(job, request) or _write(job, request, name))
+        return b"null" if answer is None else answer
     except ClaimLost:
         return LeaseLost()
     except AgentTraceError as error:
@@ -38,15 +41,20 @@ def _read(job: Job, request: Request) -> bytes | None:
             return job.load(job.claim.attempt.result)
         case "checkpoint":
             return whole(job.load(job.claim.checkpoint), "The checkpoint")
+        case "rejections":
+            return json.dumps(job.memory.steps.rejections(job.claim)).encode()
     return None
 
 
-def _write(job: Job, request: Request, name: str) -> bytes | None:
+def _write(job: Job, request: Request, name: str) -> Any:
     memory, lease, task = job.memory, job.lease, job.claim.key
     if request.what == "remember":
         kind, text, for_ms = json.loads(request.argument)
         memory.journal.remember(lease, task, name, job.mask.text(text), kind=kind, for_ms=for_ms)
         return None
+    if request.what == "emit":
+        item = job.mask.json(request.argument.encode())[0].decode()
+        return job.broker.emit(lease.tenant, task, item)
     if not job.is_executing:
         raise Refused("A check or a probe can only look.")
     match request.what:
@@ -64,18 +72,18 @@ def _write(job: Job, request: Request, name: str) -> bytes | None:
             memory.journal.end(lease, task, job.mask.text(key), stored)
         case "extend":
             return _extend(job, json.loads(request.argument))
+        case _:
+            return step_requests.answer(job, request)
     return None
 
 
 def _extend(job: Job, tasks: Any) -> bytes:
-    """With the rights of whoever submitted the task."""
     graph = job.memory.graph
     if job.mask.data(tasks)[1]:
         raise Refused("The tasks hold the value of a secret. Name it in their `secrets` instead.")
-    trust = Trust(shell=job.claim.is_trusted, operator=False, refusal=job.memory.limits().refusal)
     catalog = Roster(graph.database).catalog()
     holder = job.lease, job.claim
     done = job.memory.extensions.extend(
-        job.claim.run.id, Document(tasks), catalog, trust, job.lease.actor, holder
+        job.claim.run.id, Document(tasks), catalog, job.trust, job.lease.actor, holder
     )
     return json.dumps(done.added).encode()

@@ -16,7 +16,8 @@ from agenttrace.graph.machine.records import Failure
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.tools import loaded_code
-from agenttrace.tools.protocol import Call, Deferred, Ended, Loaded, Raised, Request
+from agenttrace.tools.protocol import Answer, Call, Deferred, Ended, Loaded, Raised, Request
+from agenttrace.tools.steps.protocol import Halt
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
@@ -45,6 +46,20 @@ class Ending:
     """What a Python tool returned, as JSON."""
     later: Deferred | None = None
     """Set, beside the failure that it is for a check, if the step said "not yet"."""
+    halt: Halt | None = None
+    step: str | None = None
+    """The external step whose failure it is."""
+    is_cancelled: bool = False
+
+
+def ending_of(answer: Answer) -> Ending:
+    if isinstance(answer, str):
+        return Ending(value=answer)
+    if isinstance(answer, Halt):
+        return Ending(halt=answer)
+    if isinstance(answer, Deferred):
+        return Ending(Failure(category=Category.EXCEPTION, message="raised Later"), later=answer)
+    return Ending(Failure(category=answer.category, message=answer.error), step=answer.step)
 
 
 @dataclass
@@ -69,16 +84,18 @@ class _OverLimit(Exception):
     pass
 
 
-class _HostDied(Exception):
+class HostDied(Exception):
     def __init__(self, code: int | None) -> None:
         self.code = code
 
 
 class Runner:
-    def __init__(self, guard: GuardHandle, env: dict[str, str], sources: Sequence[str]) -> None:
+    def __init__(
+        self, guard: GuardHandle, env: dict[str, str], sources: Sequence[str], host: str = "tools"
+    ) -> None:
         self.guard = guard
         self.env = env
-        self.sources = sources
+        self.host_command = host_command(sources, host)
         self.host: HostChannel | None = None
         self.code: loaded_code.Code = {}
         """What the host has loaded. It is replaced when that changes."""
@@ -147,18 +164,22 @@ class Runner:
             answer = self._call(call, watch, serve)
         except _OverLimit as limit:
             return self._stop(watch, str(limit))
-        except _HostDied as death:
+        except HostDied as death:
             # It may have been anywhere, so this is a crash and not an error that it reported.
-            return watch.failed(Category.CRASH, self._bury_host(death.code), death.code)
+            return watch.failed(Category.CRASH, self.bury_host(death.code), death.code)
         except Interrupted:
             self._forget_host()
             raise
-        if isinstance(answer, str):
-            return Ending(value=answer)
-        if isinstance(answer, Deferred):
-            return replace(watch.failed(Category.EXCEPTION, "raised Later"), later=answer)
-        self.guard.stop(spare_host=not answer.left_threads)
-        return watch.failed(answer.category, answer.error)
+        if isinstance(answer, Raised):
+            self.guard.stop(spare_host=not answer.left_threads)
+        elif isinstance(answer, Halt) and answer.ends_process:
+            self.guard.stop()
+            self._forget_host()
+        return ending_of(answer)
+
+    def load_host(self) -> str:
+        """As before a call. Returns why the tools cannot be loaded, if so."""
+        return self._ensure_host(Watch(self.guard.folder.log, None, lambda: None))
 
     def _ensure_host(self, watch: Watch) -> str:
         """Returns why the tools cannot be loaded, if so."""
@@ -169,13 +190,13 @@ class Runner:
         self.guard.stop()  # an earlier host must be gone, or its end could be taken for this one's
         self._forget_host()
         self.code = {}
-        self.host = self.guard.spawn_host(host_command(self.sources), self.env)
+        self.host = self.guard.spawn_host(self.host_command, self.env)
         try:
             loaded: Loaded | Raised = self._hear(watch, time.monotonic() + LOAD_SECONDS)
         except _OverLimit:
             loaded = Raised(f"Loading the tools took over {LOAD_SECONDS} s.", Category.NOT_STARTED)
-        except _HostDied as death:
-            return f"The tools cannot be loaded: {self._bury_host(death.code)}"
+        except HostDied as death:
+            return f"The tools cannot be loaded: {self.bury_host(death.code)}"
         if isinstance(loaded, Raised):
             self.guard.stop()
             self._forget_host()
@@ -183,9 +204,7 @@ class Runner:
         self.code, self._is_code_checked = loaded.code, True
         return ""
 
-    def _call(
-        self, call: Call | None, watch: Watch, serve: Callable[[Request], object]
-    ) -> str | Raised | Deferred:
+    def _call(self, call: Call | None, watch: Watch, serve: Callable[[Request], object]) -> Answer:
         assert self.host
         deadline = self._start(watch) if call else self._clock(watch)
         with crash_points("effect"):
@@ -220,10 +239,14 @@ class Runner:
         try:
             return self._await(watch, deadline, self.host)
         except (EOFError, ConnectionError):
-            said = self.guard.receive(LAST_WORDS_SECONDS)
-            raise _HostDied(said.code if isinstance(said, protocol.HostEnded) else None) from None
+            raise HostDied(self.last_words()) from None
 
-    def _bury_host(self, code: int | None) -> str:
+    def last_words(self) -> int | None:
+        """The exit code of a host whose channel has ended."""
+        said = self.guard.receive(LAST_WORDS_SECONDS)
+        return said.code if isinstance(said, protocol.HostEnded) else None
+
+    def bury_host(self, code: int | None) -> str:
         """Returns how it ended, unless that interrupts the attempt."""
         self.guard.stop()
         self._forget_host()
@@ -264,7 +287,7 @@ class Runner:
                 return answer
             if isinstance(answer, protocol.HostEnded):
                 if host:
-                    raise _HostDied(answer.code)
+                    raise HostDied(answer.code)
                 continue
             if host and answer is not None and readable([host], 0):
                 return host.hear()  # a tool that has ended by itself still has its say

@@ -74,7 +74,7 @@ export interface paths {
         };
         /**
          * List Attention
-         * @description The runs with a `held` or `uncertain` task, each with the first few of those.
+         * @description The runs with tasks that are `held`, are `uncertain` or ask, each with the first few.
          */
         get: operations["list_attention"];
         put?: never;
@@ -209,6 +209,8 @@ export interface paths {
         /**
          * Wait For Run
          * @description Answers as soon as the run is no longer `running`, or after `timeout` seconds.
+         *
+         *     With `after`, it answers as soon as the run has a later event, or has ended.
          */
         get: operations["wait_for_run"];
         put?: never;
@@ -431,6 +433,107 @@ export interface paths {
         put?: never;
         /** Retry Failed */
         post: operations["retry_failed"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/tasks/{task}/steps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Steps
+         * @description In the order in which they first came up. With `key`, those of that key, with any result.
+         */
+        get: operations["list_steps"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/tasks/{task}/answer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Answer Task
+         * @description An answer that does not fit the question's schema is refused.
+         */
+        post: operations["answer_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/signal": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Signal Run
+         * @description One `wait_for` of that name gets it. Until then it is kept.
+         */
+        post: operations["signal_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/budget": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Budget
+         * @description The limits and the usage of the run, or of a task with its children.
+         */
+        get: operations["get_budget"];
+        put?: never;
+        /** Set Budget */
+        post: operations["set_budget"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/tasks/{task}/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Stream
+         * @description What the task has emitted. It waits up to `timeout` seconds for some.
+         */
+        get: operations["get_stream"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1090,6 +1193,18 @@ export interface components {
                 [key: string]: unknown;
             } | unknown[] | string;
         };
+        /** Answer */
+        Answer: {
+            /**
+             * Request
+             * @description Sending a request again under the same id has the effect of once.
+             */
+            request?: string | number | boolean;
+            /** Key */
+            key: string | number | boolean;
+            /** Value */
+            value: unknown;
+        };
         /** Approval */
         Approval: {
             /**
@@ -1237,6 +1352,8 @@ export interface components {
             next: string[];
             /** Open Effects */
             open_effects?: string[];
+            /** Questions */
+            questions?: components["schemas"]["Question"][];
             /**
              * Needs Permit
              * @default false
@@ -1266,6 +1383,31 @@ export interface components {
             state: components["schemas"]["RunState"];
             /** Text */
             text: string;
+        };
+        /** BudgetOrder */
+        BudgetOrder: {
+            /**
+             * Task
+             * @description Without it, the budget is the run's.
+             */
+            task?: (string | number | boolean) | null;
+            /** Cost */
+            cost?: number | null;
+            /**
+             * Tokens
+             * @description A limit that is left out stays as it is, and null lifts it.
+             */
+            tokens?: number | null;
+        };
+        /** BudgetView */
+        BudgetView: {
+            /** Cost */
+            cost: number | null;
+            /** Tokens */
+            tokens: number | null;
+            usage: components["schemas"]["Usage"];
+            /** Reached */
+            reached: boolean;
         };
         /**
          * Category
@@ -1657,7 +1799,7 @@ export interface components {
          * Outcome
          * @enum {string}
          */
-        Outcome: "succeeded" | "failed" | "rejected" | "timed_out" | "interrupted" | "deferred" | "unclaimed" | "cancelled";
+        Outcome: "succeeded" | "failed" | "rejected" | "timed_out" | "interrupted" | "deferred" | "unclaimed" | "suspended" | "cancelled";
         /** PastFailure */
         PastFailure: {
             /** Id */
@@ -1801,6 +1943,19 @@ export interface components {
             /** Blobs */
             blobs: number;
         };
+        /** Question */
+        Question: {
+            /** Key */
+            key: string;
+            /** Text */
+            text: string;
+            /** Answer Schema */
+            answer_schema?: {
+                [key: string]: unknown;
+            } | null;
+            /** Until */
+            until?: string | null;
+        };
         /** Recalled */
         Recalled: {
             /** Results */
@@ -1933,7 +2088,7 @@ export interface components {
             done: boolean;
             /**
              * Key
-             * @description Which of the task's `once` effects this is about.
+             * @description Which of the task's steps or `once` effects this is about.
              */
             key?: (string | number | boolean) | null;
             /**
@@ -1974,6 +2129,11 @@ export interface components {
              * @description The task's latest attempt as the operator saw it. If there is a later one, it is refused.
              */
             attempt?: number | null;
+            /**
+             * From Step
+             * @description Forget the safe steps from this one on, and with `again` the external ones too.
+             */
+            from_step?: (string | number | boolean) | null;
         };
         /** RetryFailed */
         RetryFailed: {
@@ -2079,6 +2239,8 @@ export interface components {
              * Format: date-time
              */
             updated: string;
+            usage?: components["schemas"]["Usage"];
+            budget?: components["schemas"]["BudgetView"] | null;
             /** Attention */
             attention: components["schemas"]["Attention"][];
             /** Warnings */
@@ -2122,6 +2284,7 @@ export interface components {
              * Format: date-time
              */
             updated: string;
+            usage?: components["schemas"]["Usage"];
         };
         /**
          * SandboxRule
@@ -2129,6 +2292,18 @@ export interface components {
          * @enum {string}
          */
         SandboxRule: "optional" | "required" | "offline";
+        /** Signal */
+        Signal: {
+            /** Name */
+            name: string | number | boolean;
+            /** Value */
+            value?: unknown;
+            /**
+             * Id
+             * @description A signal of the same name and id counts once.
+             */
+            id?: string | number | boolean;
+        };
         /** Staleness */
         Staleness: {
             /** Id */
@@ -2167,6 +2342,8 @@ export interface components {
              * Format: date-time
              */
             updated: string;
+            usage?: components["schemas"]["Usage"];
+            budget?: components["schemas"]["BudgetView"] | null;
             /** Attention */
             attention: components["schemas"]["Attention"][];
             /** Warnings */
@@ -2179,6 +2356,73 @@ export interface components {
             };
             /** Downstream */
             downstream: string[];
+        };
+        /** StepPage */
+        StepPage: {
+            /** Steps */
+            steps: components["schemas"]["StepView"][];
+            /** Next */
+            next?: number | null;
+        };
+        /** StepView */
+        StepView: {
+            /** Key */
+            key: string;
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "step" | "sleep" | "ask" | "wait_for" | "call";
+            effect: components["schemas"]["Effect"];
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "begun" | "waiting" | "done" | "failed";
+            /** Attempt */
+            attempt: number;
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            /**
+             * Arguments
+             * @default
+             */
+            arguments?: string;
+            /** Result */
+            result?: unknown;
+            /**
+             * Has Result
+             * @default true
+             */
+            has_result?: boolean;
+            /**
+             * Result Bytes
+             * @default 0
+             */
+            result_bytes?: number;
+            /** Error */
+            error?: string | null;
+            /** Observed */
+            observed?: string | null;
+            usage?: components["schemas"]["Usage"];
+            /** Model */
+            model?: string | null;
+            /** Children */
+            children?: string | null;
+        };
+        /** StreamPage */
+        StreamPage: {
+            /** Items */
+            items: unknown[];
+            /** Next */
+            next: string;
+            /** Ended */
+            ended: boolean;
         };
         /** Submission */
         Submission: {
@@ -2225,7 +2469,7 @@ export interface components {
          * TaskState
          * @enum {string}
          */
-        TaskState: "waiting" | "held" | "ready" | "running" | "verifying" | "verified" | "recovering" | "uncertain" | "failed" | "cancelled";
+        TaskState: "waiting" | "held" | "ready" | "running" | "verifying" | "verified" | "recovering" | "uncertain" | "failed" | "cancelled" | "suspended";
         /** TaskView */
         TaskView: {
             /** Id */
@@ -2263,6 +2507,8 @@ export interface components {
              * @default false
              */
             excused?: boolean;
+            /** Parent */
+            parent?: string | null;
             /** Reason */
             reason?: string | null;
             /** Attempts */
@@ -2320,6 +2566,11 @@ export interface components {
             parameters: {
                 [key: string]: unknown;
             };
+            /**
+             * Shares Loop
+             * @default false
+             */
+            shares_loop?: boolean;
         };
         /** TurnedDown */
         TurnedDown: {
@@ -2327,6 +2578,24 @@ export interface components {
             procedure: string;
             /** Reason */
             reason: string;
+        };
+        /** Usage */
+        Usage: {
+            /**
+             * Cost
+             * @default 0
+             */
+            cost?: number;
+            /**
+             * Input Tokens
+             * @default 0
+             */
+            input_tokens?: number;
+            /**
+             * Output Tokens
+             * @default 0
+             */
+            output_tokens?: number;
         };
         /** ValidationError */
         ValidationError: {
@@ -2410,6 +2679,14 @@ export interface components {
                     [key: string]: string;
                 };
             };
+            /** Steps */
+            steps?: components["schemas"]["StepView"][];
+            /**
+             * Step Count
+             * @default 0
+             */
+            step_count?: number;
+            usage?: components["schemas"]["Usage"];
         };
         /** Work */
         Work: {
@@ -2918,6 +3195,7 @@ export interface operations {
         parameters: {
             query?: {
                 timeout?: number;
+                after?: number | null;
             };
             header?: never;
             path: {
@@ -3480,6 +3758,282 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Moved"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_steps: {
+        parameters: {
+            query?: {
+                key?: string | null;
+                after?: number;
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StepPage"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Answer"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Moved"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    signal_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Signal"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunStatus"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_budget: {
+        parameters: {
+            query?: {
+                task?: string | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BudgetView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_budget: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BudgetOrder"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BudgetView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_stream: {
+        parameters: {
+            query?: {
+                after?: string;
+                timeout?: number;
+            };
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StreamPage"];
                 };
             };
             /** @description Try again */

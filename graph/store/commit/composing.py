@@ -1,5 +1,6 @@
 """The one write that moves tasks. Its query is put together from the parts that a change needs."""
 
+import json
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
@@ -11,9 +12,12 @@ from agenttrace.graph.database.connection import Plain, Row
 from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import run_rules
-from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, RunState, TaskState
+from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, SETTLED, RunState, TaskState
+from agenttrace.text.keys import key_of
+from agenttrace.tools.steps.journal import Written
 
 EVENTS_A_NODE = 500  # at most; part of the stored format
+RECORDS_A_PAGE = 500  # of a journal; so is this
 MAX_FREED = 100  # that a commit names
 MERGE_ONE_IN = 64  # commits: see events.cypher
 STATES = list(TaskState)
@@ -21,15 +25,17 @@ STATES = list(TaskState)
 # The files in `commit/`, in the order in which they run. The guards come first, and write nothing.
 # A SET that follows a CREATE is slow, so the parts that create come early.
 _PARTS = [
-    *("if_run", "if_tasks", "if_room", "if_lapsed", "if_open", "if_approved"),
-    *("events", "turn", "draft", "origin", "new_tasks", "new_marking", "new_attempt"),
-    *("start_evidence", "attempt", "failure", "verification", "artifact", "decision", "stale"),
-    *("take", "release", "new_repair", "score", "no_needs", "tasks", "no_attempt", "run", "counts"),
-    *("needs", "dependents", "run_state"),
+    *("if_run", "if_tasks", "if_room", "if_lapsed", "if_open", "if_approved", "if_no_signal"),
+    *("if_new_signal", "if_unread", "records", "events", "turn", "draft", "origin", "new_tasks"),
+    *("called", "new_marking", "new_attempt", "start_evidence", "attempt", "failure"),
+    *("verification", "artifact", "decision", "stale", "take", "release", "new_repair", "score"),
+    *("no_needs", "tasks", "no_attempt", "run", "counts", "expecting", "read_signal", "signal"),
+    *("budget", "call_off", "children", "needs", "dependents", "run_state"),
 ]
 _MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
 _MAY_LOSE_ROWS |= {"no_needs", "no_attempt"}
-_FLAGS = ("uid", "cancel", "pause", "marking")
+_WAKING = {"signal", "budget", "call_off", "children"}
+_FLAGS = ("uid", "cancel", "pause", "marking", "exhausted")
 _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
 _OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")
@@ -48,6 +54,10 @@ CONSTANTS = {
     "met": sorted(MET),
     "met_if_optional": sorted(MET_IF_OPTIONAL),
     "pack": EVENTS_A_NODE,
+    "page": RECORDS_A_PAGE,
+    "ready": STATES.index(TaskState.READY),
+    "suspended": STATES.index(TaskState.SUSPENDED),
+    "settled": sorted(SETTLED),
 }
 
 
@@ -55,9 +65,19 @@ def new_version() -> int:
     return int.from_bytes(os.urandom(7))
 
 
+def journal_of(task: TaskRecord) -> str:
+    """With a page's number, the key of that page."""
+    return key_of("journal", task.key, str(task.generation)) + "."
+
+
+def record_row(record: Written) -> Row:
+    fields = json.dumps(record.fields, separators=(",", ":"))
+    return {"kind": record.event, "name": record.name, "fields": fields, "result": record.result}
+
+
 def compose(change: Change) -> tuple[str, Row]:
     """The query and its parameters. It returns a row if its guards held."""
-    counts, excused = change.close()
+    counts, excused, expecting = change.close()
     run, values = change.run, dict[tuple[tuple[str, Hashable], ...], int]()
 
     def place(fields: Mapping[str, Hashable]) -> int:
@@ -78,6 +98,11 @@ def compose(change: Change) -> tuple[str, Row]:
         "excused": excused,
         "tasks": Plain(_task_row(change, task, place) for task in change.tasks.values()),
     }
+    if change.records:
+        task = change.records[0][0]
+        params |= {"writer": task.node, "journal": journal_of(task)}
+        params["records"] = [record_row(record) for _, record in change.records]
+    params["expecting"] = expecting
     params["merges"] = params["version"] % MERGE_ONE_IN == 0
     offsets = frozenset(n for row in values for n, v in row if n in _OFFSETS and v is not None)
     for part, rows in change.rows.items():
@@ -86,11 +111,15 @@ def compose(change: Change) -> tuple[str, Row]:
         params |= given
     flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
     may_change_state = flags["state"] in RunState and (
-        change.run_values or excused or any(n for s, n in counts.items() if s not in MOVING)
+        any((change.run_values, excused, expecting, run.exhausted))
+        or any(n for s, n in counts.items() if s not in MOVING)
+        or not _WAKING.isdisjoint([*change.parts, *change.rows])
     )
     if may_change_state:
         rules = run_rules(paused=bool(flags["pause"]), cancelled=bool(flags["cancel"]))
-        params["rules"] = Plain((state, places(*absent)) for state, absent in rules)
+        params["rules"] = Plain(
+            (state, places(*absent), only_if) for state, absent, only_if in rules
+        )
     needed = {
         "if_run": True,
         "if_tasks": change.tasks,
@@ -98,6 +127,8 @@ def compose(change: Change) -> tuple[str, Row]:
         "run": change.run_values,
         "events": change.events,
         "counts": change.events,
+        "records": change.records,
+        "expecting": expecting,
         "needs": change.needs,
         "run_state": may_change_state,
     }

@@ -1,18 +1,23 @@
 """Says why a task will not move by itself, and what to type. No I/O."""
 
+import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.waits import questions
 from agenttrace.graph.store.schedule.lanes import Member, Route
 from agenttrace.plan.models import DEFAULT_POOL, Check, Step, Task
 from agenttrace.plan.trust import outside_paths, steps_of
 from agenttrace.states import Role, TaskState
 from agenttrace.text.phrases import command_line
 from agenttrace.views.runs import Attention
+from agenttrace.views.steps import BudgetView, Question
 
 MAX_REASON_CHARACTERS = 1000
 MAX_QUESTION_CHARACTERS = 600
+MAX_QUESTIONS = 50
 
 
 def describe(step: Step) -> str:
@@ -41,18 +46,52 @@ def _all_it_does(task: Task) -> str:
 def asks_operator(run_id: str, task: TaskRecord) -> Attention:
     names = [run_id, task.id]
     reason = task.reason
-    if task.state is TaskState.HELD:
+    if task.state is TaskState.HELD and task.asks == "step":
+        reason = f"{reason}. Approve to run it, or mend the code and retry"
+        commands = [command_line(verb, names) for verb in ("approve", "retry", "reject")]
+    elif task.state is TaskState.HELD:
         question = f"waits for approval to {task.asks}: {_all_it_does(task.spec)}"
         reason = f"{reason[:300]}; {question}" if task.asks == "repeat" else question
         commands = [command_line("approve", names), command_line("reject", names)]
     elif task.state is TaskState.UNCERTAIN:
-        key = [f"--key={shlex.quote(name)}" for name in task.open_effects[:1]]
+        key = [f"--key={shlex.quote(name)}" for name in task.doubts[:1]]
         commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
     else:
         commands = [command_line("logs", names)] if task.attempts else []
-        commands.append(command_line("retry", names, *(["--again"] if task.needs_permit else [])))
+        commands.append(command_line("retry", names, *["--again"] * _needs_again(task)))
         commands.append(command_line("why", names))
     return _attention(task, reason, commands, task.attempt.excerpt)
+
+
+def asks_questions(run_id: str, task: TaskRecord, load: Callable[[str], bytes]) -> Attention:
+    asked = questions(task)[:MAX_QUESTIONS]
+    commands = [
+        command_line("answer", [run_id, task.id, shlex.quote(wait.name), "JSON"]) for wait in asked
+    ]
+    item = _attention(task, "; ".join(f"asks {w.name!r}: {w.text}" for w in asked), commands)
+    item.questions = [
+        Question(
+            key=wait.name,
+            text=wait.text,
+            answer_schema=json.loads(load(wait.schema)) if wait.schema else None,
+            until=datetime.fromtimestamp(wait.due / 1000, UTC) if wait.due else None,
+        )
+        for wait in asked
+    ]
+    return item
+
+
+def lacks_budget(
+    run_id: str, task: TaskRecord, owner: str | None, budget: BudgetView, said: str
+) -> Attention:
+    whose = [] if owner is None else [f"--task={owner}"]
+    is_cost = budget.cost is not None and budget.usage.cost >= budget.cost
+    command = command_line("budget", [run_id], *whose, "--cost" if is_cost else "--tokens", "N")
+    return _attention(task, said, [command])
+
+
+def _needs_again(task: TaskRecord) -> bool:
+    return task.needs_permit or task.failed_in_effect
 
 
 def lacks_worker(
@@ -83,6 +122,6 @@ def _attention(task: TaskRecord, reason: str, commands: list[str], excerpt: str 
         reason=reason[:MAX_REASON_CHARACTERS],
         excerpt=excerpt,
         next=commands,
-        open_effects=list(task.open_effects),
-        needs_permit=task.needs_permit,
+        open_effects=list(task.doubts),
+        needs_permit=_needs_again(task),
     )

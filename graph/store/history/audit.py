@@ -4,15 +4,19 @@ It holds two accounts against each other: the stored nodes and edges, and the ev
 moves while it is being read is judged by its events alone.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import batched, pairwise
+from itertools import batched, pairwise, product
 
 from agenttrace.graph.database.connection import Plain, Row
+from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import MOVES, run_state
 from agenttrace.graph.manager import Memory
+from agenttrace.graph.store.history import audit_steps
+from agenttrace.graph.store.history.reading import EVENTS_A_READ
 from agenttrace.graph.store.history.replay import Replay, is_excused
 from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.states import (
@@ -37,7 +41,7 @@ PERMIT_DECISIONS = {
     Permit.PROBE: {"retry", "repair", "fail"},
     Permit.RETRIES: {"retry"},
     Permit.LATER: {"defer"},
-    Permit.UNSTARTED: {"retry", "repair", "fail"},
+    Permit.UNSTARTED: {"retry", "repair", "fail", "suspended"},
     Permit.AGAIN: {"retry"},
     Permit.RESOLVE: {"resolve"},
     Permit.APPROVAL: {"approve"},
@@ -75,7 +79,7 @@ def _run_ids(memory: Memory) -> Iterator[str]:
 
 class _RunAudit:
     def __init__(self, memory: Memory, run_id: str) -> None:
-        self.blobs = memory.blobs
+        self.memory, self.blobs = memory, memory.blobs
         before = memory.graph.run(run_id)
         [every] = memory.graph.read("task_nodes", run=before.key)
         self.stored: dict[str, Row] = {
@@ -105,10 +109,65 @@ class _RunAudit:
             if task not in self.moved_meanwhile:
                 checks = (self._lease, self._attempts, self._evidence, self._decisions)
                 found += [(task, finding) for check in checks for finding in check(row)]
+        found += self._steps()
         return [
             Violation(invariant=number, message=message, run=self.run.id, task=task)
             for task, (number, message) in found
         ]
+
+    def _steps(self) -> Iterator[tuple[str | None, Finding]]:
+        rows = {name: row["task"] for name, row in self.stored.items()}
+        children = defaultdict(list)
+        for row in rows.values():
+            children[row["parent"]].append(row)
+        concerned = [
+            name
+            for name, row in rows.items()
+            if row["records"] or row["state"] == TaskState.SUSPENDED or name in children
+        ]
+        for names in batched(concerned, TASKS_A_READ):
+            for task in self.memory.graph.tasks(self.run, names):
+                family, row = (
+                    [task.id, *(child["id"] for child in children[task.id])],
+                    rows[task.id],
+                )
+                is_as_read = (task.records, task.state) == (row["records"] or 0, row["state"])
+                if (
+                    is_as_read
+                    and task.seq <= self.run.seq
+                    and self.moved_meanwhile.isdisjoint(family)
+                ):
+                    yield from ((task.id, f) for f in self._journal(task, children[task.id]))
+        if not self.moved_meanwhile:
+            yield from self._totals(rows)
+
+    def _journal(self, task: TaskRecord, children: list[Row]) -> Iterator[Finding]:
+        records = list(self.memory.steps.records(task))[: task.records]
+        yield from audit_steps.of_journal(task, records, self.by_task[task.id])
+        yield from audit_steps.of_order(self.by_task[task.id])
+        if self.memory.graph.run(self.run.id).seq == self.run.seq or not task.calls:
+            yield from audit_steps.of_waits(task, children)
+        for reference in {record.result for record in records if record.result}:
+            if not self.blobs.exists(reference):
+                yield 10, f"the blob {reference} is missing"
+
+    def _totals(self, rows: dict[str, Row]) -> Iterator[tuple[str | None, Finding]]:
+        if self.run.expecting != sum(bool(row["expects"]) for row in rows.values()):
+            yield None, (14, "its count of the tasks that a timer or a signal will move is wrong")
+        spent: dict[str | None, list[int]] = defaultdict(lambda: [0, 0, 0])
+        has_steps = any(event.kind.startswith("step_") for event in self.events)
+        for start in range(0, self.run.seq if has_steps else 0, EVENTS_A_READ):
+            bounds = {"from": start, "until": min(start + EVENTS_A_READ, self.run.seq)}
+            for record in self.memory.graph.read("audit_usage", uid=self.run.uid, **bounds):
+                payers, usage = [record["task"]], json.loads(record["fields"]).get("usage", ())
+                while payers[-1]:
+                    payers.append(rows[payers[-1]]["parent"])
+                for payer, (place, amount) in product(payers, enumerate(usage)):
+                    spent[payer][place] += amount
+        for name, row in (*rows.items(), (None, dict(self.run))):
+            counted = [row[kind] or 0 for kind in ("cost", "input_tokens", "output_tokens")]
+            if counted != spent.get(name, [0, 0, 0]):
+                yield name, (15, f"it counts the usage {counted}, and its steps have {spent[name]}")
 
     def _replay(self) -> Iterator[tuple[str | None, Finding]]:
         if [event.seq for event in self.events] != list(range(1, self.run.seq + 1)):
@@ -124,9 +183,9 @@ class _RunAudit:
             replay.apply(event)
         counts = self.run.count_by_state
         excused = sum(map(is_excused, replay.tasks.values()))
-        implied = run_state(
-            counts, excused=excused, paused=self.run.pause, cancelled=self.run.cancel
-        )
+        flags = {"paused": self.run.pause, "cancelled": self.run.cancel}
+        flags["exhausted"] = bool(self.run.exhausted)
+        implied = run_state(counts, excused=excused, expecting=self.run.expecting, **flags)
         if replay.counts != counts or (replay.tasks.keys() ^ self.stored) - self.moved_meanwhile:
             yield None, (8, "the run's tasks or counts differ from what its events give")
         if not self.run.state == replay.state == implied:

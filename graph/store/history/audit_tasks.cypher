@@ -4,7 +4,8 @@ MATCH (t) WHERE ID(t) = node
 WITH t
 RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queue, .lane,
     .checked, .proof, .latest, .next, .holds,
-    .failures, .checkpoint, .excused, .review, .optional, .open_effects} AS task,
+    .failures, .checkpoint, .excused, .review, .optional, .open_effects, .records, .waits, .calls, .call,
+    .parent, .called_off, .expects, .cost, .input_tokens, .output_tokens} AS task,
   [(t)-[:DEPENDS_ON]->(p) | p.id] AS needs,
   [(t)-[:HAS_ATTEMPT]->(a)
     | a {.number, .fence, .outcome, .permit, .presumed, .unstarted, .result, .log, .after,

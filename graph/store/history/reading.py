@@ -48,7 +48,7 @@ class History(Subject):
     def asking_runs(self, after: str | None, limit: int) -> AttentionPage:
         rows = self.graph.read("asking_runs", before=int(after or 2**53), limit=limit)
         runs = self.graph.runs_in(row["run"] for row in rows)
-        states = (TaskState.UNCERTAIN, TaskState.HELD)
+        states = (TaskState.UNCERTAIN, TaskState.HELD, TaskState.SUSPENDED)
         return AttentionPage(
             runs=[
                 RunStatus(**run_summary(r), attention=self.memory.asking.for_operator(r, states))

@@ -6,6 +6,7 @@ from typing import Any
 
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import present
+from agenttrace.graph.store.steps.budgets import budget_of
 from agenttrace.graph.store.tenant import RunRecord, fault_warning
 from agenttrace.states import RunState
 from agenttrace.views.runs import ArtifactView, AttemptView, Event, TaskView
@@ -24,7 +25,10 @@ def unpack_events(node: Row, after: int, until: int) -> Iterator[Event]:
 def run_summary(run: RunRecord) -> dict[str, Any]:
     cancelling = run.cancel and run.state != RunState.CANCELLED
     warnings = [fault_warning(run.fault), *run.warnings] if run.fault else run.warnings
+    budget = budget_of(run)
     return dict(run) | {
+        "usage": budget.usage,
+        "budget": None if budget.cost is None and budget.tokens is None else budget,
         "counts": run.count_by_state,
         "cancelling": cancelling,
         "warnings": warnings,

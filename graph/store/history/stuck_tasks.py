@@ -4,14 +4,23 @@ from collections.abc import Sequence
 
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.store.history.attention import asks_operator, lacks_worker
+from agenttrace.graph.machine.waits import questions
+from agenttrace.graph.store.history.attention import (
+    asks_operator,
+    asks_questions,
+    lacks_budget,
+    lacks_worker,
+)
 from agenttrace.graph.store.schedule.lanes import Member, Route
+from agenttrace.graph.store.steps.budgets import in_words
 from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.states import CLAIMED_FROM, NEEDS_OPERATOR, Role, TaskState
 from agenttrace.views.runs import Attention
 
 MAX_ATTENTION = 20
-_URGENT_FIRST = sorted(NEEDS_OPERATOR, key=lambda s: (s != "uncertain", s == "failed", s))
+_URGENT_FIRST = sorted(
+    NEEDS_OPERATOR | {TaskState.SUSPENDED}, key=lambda s: (s != "uncertain", s == "failed", s)
+)
 
 
 class Asking(Subject):
@@ -19,7 +28,24 @@ class Asking(Subject):
         states = states or _URGENT_FIRST
         queues = [f"{run.uid}:{state}" for state in states if run.count_by_state[state]]
         found = self._queued(run, queues, MAX_ATTENTION)[:MAX_ATTENTION]
-        return [asks_operator(run.id, task) for task in found]
+        if run.exhausted and run.count_by_state[TaskState.READY] and TaskState.SUSPENDED in states:
+            lanes = self.graph.read("lanes", run=run.key)
+            found += self._queued(run, [f"{lane['key']}:{TaskState.READY}" for lane in lanes], 1)[
+                :1
+            ]
+        return [item for task in found for item in self.about(run, task)]
+
+    def about(self, run: RunRecord, task: TaskRecord) -> list[Attention]:
+        """What an operator can do for a task, if anything."""
+        if task.state in NEEDS_OPERATOR:
+            return [] if task.excused else [asks_operator(run.id, task)]
+        items = []
+        if task.state is TaskState.SUSPENDED and questions(task):
+            items.append(asks_questions(run.id, task, self.blobs.get))
+        is_stopped = task.over_budget or (run.exhausted and task.state is TaskState.READY)
+        if is_stopped and (reached := self.memory.budgets.reached_over(run, task)):
+            items.append(lacks_budget(run.id, task, *reached, in_words(*reached)))
+        return items
 
     def for_workers(self, run: RunRecord, members: Sequence[Member]) -> list[Attention]:
         unserved = {}

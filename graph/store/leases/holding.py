@@ -1,7 +1,8 @@
 """Claims, and the writes that end them. Each takes one task or a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from agenttrace.errors import NotFound
@@ -21,7 +22,7 @@ class Leases(Subject):
     def claim(self, role: Role, lease: Lease) -> list[Claim]:
         """Of external tasks an executor starts only one. The others are left `ahead`."""
         if not lease.known.keys() >= set(lease.tasks):
-            lease.known = {task.key: task for task in self._read(lease)}
+            lease.known = {task.key: task for task in self.read(lease.run, lease.tasks)}
         if not (keys := [key for key in lease.tasks if key in lease.known]):
             return []
         if role is Role.EXECUTOR:
@@ -58,13 +59,16 @@ class Leases(Subject):
 
     def reclaim(self, lease: Lease) -> list[Claim]:
         """Renews what the lease holds. For a claimant that lost a reply, and so cannot know."""
-        return [t for t in self._read(lease) if t.lease == lease.id] if self.renew(lease)[0] else []
+        return (
+            [t for t in self.read(lease.run, lease.tasks) if t.lease == lease.id]
+            if self.renew(lease)[0]
+            else []
+        )
 
-    def _read(self, lease: Lease) -> list[Claim]:
+    def read(self, run: str, keys: Sequence[str]) -> list[Claim]:
         """Without the tasks that no worker could read."""
-        with self.graph.containing(lease.run), suppress(NotFound):
-            tasks = self.graph.snapshot(lease.run, lease.tasks).tasks.values()
-            return self.graph.with_specs(tasks, lease.run)
+        with self.graph.containing(run), suppress(NotFound):
+            return self.graph.with_specs(self.graph.snapshot(run, keys).tasks.values(), run)
         return []
 
     def renew(self, lease: Lease) -> tuple[list[str], bool]:
@@ -72,8 +76,22 @@ class Leases(Subject):
         rows = self.graph.write("renew", run=lease.run, lease=lease.id, keys=list({*lease.tasks}))
         return [row["task"] for row in rows], any(row["cancelled"] for row in rows)
 
+    def renew_many(self, held: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str], bool]:
+        """Of leases, tasks and runs: for each pair that still holds, whether it is to stop."""
+        [row] = self.graph.write("renew_many", held=Plain(held))
+        return {(lease, task): is_to_stop for lease, task, is_to_stop in row["held"]}
+
     def finish(self, lease: Lease, reports: Sequence[Report]) -> list[str]:
-        return self._report("finish", leases.finish, lease, reports, [])
+        keys = [report.task for report in reports]
+        if not any(report.halt for report in reports):
+            return self._report("finish", leases.finish, lease, reports, [])
+        for key in keys:
+            lease.known.pop(key, None)  # a timer is set from the time of the read
+        if accepted := self._apply("suspend", leases.finish, lease, keys, reports):
+            return accepted
+        if len(reports) > 1:  # a signal has come for one of them
+            return [key for report in reports for key in self.finish(lease, [report])]
+        return self._report("suspend", partial(leases.finish, has_signal=True), lease, reports, [])
 
     def advance(self, lease: Lease, report: Report) -> Claim | None:
         """As `finish`, and the same write begins one of the tasks that are ahead."""
@@ -115,6 +133,9 @@ class Leases(Subject):
         how = why, charged, lapsed, log
         return self._apply("interrupt", leases.interrupt, lease, lease.tasks, *how)
 
+    def displace(self, lease: Lease, why: str, culprits: Collection[str] | None) -> None:
+        self._apply("interrupt", leases.displace, lease, lease.tasks, why, culprits)
+
     def _apply(self, name: str, rule: Rule, lease: Lease, keys: list[str], *how: Any) -> list[str]:
         """Returns the keys of the tasks that the rule took."""
 
@@ -127,10 +148,12 @@ class Leases(Subject):
             return []
         lease.known |= {task.key: task for task in change.found(keys)}
         lease.due += change.freed
+        if "children" in change.rows or "call_off" in change.rows:
+            lease.due.append((None, ""))
         for task in change.tasks.values():
             if task.lease:
                 lease.found_in = change.snapshot.tasks[task.key].queue
-            elif task.queue:
+            elif task.queue and task.state is not TaskState.SUSPENDED:
                 is_ordinary = task.state is TaskState.VERIFYING and name == "finish"
                 lease.due.append((task.queue if is_ordinary else None, task.key))
         return [key for key in dict.fromkeys(keys) if key in change.tasks]

@@ -4,4 +4,6 @@ UNWIND $keys AS key
 MATCH (t:Task {key: key})
 WITH r, t WHERE t.lease = $lease
 SET t.alarm = timestamp() + coalesce(t.held_ms, t.lease_ms)
-RETURN t.key AS task, r.cancel AS cancelled
+RETURN t.key AS task,
+  //> is_to_stop
+  AS cancelled

@@ -6,4 +6,5 @@
   ]) AS tasks
 }
 RETURN timestamp() AS now, tasks, r {.key, .uid, .id, .state, .pause, .cancel, .marking, .loaded,
-  .extensions, .workspace, .params, .trusted, .secrets, .sandbox} AS run
+  .extensions, .workspace, .params, .trusted, .secrets, .sandbox, .limited, .exhausted, .raises,
+  node: ID(r)} AS run

@@ -9,12 +9,13 @@ from pydantic_core import to_json
 from agenttrace.graph.database.connection import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
 from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.snapshot import RunContext
 from agenttrace.graph.store.schedule.lanes import Route
-from agenttrace.graph.store.tenant import RunRecord
-from agenttrace.plan.models import Step, Task
+from agenttrace.plan.models import Budget, Step, Task
 from agenttrace.plan.spec import is_checked, lease_seconds
 from agenttrace.states import Effect, Role, TaskState
 from agenttrace.text.keys import key_of
+from agenttrace.tools.steps.journal import COST_UNITS
 
 _AS_WRITTEN = ("effect", "priority", "optional", "approval")
 
@@ -22,11 +23,16 @@ _AS_WRITTEN = ("effect", "priority", "optional", "approval")
 class Chunk:
     """Some tasks to add in one write."""
 
-    def __init__(self, run: RunRecord, known_lanes: set[str], confined: bool | None = None) -> None:
+    def __init__(
+        self, run: RunContext, known_lanes: set[str], confined: bool | None = None
+    ) -> None:
         """Tasks are `confined` if whoever adds them to a live run may not run commands."""
         self.confined = None if confined is False and run.trusted else confined
         self.secrets: set[str] = set()
         self.run = run
+        self.family: dict[str, Any] = {}
+        """For children: their `call` and their `ancestors`."""
+        self.parent: str | None = None
         self.known_lanes = known_lanes
         self._events: list[NewEvent] = []
         self._needs: list[tuple[str, str]] = []
@@ -39,7 +45,9 @@ class Chunk:
         kinds = [self._stored(dict(kind)) for kind in self._kinds]
         alike = {"kinds": kinds, "secrets": sorted(self.secrets)}
         ranked = {"ranked": any("priority" in kind for kind in kinds)}
-        return NewTasks(self._events, self._needs, self._rows | alike | ranked)
+        has_budget = any(kind.keys() & {"budget_cost", "budget_tokens"} for kind in kinds)
+        flags = ranked | {"limited": has_budget or None}
+        return NewTasks(self._events, self._needs, self._rows | alike | flags)
 
     def add(
         self, task: Task, position: int, own_retries: bool, depth: int = 0, is_last: bool = False
@@ -58,11 +66,13 @@ class Chunk:
             "own_retries": own_retries or None,
             "checked": checked,
         } | {name: getattr(task, name) or None for name in _AS_WRITTEN}
+        if task.budget or self.family:
+            kind |= stored_budget(task.budget) | self.family | {"parent": self.parent}
         self.secrets.update(task.secrets)
         place = self._kinds.setdefault(tuple(kind.items()), len(self._kinds))
         spec = task.model_dump_json(exclude_unset=True)
         self._rows["new"].append((key, task.id, position, spec, len(task.needs), place))
-        detail = _detail(task, position, checked, depth)
+        detail = _detail(task, position, checked, depth, self.parent)
         self._events.append(NewEvent(task.id, "added", None, state, 0, detail=detail))
         if self.run.is_active:  # a loading run gets its edges once it has all its tasks
             self._needs += [(key, self.run.task_key(need)) for need in task.needs]
@@ -95,11 +105,17 @@ class Chunk:
         return key
 
 
-def _detail(task: Task, position: int, checked: bool, depth: int) -> str:
+def stored_budget(budget: Budget | None) -> dict[str, int | None]:
+    cost, tokens = (budget.cost, budget.tokens) if budget else (None, None)
+    units = None if cost is None else round(cost * COST_UNITS)
+    return {"budget_cost": units, "budget_tokens": tokens}
+
+
+def _detail(task: Task, position: int, checked: bool, depth: int, parent: str | None) -> str:
     """What the event that adds the task says of it, in the names of `TaskView`."""
     detail = {"position": position, "needs": task.needs, "effect": task.effect, "checked": checked}
     more = {"title": task.title, "repair": depth > 0, "optional": task.optional}
-    more["by_agent"] = bool(task.agent)
+    more |= {"by_agent": bool(task.agent), "parent": parent}
     return to_json(detail | {name: value for name, value in more.items() if value}).decode()
 
 

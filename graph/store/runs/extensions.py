@@ -1,6 +1,6 @@
 """Adds tasks and dependencies to a live run, all or nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from agenttrace.errors import ClaimLost, Conflict, Fault, Forbidden, PlanError
@@ -38,20 +38,8 @@ class Extensions(Subject):
         while True:
             run = self.memory.staleness.between_markings(run_id)
             graph = self.graph.dependencies(run)
-            resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
-            around = Surroundings(graph.needs, run.params, resources)
-            extension = validate_extension(document, catalog, around)
-            defaults = TaskOptions.model_validate_json(run.defaults)
-            extension.defaults = merged(defaults, extension.defaults)
-            extension = with_test_lists(extension)
+            extension, tasks = self.settle(run, document, catalog, trust, graph.needs)
             written = [entry for entry in extension.tasks if isinstance(entry, Task)]
-            settled = (settle_task(task, extension, run.params, catalog) for task in written)
-            tasks = [trust.admit(task, catalog) for task in settled]
-            if defaults.approval and not trust.operator:
-                tasks = [task.model_copy(update={"approval": True}) for task in tasks]
-            if defaults.sandbox and not trust.operator:
-                _require_sandbox(tasks, defaults)
-            require_startable(tasks, run.params)
             self._require_same(run, [task for task in tasks if task.id in graph.needs])
             links = self._links(run, graph, extension, holder and holder[1])
             new = [task for task in tasks if task.id not in graph.needs]
@@ -73,6 +61,32 @@ class Extensions(Subject):
                 raise Conflict(
                     f"One of {', '.join(links)} has started, so it cannot get prerequisites."
                 )
+
+    def settle(
+        self,
+        run: RunRecord,
+        document: Document,
+        catalog: Catalog,
+        trust: Trust,
+        needs: Mapping[str, list[str]],
+    ) -> tuple[Extension, list[Task]]:
+        """The valid extension, and its tasks as they are to be stored."""
+        resources = [row["name"] for row in self.graph.read("declared", run=run.key)]
+        extension = validate_extension(
+            document, catalog, Surroundings(needs, run.params, resources)
+        )
+        defaults = TaskOptions.model_validate_json(run.defaults)
+        extension.defaults = merged(defaults, extension.defaults)
+        extension = with_test_lists(extension)
+        written = (entry for entry in extension.tasks if isinstance(entry, Task))
+        settled = (settle_task(task, extension, run.params, catalog) for task in written)
+        tasks = [trust.admit(task, catalog) for task in settled]
+        if defaults.approval and not trust.operator:
+            tasks = [task.model_copy(update={"approval": True}) for task in tasks]
+        if defaults.sandbox and not trust.operator:
+            _require_sandbox(tasks, defaults)
+        require_startable(tasks, run.params)
+        return extension, tasks
 
     def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
         stored = {t.id: t.spec for t in self.graph.tasks(run, [t.id for t in tasks])}

@@ -13,7 +13,7 @@ from agenttrace.graph.database.connection import Plain, Row
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.snapshot import Snapshot
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
-from agenttrace.graph.store.runs.chunks import Chunk
+from agenttrace.graph.store.runs.chunks import Chunk, stored_budget
 from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.plan.fields import parse_rate
 from agenttrace.plan.models import MAX_CAPACITY, Plan, Resource, Task
@@ -78,6 +78,7 @@ class Plans(Subject):
 
     def _create(self, plan: Plan, stored: Row, actor: str) -> None:
         stored["defaults"] = plan.defaults.model_dump_json(exclude_unset=True)
+        stored |= stored_budget(plan.budget) | {"limited": bool(plan.budget) or None}
         resources = [_resource(name, resource) for name, resource in plan.resources.items()]
         named = {"run": key_of(stored["id"]), "uid": new_id(), "actor": actor}
         [row] = self.graph.write("create_run", stored=stored, resources=resources, **named)

@@ -2,7 +2,8 @@
 MATCH (r:Run) WHERE r.state IN ['running', 'paused']
 UNWIND $phases AS phase
 WITH r, phase
-WHERE r.counts[phase] > 0 AND NOT r.cancel AND ($states[phase] <> 'ready' OR r.state = 'running')
+WHERE r.counts[phase] > 0 AND NOT r.cancel
+  AND ($states[phase] <> 'ready' OR (r.state = 'running' AND r.exhausted IS NULL))
 MATCH (r)-[:HAS_LANE]->(lane)
 UNWIND CASE WHEN $states[phase] = 'verifying' THEN ['verifying', 'rechecking'] ELSE [$states[phase]] END
   AS step

@@ -4,7 +4,7 @@ MATCH (r:Run) WHERE r.state IN ['running', 'paused']
 UNWIND $phases AS phase
 WITH r, phase
 WHERE r.counts[phase] > 0 AND NOT r.cancel AND r.marking = 0
-  AND ($states[phase] <> 'ready' OR r.state = 'running')
+  AND ($states[phase] <> 'ready' OR (r.state = 'running' AND r.exhausted IS NULL))
 WITH r, phase ORDER BY phase DESC, reduce(n = 0, i IN $in_flight | n + coalesce(r.counts[i], 0)), r.updated
 WITH collect([r, phase]) AS waiting
 // Any run with priorities may hold the most urgent task, so all of those come with the first page.

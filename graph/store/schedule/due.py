@@ -11,7 +11,6 @@ from agenttrace.graph.store.schedule.lanes import Alarm, DueLane, DueTask, Membe
 from agenttrace.graph.store.schedule.pools import Backlog, Held
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.model import Model
-from agenttrace.plan.fields import MAX_SECONDS
 from agenttrace.states import CLAIMED_FROM, ROLE_FOR, Role, TaskState
 from agenttrace.text.keys import key_of
 
@@ -41,7 +40,7 @@ class Schedule(Subject):
     def look_deeper(self, lane: DueLane, limit: int) -> None:
         query = "due_ranked" if lane.route.ranked else "due_first"
         [row] = self.graph.read(query, queue=lane.queue, limit=limit)
-        lane.tasks = _due_tasks(row["tasks"]) if row["tasks"] else []
+        lane.tasks = _due_tasks(row["tasks"])
 
     def paces(self, keys: Collection[str]) -> dict[str, float]:
         rows = self.graph.read("paces", keys=list(keys)) if keys else []
@@ -76,7 +75,7 @@ class Schedule(Subject):
         return self._has_alarms() or self._has_work_for(members) or self._has_alarms()
 
     def _has_alarms(self) -> bool:
-        return bool(self.alarms(MAX_SECONDS * 1000, limit=1))
+        return bool(self.graph.read("any_alarm"))
 
     def _has_work_for(self, members: Sequence[Member]) -> bool:
         lanes, _ = self.due(limit=1)
@@ -94,6 +93,8 @@ def _route(stored: str) -> Route:
 
 def _due_tasks(words: str) -> list[DueTask]:
     """The most urgent first."""
+    if not words:
+        return []
     keys, ids, *numbers = zip(*batched(words.split(), len(DueTask._fields)), strict=True)
     tasks = map(DueTask._make, zip(keys, ids, *(map(int, row) for row in numbers), strict=True))
     return sorted(tasks, key=lambda task: (-task.priority, task.position))

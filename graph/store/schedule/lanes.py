@@ -115,3 +115,7 @@ class Member(Model):
             return False
         in_pool = self.role == role and self.pool == route.pool
         return in_pool and all(name in self.tools for name in route.tools[role])
+
+    def shares_loop(self, role: Role, route: Route) -> bool:
+        tools = route.tools[role] if role is Role.EXECUTOR and not route.in_turn else ()
+        return any(self.tools[name].shares_loop for name in tools)

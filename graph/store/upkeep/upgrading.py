@@ -1,4 +1,7 @@
-"""Brings a database of format 1 to format 2. It can be killed anywhere, and then goes on."""
+"""Brings a database of format 1 to format 2. It can be killed anywhere, and then goes on.
+
+A graph of format 2 becomes one of format 3 as it is opened.
+"""
 
 import fcntl
 import logging

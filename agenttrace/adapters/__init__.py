@@ -1,0 +1,1 @@
+"""Makes the agents of other frameworks durable. Each module needs the extra of its name."""

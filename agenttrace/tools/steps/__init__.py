@@ -1,0 +1,1 @@
+"""Steps and waits, as a tool's own process sees them."""

@@ -1,0 +1,42 @@
+"""A step's arguments as text that is the same in every process."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+_SCALARS = (str, int, float, bool, type(None))
+
+
+def as_text(fn: Callable[..., Any] | None, args: Sequence[Any]) -> str:
+    if isinstance(fn, partial):
+        args = [*fn.args, *args, *filter(None, [fn.keywords])]
+    return json.dumps(_plain(args, ()), ensure_ascii=False)[1:-1] if args else ""
+
+
+def _plain(value: Any, around: tuple[int, ...]) -> Any:
+    """What is no data, such as a client, counts by its type alone."""
+    if type(value) in _SCALARS:
+        return value
+    if id(value) in around or isinstance(value, Iterator | type):
+        return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    around = (*around, id(value))
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        items = ((str(_plain(key, around)), _plain(item, around)) for key, item in value.items())
+        return dict(sorted(items, key=lambda pair: pair[0]))
+    if isinstance(value, list | tuple):
+        return [_plain(item, around) for item in value]
+    if isinstance(value, Set):
+        return sorted((_plain(item, around) for item in value), key=json.dumps)
+    if isinstance(value, bytes | bytearray):
+        return f"<bytes {hashlib.sha256(value).hexdigest()[:16]}>"
+    return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")

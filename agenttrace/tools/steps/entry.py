@@ -1,0 +1,191 @@
+"""One pass of a tool through its journal: what it has used, and what is under way."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenttrace.errors import Refused, Suspended
+from agenttrace.text.keys import key_of
+from agenttrace.text.masking import Mask
+from agenttrace.text.phrases import printable
+from agenttrace.tools.protocol import Call, Request
+from agenttrace.tools.steps import arguments
+from agenttrace.tools.steps.journal import COST_UNITS, Journal, Kind, StepRecord, Written
+from agenttrace.tools.steps.matching import Matching, Place
+from agenttrace.tools.steps.parking import Parking
+from agenttrace.tools.steps.protocol import Terms
+from agenttrace.tools.steps.ways import AwaitingWay, Way
+
+MAX_KEY_CHARACTERS = 200
+EXCERPT_CHARACTERS = 400
+MAX_ERROR_CHARACTERS = 1000
+MAX_COST = 10**6
+MAX_TOKENS = 10**12
+INLINE_JSON = "inline:"
+SETTLE_PAUSE_SECONDS = 0.01
+
+
+@dataclass(eq=False)
+class Scope:
+    """A step whose function is running."""
+
+    entry: "Entry"
+    place: Place
+    outer: "Scope | None"
+    is_external: bool
+    """It, or a step around it."""
+    is_retry: bool = False
+    inner: list[Place] = field(default_factory=list)
+    spent: dict[str, Any] = field(default_factory=dict)
+    """As a record's fields."""
+    has_ended: bool = False
+
+    def chain(self) -> list["Scope"]:
+        return [*(self.outer.chain() if self.outer else ()), self]
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("agenttrace_step", default=None)
+
+
+class Entry:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.mask = Mask(call.secrets, os.environ)
+        self.lock = threading.RLock()
+        self.parking = Parking()
+        self.terms = Terms()
+        self.matching: Matching = None  # type: ignore[assignment]  # until `load`
+        self.is_limited = self.is_over = False
+        self.effects_under_way = self.threads_acting = 0
+
+    @property
+    def scope(self) -> Scope | None:
+        return scope if (scope := SCOPE.get()) and scope.entry is self else None
+
+    @property
+    def may_wait(self) -> bool:
+        return self.terms.may_wait and not (self.scope and self.scope.is_external)
+
+    @property
+    def may_be_behind(self) -> bool:
+        """It came from a backup, and no effect has been found absent since."""
+        restored = self.terms.restored
+        return restored is not None and self.matching.journal.last_absent <= restored
+
+    async def load(self, way: Way) -> None:
+        """On a shared loop it is called before the tool, since the lock must not span a yield."""
+        if self.matching is not None:
+            return
+        self.terms = await way.ask(Request("journal"))
+        journal = Journal()
+        for page in range(self.terms.pages):
+            for record in await way.ask(Request("journal_page", page)):
+                journal.add(Written._make(record))
+        self.is_limited = self.terms.limited
+        self.matching = Matching(journal, self.call.idempotency_key)
+
+    async def place(
+        self, way: Way, kind: Kind, key: str, fn: Callable[..., Any] | None, args: Sequence[Any]
+    ) -> tuple[Place, dict[str, Any]]:
+        """Also the fields that say which step it is."""
+        if not (type(key) is str and key.strip() and key.isprintable()) or key[MAX_KEY_CHARACTERS:]:
+            raise Refused(
+                f"A step's key is a text of 1 to {MAX_KEY_CHARACTERS} printable characters, "
+                f"not {repr(key)[:50]}."
+            )
+        self.require_going()
+        scope, key, text = self.scope, self.mask.text(key), self.said(arguments.as_text(fn, args))
+        fields: dict[str, Any] = {"kind": kind} if kind != "step" else {}
+        if text:
+            fields["arguments"] = text[:EXCERPT_CHARACTERS]
+        if scope:
+            key, text = f"{scope.place.identity[1]}/{key}", scope.place.id + text
+            fields["within"] = [outer.place.id for outer in scope.chain()]
+        fields |= {"key": key, "digest": key_of(text, size=8)}
+        with self.lock:
+            await self.load(way)
+            place = self.matching.take((kind, key, fields["digest"]))
+            for outer in scope.chain() if scope else ():
+                outer.inner.append(place)
+        return place, fields
+
+    def require_going(self) -> None:
+        """What a tool does in a `finally` or another branch must not follow its suspension."""
+        if self.parking.halt or (self.is_over and not (self.scope and self.scope.is_external)):
+            raise Suspended
+
+    async def write(self, way: Way, record: Written) -> None:
+        self.is_limited = await way.ask(Request("record", record))
+        if self.scope or record.state == "absent":  # no other is asked for again in this entry
+            self.keep(record)
+
+    def keep(self, record: Written) -> None:
+        result = record.result and INLINE_JSON + record.result
+        with self.lock:
+            self.matching.journal.add(record._replace(result=result, attempt=self.call.attempt))
+
+    async def result_of(self, way: Way, record: StepRecord) -> str:
+        if record.result is None or record.result.startswith(INLINE_JSON):
+            return (record.result or "null").removeprefix(INLINE_JSON)
+        return str(await way.ask(Request("recorded_result", (record.name, record.result))))
+
+    def was_retried(self, record: StepRecord) -> bool:
+        """Since it failed: the task, or a step around it."""
+        is_in_retry = any(outer.is_retry for outer in self.scope.chain()) if self.scope else False
+        return is_in_retry or record.attempt <= self.terms.retried
+
+    def said(self, text: str) -> str:
+        return printable(self.mask.text(text))
+
+    def summary(self, error: BaseException) -> str:
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        return self.said(text)[:MAX_ERROR_CHARACTERS]
+
+    def spend(self, cost: float, tokens: Sequence[int], model: str | None) -> Written | None:
+        """Returns a record to write, unless a step will carry it."""
+        if not (
+            0 <= cost <= MAX_COST and all(0 <= n <= MAX_TOKENS and n == int(n) for n in tokens)
+        ):
+            raise ValueError(
+                f"A cost is from 0 to {MAX_COST:,}, and tokens are whole numbers from 0. "
+                f"These are {cost!r} and {tokens!r}."
+            )
+        usage = [math.floor(float(cost) * COST_UNITS + 0.5), *map(int, tokens)]
+        named = {"model": self.said(str(model))[:MAX_KEY_CHARACTERS]} if model else {}
+        with self.lock:
+            if not (scope := self.scope) or scope.has_ended:
+                return Written("", "spent", {"usage": usage} | named) if any(usage) else None
+            before = scope.spent.get("usage", (0, 0, 0))
+            scope.spent |= {"usage": list(map(sum, zip(before, usage, strict=True)))} | named
+        return None
+
+    @contextmanager
+    def acting(self, way: Way) -> Iterator[None]:
+        blocks = not isinstance(way, AwaitingWay)
+        with self.lock:
+            self.effects_under_way += 1
+            self.threads_acting += blocks
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.effects_under_way -= 1
+                self.threads_acting -= blocks
+
+    async def end(self, way: Way) -> None:
+        """Lets the effects that are under way be recorded. Otherwise each would be in doubt."""
+        self.is_over = self.parking.is_closed = True
+        while self.effects_under_way:
+            await way.sleep(SETTLE_PAUSE_SECONDS)
+
+    def end_threads(self) -> None:
+        """As `end`, after a tool's loops have stopped."""
+        self.is_over = self.parking.is_closed = True
+        while self.threads_acting:
+            time.sleep(SETTLE_PAUSE_SECONDS)

@@ -1,0 +1,100 @@
+"""Finds the recorded step that a call stands for, whatever the order of the calls. No I/O."""
+
+import math
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+
+from agenttrace.errors import TooLarge
+from agenttrace.text.keys import key_of
+from agenttrace.tools.steps.journal import MAX_STEPS, Journal, Kind, StepRecord
+
+type Identity = tuple[Kind, str, str]
+"""A kind, a key, and the digest of the arguments."""
+
+
+@dataclass
+class Place:
+    """Where one call of a step or a wait is in the journal."""
+
+    name: str
+    identity: Identity
+    id: str
+    """The same in every entry."""
+    record: StepRecord | None
+
+
+class Matching:
+    def __init__(self, journal: Journal, task_id: str) -> None:
+        self.journal = journal
+        self.task_id = task_id
+        self.last_difference: float = journal.last_difference
+        self._names = set(journal.steps)
+        self._numbers: Counter[str] = Counter()
+        self._calls: Counter[Identity] = Counter()
+        self._unused: dict[Identity, deque[str]] = defaultdict(deque)
+        self._rivals: dict[tuple[Kind, str], dict[str, StepRecord]] = defaultdict(dict)
+        self._effects: dict[str, StepRecord] = {}
+        """Those two have the unused steps that still count against new ones."""
+        self._inner: dict[str, list[StepRecord]] = defaultdict(list)
+        for step in journal.steps.values():
+            self._unused[step.kind, step.key, step.digest].append(step.name)
+            for outer in step.within:
+                self._inner[outer].append(step)
+            if step.name not in journal.replaced:
+                self._rivals[step.kind, step.key][step.name] = step
+                if step.may_have_acted:
+                    self._effects[step.name] = step
+
+    def take(self, identity: Identity) -> Place:
+        self._calls[identity] += 1
+        id = key_of(self.task_id, *identity, str(self._calls[identity]), size=16)
+        if unused := self._unused.get(identity):
+            self._use(name := unused.popleft(), identity)
+            return Place(name, identity, id, self.journal.steps.get(name))
+        return Place(self._new_name(identity[1]), identity, id, None)
+
+    def give_back(self, place: Place) -> None:
+        """For the steps inside one that is tried again. The latest first."""
+        self._calls[place.identity] -= 1
+        self._unused[place.identity].appendleft(place.name)
+
+    def pass_over_inner(self, place: Place) -> None:
+        """A step that is replayed does not come to those inside it."""
+        for step in self._inner.pop(place.id, ()):
+            self._use(step.name, (step.kind, step.key, step.digest))
+
+    def rival(self, place: Place) -> StepRecord | None:
+        """For a new step: an unused one with its key, and so with other arguments."""
+        rivals = {} if place.record else self._rivals.get(place.identity[:2], {})
+        return next(iter(rivals.values()), None)
+
+    def note_difference(self, replaced: StepRecord | None = None) -> None:
+        self.last_difference = math.inf
+        if replaced:
+            self._use(replaced.name, (replaced.kind, replaced.key, replaced.digest))
+
+    def obstacle(self, place: Place, is_external: bool) -> StepRecord | None:
+        """An unused effect that this step might repeat."""
+        for step in () if place.record else self._rivals.get(place.identity[:2], {}).values():
+            if step.may_have_acted:
+                return step
+        if not (is_external and self.last_difference):
+            return None
+        return next((s for s in self._effects.values() if s.number < self.last_difference), None)
+
+    def _use(self, name: str, identity: Identity) -> None:
+        self._rivals.get(identity[:2], {}).pop(name, None)
+        self._effects.pop(name, None)
+
+    def _new_name(self, key: str) -> str:
+        if len(self._names) >= MAX_STEPS:
+            raise TooLarge(
+                f"A task may have {MAX_STEPS:,} steps, and {key!r} would be one more. "
+                "Move some of the work into children, with `ctx.call`."
+            )
+        while True:
+            self._numbers[key] += 1
+            name = key if self._numbers[key] == 1 else f"{key}#{self._numbers[key]}"
+            if name not in self._names:
+                self._names.add(name)
+                return name

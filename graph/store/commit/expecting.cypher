@@ -1,0 +1,1 @@
+SET r.expecting = coalesce(r.expecting, 0) + $expecting

@@ -1,0 +1,1 @@
+"""Journals of steps, and what ends their waits: answers, signals, children and budgets."""

@@ -1,0 +1,3 @@
+// An expression: whether the run or task `payer` has spent its budget. Null if it has none.
+coalesce(payer.cost, 0) >= payer.budget_cost
+  OR coalesce(payer.input_tokens, 0) + coalesce(payer.output_tokens, 0) >= payer.budget_tokens

@@ -1,0 +1,364 @@
+"""Tools with steps and waits. What they do goes into the file `ledger` of their workspace."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+
+from pydantic import BaseModel, field_validator
+
+from agenttrace import AsyncContext, Context, Done, Later, StepFailed, WaitTimeout, tool
+
+
+def did(*words):
+    with open("ledger", "a") as ledger:
+        print(*words, file=ledger)
+    return " ".join(map(str, words))
+
+
+def ledger():
+    return Path("ledger").read_text().splitlines() if Path("ledger").exists() else []
+
+
+def first_time(name):
+    try:
+        Path(f"{name}.seen").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def die_once(name):
+    if first_time(name):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def until_file(name):
+    while not Path(name).exists():
+        time.sleep(0.02)
+
+
+async def after_file(name):
+    while not Path(name).exists():
+        await asyncio.sleep(0.02)
+
+
+class Receipt(BaseModel):
+    order: str
+    paid: date
+
+
+def pay(order, then="return") -> Receipt:
+    did("pay", order)
+    if then == "die":
+        die_once("pay")
+    if then == "raise" and first_time("pay"):
+        raise ConnectionError("the line dropped")
+    return Receipt(order=order, paid=date(2030, 1, 2))
+
+
+def find_payment(order, then="return"):
+    if Path("probe-is-down").exists():
+        raise OSError("the bank is closed")
+    is_paid = f"pay {order}" in ledger()
+    return Done(Receipt(order=order, paid=date(2030, 1, 2))) if is_paid else "absent"
+
+
+@tool(effect="idempotent")
+def refund(ctx: Context, then: str = "return", probe: bool = True, agree: bool = False):
+    ctx.step("assess", did, "assess", effect="none")
+    if agree and not ctx.ask("agree", "Refund 17?", schema=bool, timeout="3d"):
+        return "declined"
+    receipt = ctx.step("pay", pay, "A-17", then, reconcile=find_payment if probe else None)
+    return receipt.paid.year
+
+
+@tool(effect="idempotent")
+def scripted(ctx: Context):
+    """Does what the file `script` says now, which stands for the code of the day."""
+    results = []
+    for verb, key, *args in json.loads(Path("script").read_text()):
+        if verb == "ask":
+            results.append(ctx.ask(key, *args))
+        elif verb == "fail":
+            raise RuntimeError(key)
+        elif verb == "think":
+            results.append(
+                ctx.step(key, lambda key=key: did(key) + str(len(ledger())), effect="none")
+            )
+        elif verb == "follow":
+            results.append(ctx.step(f"{key}-{results[-1]}", did, key))
+        else:
+            results.append(ctx.step(key, did, key, *args, effect=verb))
+    return results
+
+
+class Throttled(Exception):
+    headers = {"Retry-After": "1"}  # noqa: RUF012
+
+
+@tool(effect="idempotent")
+def flaky(ctx: Context, errors: list[str], catch: bool = False, options: dict | None = None):
+    def call():
+        did("call", ctx.idempotency_key, time.time())
+        ctx.spend(cost=0.1, input_tokens=1)
+        error = errors[len(ledger()) - 1] if len(ledger()) <= len(errors) else None
+        if error == "hang":
+            time.sleep(600)
+        if error:
+            raise {"later": Later(0.01), "throttled": Throttled()}.get(error, ValueError(error))
+        return "fine"
+
+    options = {"backoff": "10ms", **(options or {})}
+    if options.pop("probe", False):
+        options["reconcile"] = lambda: "absent"
+    try:
+        return ctx.step("call", call, **options)
+    except StepFailed as failure:
+        if not catch:
+            raise
+        return [str(failure), ctx.ask("go-on", "Go on?")]
+
+
+@tool(effect="idempotent")
+def nested(ctx: Context):
+    def outer():
+        ctx.step("pay", did, "pay")
+        answer = ctx.ask("agree", "Go on?")
+        if first_time("outer"):
+            raise ValueError("once")
+        return answer
+
+    return ctx.step("turn", outer, effect="idempotent", retries=1, backoff=0)
+
+
+def turn(number, point):
+    did("think", number)
+    if point == f"thinking {number}":
+        die_once(point)
+    return number
+
+
+def act(number, point):
+    if point == f"begun {number}":
+        die_once(point)
+    did("act", number)
+    if point == f"acted {number}":
+        die_once(point)
+
+
+def acted(number, _):
+    return Done() if f"act {number}" in ledger() else "absent"
+
+
+def next_point(number):
+    points = (f"{name} {number}" for name in ("thinking", "thought", "begun", "acted", "ended"))
+    return next((point for point in points if not Path(f"{point}.seen").exists()), "")
+
+
+@tool(effect="idempotent")
+def dying_loop(ctx: Context, turns: int):
+    """Its process is killed once at each point of each turn."""
+    for number in range(turns):
+        ctx.step("think", lambda n: turn(n, next_point(n)), number, effect="none")
+        die_once(f"thought {number}")
+        probe = lambda n: acted(n, None)  # noqa: E731
+        ctx.step("act", lambda n: act(n, next_point(n)), number, reconcile=probe)
+        die_once(f"ended {number}")
+
+
+@tool(effect="idempotent")
+def in_threads(ctx: Context, count: int):
+    def branch(number):
+        time.sleep((count - number) / 100 if ctx.attempt == 1 else 0)
+        ctx.step("pay", did, "pay", number)
+        return ctx.ask(f"agree-{number}", "Go on?") if number == 0 else number
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(branch, range(count)))
+
+
+@tool(effect="idempotent")
+async def approvals(ctx: AsyncContext):
+    async def call(name):
+        if await ctx.ask(name, f"Call {name}?", schema=bool):
+            return await ctx.step(f"call-{name}", did, name)
+        return None
+
+    return await asyncio.gather(*map(call, "abc"))
+
+
+@tool(effect="idempotent")
+async def ask_beside_work(ctx: AsyncContext):
+    async def work():
+        await ctx.step("slow", after_file, "go", effect="none")
+        await asyncio.sleep(0.3)
+        return await ctx.step("notify", did, "notify")
+
+    return await asyncio.gather(ctx.ask("agree", "Go on?"), work())
+
+
+class Even(BaseModel):
+    number: int
+
+    @field_validator("number")
+    @classmethod
+    def is_even(cls, number):
+        assert number % 2 == 0, "it is odd"
+        return number
+
+
+@tool(effect="idempotent")
+def ask_typed(ctx: Context):
+    return ctx.ask("number", "Which?", schema=Even).number
+
+
+@tool(effect="idempotent")
+def listen(ctx: Context, count: int = 1, timeout: float | None = None, gate: str = ""):
+    if gate:
+        ctx.step("gate", until_file, gate, effect="none")
+    heard = []
+    for _ in range(count):
+        try:
+            heard.append(ctx.wait_for("news", timeout))
+        except WaitTimeout:
+            heard.append("timed out")
+            timeout = None
+            ctx.ask("go-on", "Go on?")
+    return heard
+
+
+@tool(effect="idempotent")
+def ask_in_time(ctx: Context, timeout: float):
+    try:
+        return ctx.ask("agree", "Go on?", timeout=timeout)
+    except WaitTimeout:
+        return ctx.ask("late", "It timed out.")
+
+
+@tool(effect="idempotent")
+def nap(ctx: Context, seconds: float):
+    began = ctx.step("began", time.time, effect="none")
+    ctx.sleep("nap", seconds)
+    return time.time() - began
+
+
+@tool(effect="external")
+def wait_in_effect(ctx: Context):
+    ctx.sleep("nap", 5)
+
+
+@tool(effect="idempotent")
+def child(ctx: Context, number: int, gate: str = "", cost: float = 0) -> Receipt:
+    did("child", number, os.getpid())
+    if gate:
+        until_file(gate)
+    if number < 0 and not Path("mended").exists():
+        raise ValueError("it is negative")
+    ctx.step("think", ctx.spend, cost, effect="none")
+    return Receipt(order=str(number), paid=date(2030, 1, 2))
+
+
+@tool(effect="idempotent")
+def parent(ctx: Context, numbers: list[int], catch: bool = False, each: dict | None = None):
+    try:
+        receipts = ctx.map("part", child, [{"number": n, **(each or {})} for n in numbers])
+    except StepFailed as failure:
+        if catch:
+            return str(failure)
+        raise
+    last = ctx.call("last", child, {"number": 99}, verify={"result": {"type": "object"}})
+    return [receipt.order for receipt in (*receipts, last)]
+
+
+@tool(effect="idempotent")
+def deep(ctx: Context):
+    return ctx.call("d", deep)
+
+
+@tool(effect="idempotent")
+def spender(ctx: Context, turns: int):
+    def think(number):
+        did("think", number)
+        ctx.spend(cost=0.1, input_tokens=30, output_tokens=5, model="tiny")
+
+    for number in range(turns):
+        ctx.step("think", think, number, effect="none")
+
+
+@tool(effect="idempotent")
+def student(ctx: Context):
+    answer = ctx.step("answer", did, "first", effect="none")
+    ctx.step("pay", did, "pay")
+    for rejection in ctx.rejections:
+        answer = ctx.step("answer", did, "after", rejection.text, effect="none")
+    return answer
+
+
+@tool(effect="none")
+def teacher(ctx: Context):
+    assert ctx.result != "first", "say more"
+
+
+@tool(effect="idempotent")
+def with_secret(ctx: Context):
+    secret = os.environ["STEP_SECRET"]
+    value = ctx.step("log-in", lambda s: {"header": f"Bearer {s}", "json": json.dumps(s)}, secret)
+    large = ctx.step("fetch", lambda: "x" * 9000 + secret, effect="none")
+    ctx.ask("go-on", "Go on?")
+    return value == {"header": f"Bearer {secret}", "json": json.dumps(secret)} and secret in large
+
+
+@tool(effect="idempotent")
+def conversation(ctx: Context, turns: int, large: int = 0):
+    messages = [ctx.step("fetch", lambda: "x" * large, effect="none")]
+    for number in range(turns):
+        messages.append(ctx.step("turn", lambda n: f"{n} " + "word " * 40, number, effect="none"))
+    ctx.ask("go-on", "Go on?")
+    return sum(map(len, messages))
+
+
+@tool(effect="idempotent")
+async def talker(ctx: AsyncContext, words: list[str]):
+    for word in words:
+        await ctx.emit({"word": word})
+    await after_file("go")
+    await ctx.emit("bye")
+
+
+@tool(effect="idempotent")
+async def neighbour(ctx: AsyncContext):
+    print("I am", ctx.task)
+    await ctx.step("before", lambda: did("before", ctx.task, os.getpid()))
+    await ctx.step("wait", after_file, "go", effect="none")
+    await ctx.step("after", did, "after", ctx.task)
+    return os.getpid()
+
+
+@tool(effect="idempotent")
+async def nuisance(ctx: AsyncContext, how: str):
+    await after_file("trouble")
+    did("nuisance", os.getpid())
+    if how == "blocks" and ctx.attempt == 1:
+        time.sleep(600)
+    if how == "crashes":
+        os._exit(3)
+    if how == "spawns":
+        did("spawned", subprocess.Popen(["sleep", "600"]).pid)
+        await asyncio.sleep(600)
+    while how == "ignores":
+        await asyncio.wait([asyncio.create_task(asyncio.sleep(0))])
+        try:
+            await asyncio.sleep(600)
+        except asyncio.CancelledError:
+            continue
+
+
+@tool(effect="idempotent", own_process=True)
+async def hermit(ctx: AsyncContext):
+    return await ctx.step("name", os.getenv, "AGENTTRACE_TASK", effect="none")

@@ -1,0 +1,1 @@
+"""Runs many async tools in one process, each under its own lease."""
