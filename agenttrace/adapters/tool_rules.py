@@ -32,5 +32,5 @@ class ToolRules:
         return self._effects.get(tool, Effect.EXTERNAL)
 
     def unknown(self, tools: Collection[str]) -> list[str]:
-        """The names that are no tool's. A misspelt one in `approve` would let its tool run unasked."""
+        """The names that are no tool's. A misspelt one in `approve` would never ask."""
         return sorted({*self._effects, *self.probes, *self.approve}.difference(tools))
