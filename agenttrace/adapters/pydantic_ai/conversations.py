@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import RunContext, UserPromptPart
 
 from agenttrace.text.keys import key_of
 from agenttrace.tools.async_context import AsyncContext
@@ -53,7 +53,7 @@ def is_in_branch() -> bool:
     """Whether this asyncio task or thread is one that the tool started, as `gather` does."""
     task = asyncio.current_task()
     frame = getattr(task and task.get_coro(), "cr_frame", None)
-    if frame and frame.f_globals.get("__name__", "").startswith("agenttrace."):
+    if frame and str(frame.f_globals.get("__package__")).startswith("agenttrace."):
         return False
     is_main = threading.current_thread() is threading.main_thread()
     return not (is_main and len(asyncio.all_tasks()) == 1)  # as in `run_sync`
@@ -69,6 +69,12 @@ async def begin(agent: str, run: RunContext[Any]) -> Conversation:
     async def tag(*_: object) -> str:
         return context.idempotency_key[:TAG_CHARACTERS]
 
-    told = [run.prompt] if is_branch else []
+    told = _prompts(run) if is_branch else []
     found = await context.step(step_key("agent", agent), tag, *told, effect="none")
     return Conversation(f"{agent}:{found}", is_branch)
+
+
+def _prompts(run: RunContext[Any]) -> list[Any]:
+    """With those of its history, since many conversations may go on with the same words."""
+    parts = (part for message in run.messages for part in message.parts)
+    return [run.prompt, *(part.content for part in parts if isinstance(part, UserPromptPart))]
