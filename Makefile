@@ -12,6 +12,7 @@ test: setup
 
 bench: setup
 	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/crowds.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -45,6 +45,7 @@ class _Watched:
     orders: list[tuple[str, str]] = field(default_factory=list)
     raced: list[tuple[str, str]] = field(default_factory=list)
     racers: list[Thread] = field(default_factory=list)
+    signalled: set[str] = field(default_factory=set)
     is_past_gate: bool = False
     moved_at: float = field(default_factory=time.monotonic)
 
@@ -68,7 +69,7 @@ def chaos(
     folder = Path(tempfile.mkdtemp(prefix="agenttrace-chaos-")).resolve()
     on_disk = disk and Path(tempfile.mkdtemp(prefix="agenttrace-chaos-", dir=disk)).resolve()
     environment = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
-    environment["AGENTTRACE_TOOLS"] = "agenttrace.deploy.chaos.tools"
+    environment["AGENTTRACE_TOOLS"] = "agenttrace.deploy.chaos.tools,agenttrace.deploy.chaos.agents"
     # So many faults would use up any sensible budget, and no task here is poison.
     environment["AGENTTRACE_INTERRUPTIONS"] = str(faults + 1)
     fleet = LocalFleet(Home((on_disk or folder) / ".agenttrace"), environment=environment)
@@ -184,7 +185,11 @@ class _Trial:
         if status.seq > len(run.seen):
             run.seen += list(handle.history(len(run.seen)))
             run.moved_at = time.monotonic()
+        self._signal(run)
         for item in status.attention:
+            for question in item.questions:
+                with suppress(Conflict):
+                    handle.answer(item.task, question.key, item.task)
             if workload.ASK_AN_OPERATOR.get(workload.kind_of(item.task)) == item.state:
                 with suppress(Conflict):  # a rival's order came first, or one whose answer was lost
                     if item.task != workload.GATE or self._may_pass_gate(run, status.state):
@@ -204,13 +209,22 @@ class _Trial:
         run.is_refreshed = True
         return None
 
+    def _signal(self, run: _Watched) -> None:
+        """Beside an agent's question, so that it comes before, during or after the suspension."""
+        asking = {event.task or "" for event in run.seen if event.note == "agree"}
+        for task in asking - run.signalled:
+            self.client.run(run.id).signal(task, task, id="only")
+            run.signalled.add(task)
+
     def _answer(self, run: _Watched, item: Attention) -> tuple[str, str]:
         handle = self.client.run(run.id)
         if item.state is TaskState.HELD:
             handle.approve(item.task, attempt=item.attempt)
             return "approve", item.task
-        done = any(entry[:2] == ("effect", item.task) for entry in ledger.read(run.workspace))
-        handle.resolve(item.task, done=done, attempt=item.attempt)
+        key = next(iter(item.open_effects), None)
+        effect = "effect", workload.step_name(item.task, key) if key else item.task
+        done = any(entry[:2] == effect for entry in ledger.read(run.workspace))
+        handle.resolve(item.task, done=done, key=key, attempt=item.attempt)
         return "resolve", item.task
 
     def _judge(self, run: _Watched, findings: list[Finding]) -> None:
@@ -253,7 +267,14 @@ class _Trial:
         report.kills_between_effect_and_report += len(
             interrupted & self.saboteur.killed_after_effect
         )
-        acknowledged = sum(entry.what in ("start", "saved") for entry in entries)
+        agents = [task for task in tasks if workload.kind_of(task) in workload.AGENTS]
+        steps = [step for task in agents for step in handle.steps(task)]
+        report.steps += sum(step.state == "done" for step in steps)
+        report.probed_steps += sum(step.kind == "step" and bool(step.observed) for step in steps)
+        report.probed_steps += sum(event.kind == "step_absent" for event in run.seen)
+        report.suspensions += sum(a.outcome is Outcome.SUSPENDED for a in attempts)
+        report.children += sum(task.parent is not None for task in tasks.values())
+        acknowledged = sum(entry.what in ("start", "saved", "recorded") for entry in entries)
         report.acknowledged_writes += acknowledged + len(run.orders) + len(run.raced) + 1
         report.raced_orders += len(run.raced)
 

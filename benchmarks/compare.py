@@ -15,6 +15,7 @@ from chart import bar_chart
 
 PEERS = Path(__file__).with_name("peers")
 SHAPES = {"fan": 1000, "layers": 1000, "chain": 200}
+SIZES = SHAPES | {"steps": 2000, "agents": 200}
 TITLES = {
     "fan": "Fan of 1,000 and a join",
     "layers": "20 layers of 50",
@@ -33,7 +34,7 @@ SYSTEMS = {
 
 def tasks_a_second(folder: Path, system: str, shape: str, repeat: int, *more: str) -> float:
     python = sys.executable if system == "agenttrace" else folder / "venv/bin/python"
-    options = [f"--shape={shape}", f"--size={SHAPES[shape]}", f"--repeat={repeat}", *more]
+    options = [f"--shape={shape}", f"--size={SIZES[shape]}", f"--repeat={repeat}", *more]
     printed = subprocess.check_output(
         [python, PEERS / f"peer_{system}.py", "--mode=verified", *options],
         env=os.environ | {"PATH": f"{folder}/servers/bin:{os.environ['PATH']}"},
@@ -43,6 +44,27 @@ def tasks_a_second(folder: Path, system: str, shape: str, repeat: int, *more: st
     return json.loads(line)["tasks_per_s"]
 
 
+def compare_steps(folder: Path, repeat: int) -> None:
+    def rate(system: str, shape: str, variant: str) -> float:
+        return tasks_a_second(folder, system, shape, repeat, "--mode=plain", f"--variant={variant}")
+
+    # DBOS runs its workflows in the caller's process, which is its quickest way.
+    safe, dbos = rate("agenttrace", "steps", "defaults"), rate("dbos", "steps", "steps")
+    rows = {
+        "2,000 safe steps in one task": [safe, None, dbos],
+        "2,000 external steps in one task": [rate("agenttrace", "steps", "external"), None, dbos],
+    }
+    peers = [rate("temporal", "agents", "tuned"), rate("dbos", "agents", "steps")]
+    rows["200 agents of 20 steps, in one plan"] = [rate("agenttrace", "agents", "defaults"), *peers]
+    rows["The same, each in a run of its own"] = [rate("agenttrace", "agents", "runs"), *peers]
+    print(
+        "\n| Steps a second | AgentTrace | Temporal | DBOS | To the better |\n|---|---|---|---|---|"
+    )
+    for title, (ours, *theirs) in rows.items():
+        cells = " | ".join(f"{one:,.0f}" if one else "" for one in (ours, *theirs))
+        print(f"| {title} | {cells} | {ours / max(filter(None, theirs)):.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     # Not in the checkout: as root, Postgres runs as `nobody`, who must be able to reach it.
@@ -50,11 +72,18 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=default, help="where they are installed")
     parser.add_argument("--repeat", type=int, default=5, help="report the median of this many")
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    parser.add_argument("--only", choices=["tasks", "steps"])
     args = parser.parse_args()
     if not (args.peers / "activate").exists():
         environment = os.environ | {"PYTHON": sys.executable}
         subprocess.run([PEERS / "setup", args.peers], env=environment, check=True)
+    if args.only != "steps":
+        compare_tasks(args)
+    if args.only != "tasks":
+        compare_steps(args.peers, args.repeat)
 
+
+def compare_tasks(args: argparse.Namespace) -> None:
     rates: dict[str, dict[str, float]] = {}
     for shape in SHAPES:
         rates[shape] = {

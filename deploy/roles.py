@@ -30,7 +30,8 @@ def preload(*modules: str) -> None:
     gc.disable()
     for name in modules or LIBRARIES:
         import_module(name)
-    _rehearse()
+    if "agenttrace.workers.service" in (modules or LIBRARIES):
+        _rehearse()
     gc.freeze()
     gc.enable()
 

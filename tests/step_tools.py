@@ -323,6 +323,18 @@ def conversation(ctx: Context, turns: int, large: int = 0):
     return sum(map(len, messages))
 
 
+@tool(effect="none")
+def stored_child():
+    return "x" * 5000
+
+
+@tool(effect="idempotent")
+def stored_agent(ctx: Context):
+    """A backup has it suspended, so what it does before its question must stay as it is."""
+    first = ctx.step("pay", lambda: ctx.spend(cost=1) or ctx.attempt)
+    return [first, len(ctx.call("c", stored_child)), ctx.ask("go", "Go?"), ctx.wait_for("news")]
+
+
 @tool(effect="idempotent")
 async def talker(ctx: AsyncContext, words: list[str]):
     for word in words:

@@ -7,6 +7,8 @@ from agenttrace.plan.models import Plan
 from agenttrace.plan.trust import OPERATOR
 from agenttrace.states import Role
 from agenttrace.text.keys import new_id
+from agenttrace.tools.steps.journal import Written
+from agenttrace.tools.steps.protocol import Halt, Wanted
 
 
 class Driver:
@@ -63,6 +65,16 @@ class Driver:
     def order(self, task, command, attempt=None, request=None):
         by = Request(request or new_id(), "operator")
         return self.memory.control.rule(self.id, task, command, attempt, by)
+
+    def record(self, pen, name, state, **fields):
+        written = Written(name, state, {"key": name, **fields})
+        return self.memory.steps.append([pen.prepare(written)])[0]
+
+    def suspend(self, lease, claim, kind, name="w", **wanted):
+        first = Written(name, "waiting", {"key": name, "kind": kind})
+        self.memory.waiting.open(lease, claim.key, Wanted(name, kind, first, **wanted))
+        halt = Halt("wait", "", waits=[name])
+        self.leases.finish(lease, [Report(task=claim.key, outcome="suspended", halt=halt)])
 
     def task(self, task):
         return self.memory.history.task(self.id, task)

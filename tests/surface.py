@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import dataclasses
 import inspect
 import re
 from pathlib import Path
@@ -22,7 +23,15 @@ from agenttrace.views.runs import BackupView, Restored
 
 ROOT = Path(__file__).parents[1]
 PROMISED = Path(__file__).with_name("surface.txt")
-HANDED_OUT = (agenttrace.Run, agenttrace.Context, agenttrace.Claim, Procedures, Tokens)
+HANDED_OUT = (
+    agenttrace.Run,
+    agenttrace.Context,
+    agenttrace.Claim,
+    agenttrace.AsyncRun,
+    agenttrace.AsyncContext,
+    Procedures,
+    Tokens,
+)
 ONLY_ON_THE_COMMAND_LINE = (BackupView, ChaosReport, Finding, LocalFleetView, Restored)
 
 
@@ -48,6 +57,8 @@ def _python():
             yield from _parameters(owner, thing)
         elif issubclass(thing, BaseModel):
             yield from _schemas(thing)
+        elif dataclasses.is_dataclass(thing):
+            yield from _parameters(f"{owner}()", thing)
         elif issubclass(thing, BaseException):
             yield from ((owner, f"<{base.__name__}") for base in thing.__mro__[1:-2])
         else:

@@ -6,6 +6,7 @@ import pytest
 
 from agenttrace.graph.machine.recovery import Answer
 from agenttrace.graph.store.history.audit import audit
+from agenttrace.graph.store.steps.journals import Pen
 from tests.store import Driver
 
 
@@ -51,6 +52,33 @@ def test_damage_is_noticed(unaudited_memory, invariant, damage):
     run.leases.interrupt(run.claim("effect")[0], "gone", charged=True)
     run.recover("effect", answer=Answer.ABSENT)
     run.claim("effect")
+    assert audit(unaudited_memory).violations == []
+    run.cypher(damage)
+    assert invariant in {found.invariant for found in audit(unaudited_memory).violations}
+
+
+@pytest.mark.parametrize(
+    ("invariant", "damage"),
+    [
+        (10, "MATCH (s:Step {kind: 'step_done'}) SET s.result = 'sha256:0000'"),
+        (13, "MATCH (s:Step {kind: 'step_begun'}) SET s.kind = 'step_waiting'"),
+        (13, "MATCH (s:Step {kind: 'step_done'}) SET s.kind = 'step_begun'"),
+        (13, "MATCH (s:Step {kind: 'step_done'}) SET s.page = 'elsewhere'"),
+        (13, "MATCH (t:Task) SET t.open_steps = ['pay']"),
+        (14, "MATCH (t:Task) SET t.alarm = null"),
+        (14, "MATCH (t:Task) SET t.waits = null"),
+        (14, "MATCH (t:Task) SET t.calls = ['c'], t.calls_left = [1]"),
+        (14, "MATCH (r:Run) SET r.expecting = 2"),
+        (15, "MATCH (r:Run) SET r.cost = 1"),
+        (15, "MATCH (t:Task) SET t.input_tokens = 1"),
+    ],
+)
+def test_damage_to_steps_and_waits_is_noticed(unaudited_memory, invariant, damage):
+    run = Driver(unaudited_memory, {"id": "a"})
+    lease, [claim] = run.claim("a")
+    run.record(pen := Pen(lease, claim), "pay", "begun", effect="external")
+    run.record(pen, "pay", "done", usage=[5, 6, 7])
+    run.suspend(lease, claim, "sleep", seconds=3600)
     assert audit(unaudited_memory).violations == []
     run.cypher(damage)
     assert invariant in {found.invariant for found in audit(unaudited_memory).violations}

@@ -32,6 +32,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["interruptions"]
     assert report["batched"]
     assert report["begun_in_turn"]
+    assert all(report[name] for name in ("steps", "suspensions", "children"))
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
 
@@ -70,15 +71,22 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
             "kill-after-effect",
             {"needed_operator"},
         ),
+        (
+            "tools/steps/running.py",
+            'await self._write("begun", probed=bool(self.options.reconcile))',
+            "pass",
+            "kill-after-effect",
+            {"repeated_effect"},
+        ),
     ],
-    ids=["no fence check", "a probe that never looks", "no probe"],
+    ids=["no fence check", "a probe that never looks", "no probe", "no begun mark"],
 )
 def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fault, signs):
     copy = shutil.copytree(Path(agenttrace.__file__).parent, tmp_path / "source" / "agenttrace")
     text = (copy / file).read_text()
     assert text.count(safeguard) == 1
     (copy / file).write_text(text.replace(safeguard, damage))
-    faults = 60 if fault == "freeze-past-lease" else 8  # a run stops at its first violation
+    faults = 60 if fault == "freeze-past-lease" else 12  # a run stops at its first violation
     code, report = chaos(tmp_path, "--only", fault, "--faults", faults, PYTHONPATH=str(copy.parent))
     assert code == 1
     assert signs & {violation["kind"] for violation in report["violations"]}

@@ -15,6 +15,7 @@ from agenttrace.text.keys import new_id
 from tests.fleet import (
     LEDGER,
     PROBE,
+    STEP_TOOLS,
     TOOLS,
     Fleet,
     assume_quick,
@@ -252,6 +253,39 @@ def once(fleet, workspace, point):
     succeeds_with_one_effect(run, workspace)
 
 
+def steps(fleet, workspace, point):
+    run = start(fleet, workspace, {"id": "a", "tool": "refund", "args": {"agree": True}})
+    assert through_outage(lambda: finish(run)).state == "blocked"
+    through_outage(lambda: run.answer("a", "agree", True))
+    assert through_outage(lambda: finish(run)).state == "succeeded"
+    assert lines(workspace / "ledger").count("pay A-17") == 1
+
+
+def signals(fleet, workspace, point):
+    tasks = [{"id": "a", "tool": "listen"}, {"id": "b", "tool": "nap", "args": {"seconds": 0.1}}]
+    run = start(fleet, workspace, *tasks)
+    through_outage(lambda: run.signal("news", 1, id="only"))
+    assert (through_outage(lambda: finish(run)).state, run.result("a")) == ("succeeded", [1])
+    assert [event.kind for event in run.history()].count("signal") == 1
+
+
+def children(fleet, workspace, point):
+    args = {"numbers": [1], "each": {"cost": 1}}
+    run = start(fleet, workspace, {"id": "a", "tool": "parent", "args": args}, budget={"cost": 1})
+    assert through_outage(lambda: finish(run)).state == "blocked"
+    through_outage(lambda: run.budget(cost=2))
+    assert through_outage(lambda: finish(run)).state == "succeeded"
+    assert (len(run.tasks()), run.status().usage.cost) == (3, 1)
+
+
+def shared_loop(fleet, workspace, point):
+    run = start(fleet, workspace, {"id": "a", "tool": "neighbour", "lease": 2})
+    until(lambda: lines(workspace / "ledger") and not point.exists())
+    (workspace / "go").touch()
+    assert finish(run).state == "succeeded"
+    assert len(lines(workspace / "ledger")) == 2
+
+
 def outside_agent(fleet, workspace, point):
     tokens = fleet.client().tokens
     made = through_outage(lambda: tokens.create("agent"))
@@ -293,6 +327,10 @@ REACHED_BY = {
     invalidation: "invalidate",
     upkeep: "warn move_run set_allowance",
     once: "extend once_begin once_end",
+    steps: "append_record open_wait suspend answer",
+    signals: "signal end_wait",
+    children: "call append_records budget",
+    shared_loop: "renew_many",
     outside_agent: "add_token revoke_token propose_procedures hand_off",
     new_worker: "announce forget_members",
 }
@@ -324,7 +362,7 @@ def fragile(tmp_path_factory):
     fleet = Fleet(
         tmp_path_factory.mktemp("fragile"),
         AGENTTRACE_CRASH_POINTS=str(points),
-        AGENTTRACE_TOOLS=TOOLS,
+        AGENTTRACE_TOOLS=f"{TOOLS},{STEP_TOOLS}",
     )
     fleet.up(executors=2, verifiers=2)
     yield fleet, points
@@ -348,6 +386,7 @@ def test_every_write_and_every_named_point_is_tried():
     names = set(re.findall(r'crash_points\("(\w+)"', code))
     names |= set(re.findall(r'(?:apply\(\s*|commit\()"(\w+)",', code))
     names |= {"finish", "advance", "add_tasks", "activate_run"}  # they are passed on in a variable
+    names |= {"open_wait", "end_wait", "call"}
     assert {"publish", "judge"} <= names
     for name in queries.files():
         if "/" not in name and re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(name)):

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer
@@ -13,9 +14,11 @@ from agenttrace.cli.app import GROUPS, make_app
 from agenttrace.graph.machine.table import MOVES, diagram
 from agenttrace.plan.document import Document
 from agenttrace.plan.validation import validate_library, validate_plan
+from agenttrace.tools.steps.journal import State
+from tests.mock_openai import mock_openai
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def block(page, language):
@@ -44,6 +47,7 @@ def test_every_kind_of_event_is_described():
     source = "".join(path.read_text() for path in files)
     named = r"""(?:kind: '|kind="|\bnote\(task, "|NewEvent\([\w.]+, ")(\w+)"""
     kinds = {*re.findall(named, source), *(kind for kind, _, _ in MOVES)}
+    kinds |= {f"step_{state}" for state in (*get_args(State.__value__), "spent", "forgotten")}
     only_of_decisions = {"plan"}
     text = (ROOT / "docs/api.md").read_text().partition("## Events")[2]
     assert {kind for kind in kinds if f"`{kind}`" not in text} == only_of_decisions
@@ -94,3 +98,34 @@ def test_the_examples_run(new_fleet):
     )
     assert printed == f"succeeded {len(script.splitlines())}\n"
     assert len(fleet.json("runs")["runs"]) == 2, "loading the script's tools started no run"
+
+
+def test_the_example_of_steps_runs(new_fleet):
+    fleet = new_fleet()
+    (fleet.folder / "script.py").write_text(block("docs/steps.md", "python"))
+    printed = subprocess.check_output(
+        [sys.executable, "script.py"], cwd=fleet.folder, env=fleet.env, text=True
+    )
+    assert printed == "asks 'agree': Refund 40?\nsucceeded receipt for A-17\n"
+    assert (fleet.folder / "payments.txt").read_text() == "A-17 40\n"
+
+
+def test_the_agent_of_the_readme_runs(new_fleet):
+    fleet = new_fleet()
+    (fleet.folder / "script.py").write_text(block("README.md", "python"))
+    (fleet.folder / "shop.py").write_text(
+        "def lookup(order: str): return 40\n"
+        "def pay(order: str): open('paid', 'x').close()\n"
+        "def find_payment(order): return 'absent'\n"
+    )
+    turns = [
+        [("lookup", {"order": "A-17"})],
+        [("pay", {"order": "A-17"})],
+        "Done",
+        "See the receipt",
+    ]
+    with mock_openai(turns) as model:
+        env = fleet.env | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
+        command = [sys.executable, "script.py"]
+        printed = subprocess.check_output(command, cwd=fleet.folder, env=env, text=True)
+    assert (printed, len(model.requests)) == ("succeeded See the receipt\n", len(turns))

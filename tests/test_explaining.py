@@ -135,7 +135,9 @@ def test_the_demo_is_repaired_loses_an_executor_and_builds_a_working_app(new_fle
     fleet = new_fleet()
     printed = fleet.cli("demo", "--workspace", tmp_path / "demo").stdout
     assert "on Procedure fold-case" in printed
-    run = fleet.client().run(fleet.json("runs")["runs"][0]["id"])
+    assert "Payments: 1. Model calls: 3, of which 0 repeated." in printed
+    run, agent = (fleet.client().run(one["id"]) for one in fleet.json("runs")["runs"])
+    assert outcomes(agent, "main") == ["interrupted", "rejected", "succeeded"]
     assert outcomes(run, "test") == ["failed", "succeeded"]
     assert outcomes(run, "inspect") == ["succeeded", "succeeded"], "the repair made it stale"
     assert outcomes(run, "build") == ["interrupted", "succeeded"]

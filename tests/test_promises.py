@@ -8,7 +8,7 @@ import pytest
 from agenttrace.graph.database.formats import FORMAT_VERSION
 from agenttrace.states import RunState, TaskState
 from tests import surface
-from tests.fleet import finish, lines, until
+from tests.fleet import STEP_TOOLS, finish, lines, until
 from tests.formats.making import answers, is_within
 
 FORMATS = Path(__file__).with_name("formats")
@@ -27,9 +27,12 @@ def without_attempts(task):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_path, version):
     then = json.loads((FORMATS / f"{version}.json").read_text())
+    later = {TaskState.SUSPENDED} if version < 3 else set()
     assert set(then["runs"]) == set(RunState)
-    assert {t["state"] for run in then["runs"].values() for t in run["tasks"]} == set(TaskState)
-    fleet = new_fleet(FOLDER=str(tmp_path))
+    assert {t["state"] for run in then["runs"].values() for t in run["tasks"]} == set(
+        TaskState
+    ) - later
+    fleet = new_fleet(FOLDER=str(tmp_path), AGENTTRACE_TOOLS=STEP_TOOLS)
     fleet.cli("restore", FORMATS / f"{version}.zip")
     client = fleet.client()
     now = answers(client, {name: run["status"]["seq"] for name, run in then["runs"].items()})
@@ -51,6 +54,8 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     running.resolve("paying", done=True)
     blocked.resolve("lost", done=False)
     blocked.approve("asking")
+    if not later:
+        blocked.answer("listening", "go", "yes")
     failed.retry()
     until(lambda: running.task("agent").state == "uncertain")
     running.resolve("agent", key="open", done=True)
@@ -61,6 +66,11 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     claim.submit()
     assert {finish(run).state for run in (running, paused, blocked, failed)} == {"succeeded"}
     assert lines(tmp_path / "ledger") == ["lost"]
+    if not later:
+        assert blocked.result("listening") == [1, 5000, "yes", "kept"]
+        assert (blocked.budget().cost, blocked.status().usage.cost) == (9, 1)
+    newer = client.start("nap", args={"seconds": 0}, workspace=tmp_path)
+    assert (finish(newer).state, len(newer.steps())) == ("succeeded", 2)
     for run in map(client.run, then["runs"]):
         replayed = run.tasks(at=run.status().seq)
         assert list(map(without_attempts, replayed)) == list(map(without_attempts, run.tasks()))

@@ -18,6 +18,7 @@ HEADLINES = {
     "lost_write": "Lost acknowledged writes",
     "repeated_effect": "Repeated external effects",
     "repeated_task": "Repeated verified tasks",
+    "repeated_step": "Repeated recorded steps",
     "stuck_run": "Stuck runs",
 }
 
@@ -59,6 +60,8 @@ def _print(report: "ChaosReport") -> None:
         f"Attempts in batches: {report.batched}, {report.interrupted_in_batches} interrupted\n"
         f"Effects begun in turn: {report.begun_in_turn}, {report.interrupted_in_turn} interrupted\n"
         f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"
+        f"Steps of agents: {report.steps}, {report.probed_steps} cut short and settled\n"
+        f"Suspensions: {report.suspensions}. Children: {report.children}.\n"
         f"Acknowledged writes checked: {report.acknowledged_writes}"
     )
     counted = Counter[str](violation.kind for violation in report.violations)

@@ -74,6 +74,7 @@ class AsyncContext:
         reconcile: Callable[..., Any] | None = ...,
         retry_if: Callable[[Exception], bool] | None = ...,
         returns: Any = ...,
+        checkpoint: bool = ...,
     ) -> T: ...
     @overload
     async def step[T](
@@ -88,6 +89,7 @@ class AsyncContext:
         reconcile: Callable[..., Any] | None = ...,
         retry_if: Callable[[Exception], bool] | None = ...,
         returns: Any = ...,
+        checkpoint: bool = ...,
     ) -> T: ...
     async def step(
         self,
@@ -101,9 +103,10 @@ class AsyncContext:
         reconcile: Callable[..., Any] | None = None,
         retry_if: Callable[[Exception], bool] | None = None,
         returns: Any = None,
+        checkpoint: bool = False,
     ) -> Any:
         """A function that is not async runs in a thread."""
-        how = effect, retries, backoff, timeout, reconcile, retry_if, returns
+        how = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint
         return await self._steps.step(self._way, key, fn, args, *how)
 
     async def sleep(self, key: str, duration: Duration) -> None:

@@ -121,15 +121,18 @@ class Context:
         reconcile: Callable[..., Any] | None = None,
         retry_if: Callable[[Exception], bool] | None = None,
         returns: Any = None,
+        checkpoint: bool = False,
     ) -> T:
         """Returns `fn(*args)`, or what was recorded of it. Its error is raised as StepFailed.
 
         `reconcile` gets the same arguments, and returns `Done(result)` or "absent". `retry_if`
         says which errors are worth a retry. `returns` is the result's type, if `fn` declares none.
+        A `checkpoint` stands for the steps before it, and no budget stops it.
         """
         from agenttrace.tools.steps.ways import is_on_loop, to_end
 
-        how = key, fn, args, effect, retries, backoff, timeout, reconcile, retry_if, returns
+        options = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint
+        how = key, fn, args, *options
         if is_on_loop() and inspect.iscoroutinefunction(fn):
             return self._steps.step(self._awaiting, *how)  # type: ignore[return-value]
         return to_end(self._steps.step(self._blocking, *how))  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ import redis
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.chaos import ledger, storage
-from agenttrace.deploy.chaos.workload import LEASE_SECONDS, SLOW_TO_REPEAT, kind_of
+from agenttrace.deploy.chaos.workload import AGENTS, LEASE_SECONDS, SLOW_TO_REPEAT, kind_of
 from agenttrace.deploy.local import children
 from agenttrace.deploy.local.launcher import LocalFleet
 from agenttrace.errors import Unavailable
@@ -101,7 +101,7 @@ class Saboteur(threading.Thread):
                 elif target == "log":
                     landed = self._rewrite_log()
                 elif target == "after-effect":
-                    landed = self._kill_after_effect(self._aim("effect", known))
+                    landed = self._kill_after_effect(self._aim_at_effect(known))
                 elif target == "past-lease":
                     landed = self._freeze_past_lease(known)
                 else:
@@ -171,15 +171,20 @@ class Saboteur(threading.Thread):
         return False
 
     def _kill_one_of(self, guard: psutil.Process, also_guard_alone: bool = False) -> None:
-        """The guard's slot, its whole worker, or all that a lost machine would take."""
-        slot, worker = self._ancestors(guard, 2)
+        """The guard's slot or keeper, its whole worker, or all that a lost machine would take."""
+        slot, *_, worker = self._ancestors(guard)
         choices = [[slot], [worker], [slot, guard], [worker, *tree.descendants(worker)]]
         _kill(self.chance.choice([*choices, [guard]] if also_guard_alone else choices))
+
+    def _aim_at_effect(self, known: set[tuple[Path, ledger.Entry]]) -> Aim | None:
+        """Most effects are short tasks', so every third time it is an agent's step."""
+        return self._aim("effect", known, () if self.done["kill-after-effect"] % 3 else [*AGENTS])
 
     def _kill_after_effect(self, aim: Aim | None) -> bool:
         if aim:
             self._kill_one_of(aim.guard)
-            self.killed_after_effect.add((aim.workspace, aim.entry.task, aim.entry.attempt))
+            task = aim.entry.task.partition("/")[0]
+            self.killed_after_effect.add((aim.workspace, task, aim.entry.attempt))
         return aim is not None
 
     def _freeze_past_lease(self, known: set[tuple[Path, ledger.Entry]]) -> bool:
@@ -226,17 +231,18 @@ class Saboteur(threading.Thread):
             is_wanted = entry.what == what and (not kinds or kind_of(entry.task) in kinds)
             if is_wanted and (workspace, entry) not in known:
                 known.add((workspace, entry))
-                guard, slot, _ = self._ancestors(psutil.Process(entry.number), 3)
+                guard, slot, *_ = self._ancestors(psutil.Process(entry.number), 3)
                 return Aim(workspace, entry, guard, slot)
         return None
 
-    def _ancestors(self, process: psutil.Process, count: int) -> list[psutil.Process]:
-        """The nearest ones, up to one of our workers. An orphan's are not ours to touch."""
-        found = process.parents()[:count]
+    def _ancestors(self, process: psutil.Process, least: int = 2) -> list[psutil.Process]:
+        """Up to one of our workers. An orphan's are not ours to touch."""
         workers = [c.process for c in children.recorded(self.fleet.home) if c.service.role in Role]
-        if len(found) < count or found[-1] not in workers:
-            raise psutil.NoSuchProcess(process.pid)
-        return found
+        found = process.parents()[: least + 1]  # a keeper stands between a slot and its guard
+        for count in range(least, len(found) + 1):
+            if found[count - 1] in workers:
+                return found[:count]
+        raise psutil.NoSuchProcess(process.pid)
 
     def _freeze(self, processes: Sequence[psutil.Process], is_over: Callable[[], bool]) -> None:
         self._frozen.append((processes, is_over))

@@ -7,12 +7,15 @@ from typing import Literal
 
 from agenttrace.deploy.chaos.ledger import Entry
 from agenttrace.deploy.chaos.workload import (
+    AGENTS,
     EXPECTED_FILES,
     HOLDER,
     REDONE_BY_REFRESH,
     REDONE_BY_REPAIR,
+    TURNS,
     WITH_EFFECT,
     kind_of,
+    step_name,
 )
 from agenttrace.model import Model
 from agenttrace.views.runs import Event, TaskView
@@ -22,6 +25,7 @@ type Kind = Literal[
     "repeated_effect",
     "missing_effect",
     "repeated_task",
+    "repeated_step",
     "late_result",
     "stale_result",
     "overlap",
@@ -59,6 +63,12 @@ class ChaosReport(Model):
     """External attempts that began in the write that ended another."""
     interrupted_in_turn: int = 0
     kills_between_effect_and_report: int = 0
+    steps: int = 0
+    """Those of agents, done or ended from outside."""
+    probed_steps: int = 0
+    """External ones that were cut short, and that a probe or an operator settled."""
+    suspensions: int = 0
+    children: int = 0
     acknowledged_writes: int = 0
     seconds: int = 0
     violations: list[ChaosViolation]
@@ -80,7 +90,7 @@ class Testimony:
 
 
 def judge(run: Testimony) -> Iterator[Finding]:
-    for examine in (_effects, _writes, _checkpoints, _order, _repeats, _results, _overlaps):
+    for examine in (_effects, _writes, _checkpoints, _steps, _order, _repeats, _results, _overlaps):
         yield from examine(run)
 
 
@@ -92,6 +102,9 @@ def _effects(run: Testimony) -> Iterator[Finding]:
     for task in run.results:
         if kind_of(task) in WITH_EFFECT and not counted[task]:
             yield "missing_effect", task, "it is verified, and its effect never happened"
+        for step in TURNS if kind_of(task) in AGENTS else ():
+            if not counted[step_name(task, step)]:
+                yield "missing_effect", task, f"it is verified, and its step {step} never happened"
 
 
 def _writes(run: Testimony) -> Iterator[Finding]:
@@ -113,6 +126,15 @@ def _checkpoints(run: Testimony) -> Iterator[Finding]:
         earlier = [s.number for s in saves if s.task == entry.task and s.attempt < entry.attempt]
         if entry.number < max(earlier, default=0):
             yield "lost_write", entry.task, f"attempt {entry.attempt} missed a saved checkpoint"
+
+
+def _steps(run: Testimony) -> Iterator[Finding]:
+    recorded: set[str] = set()
+    for what, step, attempt, _ in run.ledger:
+        if what == "recorded":
+            recorded.add(step)
+        elif what == "thought" and step in recorded:
+            yield "repeated_step", step, f"attempt {attempt} asked its model again"
 
 
 def _order(run: Testimony) -> Iterator[Finding]:

@@ -13,7 +13,9 @@ MAX_NEEDS = 2
 BURST_TASKS = 24
 
 WITH_EFFECT = ("pay", "charge", "approved", "unprobed", "tap")
-ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain"}
+ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain", "bare": "uncertain"}
+TURNS = ("first", "second")
+"""Each of an agent's turns is a model call and an effect. It awaits a signal named as its task."""
 HOLDER = "locked"
 SLOW_TO_REPEAT = ("doze", "counting")
 
@@ -40,6 +42,12 @@ KINDS: dict[str, dict[str, Any]] = {
     "counting": {"tool": "chaos_count"},
     "doze": {"tool": "chaos_blink", "args": {"seconds": 1}},
     HOLDER: {"run": _script(_PAUSE), "uses": ["lock"]},
+}
+AGENTS: dict[str, dict[str, Any]] = {
+    "agent": {"tool": "chaos_agent", "args": {"waits": True}},
+    "bare": {"tool": "chaos_agent", "args": {"probed": False}},
+    "family": {"tool": "chaos_agent", "args": {"calls": True}},
+    "shared": {"tool": "chaos_shared_agent", "args": {"waits": True}},
 }
 _MIX = [*KINDS, *["pay"] * 7, "charge", "charge", HOLDER, HOLDER]
 
@@ -112,6 +120,11 @@ def kind_of(task: str) -> str:
     return task.partition("-")[0]
 
 
+def step_name(task: str, step: str) -> str:
+    """What stands for a step in the ledger."""
+    return f"{task}/{step}"
+
+
 def random_plan(chance: Random) -> dict[str, Any]:
     tasks: list[dict[str, Any]] = []
     for number, kind in enumerate(chance.sample(_MIX, len(_MIX))):
@@ -119,6 +132,7 @@ def random_plan(chance: Random) -> dict[str, Any]:
         needs = [task["id"] for task in earlier] or chance.choice([[], [], ["count"], ["broken"]])
         tasks.append({"id": f"{kind}-{number}", "needs": needs, **KINDS[kind]})
     short = [*_burst(1, []), *_burst(2, ["count"]), *_taps(1, []), *_taps(2, ["broken"])]
+    agents = [{"id": f"{kind}-1", **fields} for kind, fields in AGENTS.items()]
     return {
         "name": "chaos",
         "resources": {"lock": 1},
@@ -127,6 +141,6 @@ def random_plan(chance: Random) -> dict[str, Any]:
             "lease": LEASE_SECONDS,
             "verify": f"{_PAUSE} && {appending('checked')}",
         },
-        "tasks": [*_REFRESHED, *_REPAIRED, *_RACED, *tasks, *short],
+        "tasks": [*_REFRESHED, *_REPAIRED, *_RACED, *agents, *tasks, *short],
         "procedures": [_PROCEDURE],
     }

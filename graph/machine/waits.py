@@ -29,6 +29,7 @@ class Wait(NamedTuple):
     children: Sequence[str] = ()
     ending: Sequence[str | None] = ()
     """Its state, its result and its error. It stays until the tool has heard of them."""
+    id: str = ""
 
 
 def waits_of(task: TaskRecord) -> dict[str, Wait]:
@@ -49,14 +50,17 @@ def open_wait(
     """Sent again, it finds the wait open. `wanted.schema` is a reference by now."""
     waits = waits_of(task)
     before, name = waits.get(wanted.name), wanted.name
-    if before and not (before.ending and (wanted.first or wanted.kind == "backoff")):
+    is_anew = wanted.first or wanted.kind == "backoff"
+    if before and not (before.ending and is_anew and before.id != wanted.id):
         return before
     waits = {other: wait for other, wait in waits.items() if other not in wanted.seen}
     if len(waits) >= MAX_OPEN_WAITS:
         raise TooLarge(f"A task may have {MAX_OPEN_WAITS:,} waits open. For children, use `map`.")
     seconds = wanted.seconds
     due = None if seconds is None else (wanted.since or change.now) + round(seconds * 1000)
-    waits[name] = Wait(name, wanted.kind, due, seconds, wanted.text, wanted.schema, children)
+    waits[name] = Wait(
+        name, wanted.kind, due, seconds, wanted.text, wanted.schema, children, (), wanted.id
+    )
     _store(task := change.edit(task), waits.values())
     if first := wanted.first:
         more = {"children": children} if children else {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from agenttrace.graph.database.formats import FORMAT_VERSION
-from tests.fleet import LEDGER, Fleet, finish, states, until, wait_for_file
+from tests.fleet import LEDGER, STEP_TOOLS, Fleet, finish, states, until, wait_for_file
 
 WAIT = f'cd "$FOLDER"; {wait_for_file("go")}'
 EFFECT = f'cd "$FOLDER"; [ -e go ] || kill -9 $$; {LEDGER}'
@@ -34,6 +34,7 @@ PLANS = {
     "blocked": [
         {"id": "lost", "run": EFFECT, "effect": "external"},
         {"id": "asking", "run": "true", "approval": True},
+        {"id": "listening", "tool": "stored_agent"},
     ],
     "paused": [{"id": "next", "run": "true", "approval": True, "priority": 3}],
     "running": [
@@ -97,6 +98,8 @@ def fill(fleet):
     runs["succeeded"].invalidate("built")
     finish(runs["succeeded"])
     client.procedures.approve(next(client.procedures.list()).id)
+    runs["blocked"].signal("news", "kept")
+    runs["blocked"].budget(cost=9)
     runs["cancelled"].cancel()
     runs["paused"].pause()
     runs["paused"].approve("next")
@@ -117,7 +120,7 @@ def fill(fleet):
 def main():
     stem = Path(__file__).with_name(str(FORMAT_VERSION))
     with tempfile.TemporaryDirectory() as folder:
-        fleet = Fleet(Path(folder), FOLDER=folder)
+        fleet = Fleet(Path(folder), FOLDER=folder, AGENTTRACE_TOOLS=STEP_TOOLS)
         try:
             seqs = fill(fleet)
             fleet.cli("backup", stem.with_suffix(".zip"))

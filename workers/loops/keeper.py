@@ -244,7 +244,11 @@ class Keeper:
         name, leases, run = self.setup.name, self.memory.leases, next(iter(wanted.values())).run
         where = {"tenant": self.memory.graph.tenant, "run": run.key, "tasks": list(wanted)}
         lease = Lease(id=new_lease_id(name), actor=name, known=wanted, **where)
-        self.guard.folder.note_lease(lease)
+        try:
+            self.guard.folder.note_lease(lease)
+        except OSError:  # its disk is full, and they are offered again
+            self.guard.folder.forget_lease(lease)
+            return
         asked_at = time.monotonic()
         try:
             claims = leases.claim(Role.EXECUTOR, lease)

@@ -10,13 +10,15 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from agenttrace.text.masking import Mask
+
 _SCALARS = (str, int, float, bool, type(None))
 
 
-def as_text(fn: Callable[..., Any] | None, args: Sequence[Any]) -> str:
+def as_text(fn: Callable[..., Any] | None, args: Sequence[Any], mask: Mask) -> str:
     if isinstance(fn, partial):
         args = [*fn.args, *args, *filter(None, [fn.keywords])]
-    return json.dumps(_plain(args, ()), ensure_ascii=False)[1:-1] if args else ""
+    return json.dumps(mask.data(_plain(args, ()))[0], ensure_ascii=False)[1:-1] if args else ""
 
 
 def _plain(value: Any, around: tuple[int, ...]) -> Any:

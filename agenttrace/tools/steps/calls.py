@@ -35,6 +35,7 @@ class Steps:
         reconcile: Callable[..., Any] | None,
         retry_if: Callable[[Exception], bool] | None,
         returns: Any,
+        checkpoint: bool,
     ) -> Any:
         if not callable(fn):
             getattr(fn, "close", tuple)()  # a coroutine would warn that it was never awaited
@@ -47,9 +48,13 @@ class Steps:
             raise Refused(f"The retries of {key!r} are a whole number from 0, not {retries!r}.")
         if reconcile and (effect != Effect.EXTERNAL or not callable(reconcile)):
             raise Refused(f"The `reconcile` of {key!r} is a function, and for an external step.")
+        if checkpoint and effect == Effect.EXTERNAL:
+            raise Refused(f'The checkpoint {key!r} only stores state. Give it `effect="none"`.')
         times = _seconds(key, backoff) or 0, _seconds(key, timeout)
         declared = results.return_type(fn) if returns is None else returns
-        options = Options(_EFFECTS[effect], retries, *times, reconcile, retry_if, declared)
+        options = Options(
+            _EFFECTS[effect], retries, *times, reconcile, retry_if, declared, checkpoint
+        )
         return await run_step(self.entry, way, key, fn, args, options)
 
     async def sleep(self, way: Way, key: str, duration: Any) -> None:

@@ -100,7 +100,11 @@ class Entry:
                 f"not {repr(key)[:50]}."
             )
         self.require_going()
-        scope, key, text = self.scope, self.mask.text(key), self.said(arguments.as_text(fn, args))
+        scope, key, text = (
+            self.scope,
+            self.mask.text(key),
+            printable(arguments.as_text(fn, args, self.mask)),
+        )
         fields: dict[str, Any] = {"kind": kind} if kind != "step" else {}
         if text:
             fields["arguments"] = text[:EXCERPT_CHARACTERS]

@@ -36,6 +36,8 @@ class Matching:
         self._effects: dict[str, StepRecord] = {}
         """Those two have the unused steps that still count against new ones."""
         self._inner: dict[str, list[StepRecord]] = defaultdict(list)
+        ended = (step for step in journal.steps.values() if step.state == "done")
+        self._ended = sorted(ended, key=lambda step: -step.number)
         for step in journal.steps.values():
             self._unused[step.kind, step.key, step.digest].append(step.name)
             for outer in step.within:
@@ -61,6 +63,12 @@ class Matching:
     def pass_over_inner(self, place: Place) -> None:
         """A step that is replayed does not come to those inside it."""
         for step in self._inner.pop(place.id, ()):
+            self._use(step.name, (step.kind, step.key, step.digest))
+
+    def pass_over_earlier(self, checkpoint: StepRecord) -> None:
+        """Code that goes on from a checkpoint does not come to the steps that led to it."""
+        while self._ended and self._ended[-1].number < checkpoint.number:
+            step = self._ended.pop()
             self._use(step.name, (step.kind, step.key, step.digest))
 
     def rival(self, place: Place) -> StepRecord | None:

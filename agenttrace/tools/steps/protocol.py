@@ -47,6 +47,8 @@ class Wanted(NamedTuple):
     children: Children | None = None
     seen: Sequence[str] = ()
     """Other waits, whose ends the tool has heard of."""
+    id: str = ""
+    """Tells a repeat of this request from a later wait of the same name."""
 
 
 class WaitNews(NamedTuple):

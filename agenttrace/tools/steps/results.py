@@ -78,6 +78,8 @@ def encode(value: Any, declared: Any) -> tuple[str, str, Any]:
 
 def decode(text: str, form: str, declared: Any) -> Any:
     hint = Any if form == PLAIN or text == "null" else _class_named(form) if form else declared
+    if hint is str and text.startswith('"'):  # pydantic refuses half of a surrogate pair
+        return json.loads(text)
     if not (adapter := adapter_for(hint)):
         if form not in ("", PLAIN) and text != "null":
             raise Unfit(f"its result is a {form}, which this code does not have")

@@ -34,6 +34,7 @@ class Options(NamedTuple):
     reconcile: Callable[..., Any] | None
     retry_if: Callable[[Exception], bool] | None
     returns: Any
+    checkpoint: bool
 
 
 class _Again(NamedTuple):
@@ -90,7 +91,8 @@ class _Step:
                     await self._halt(outcome)
                 if outcome:
                     await self._back_off(outcome.seconds)
-                await mind_budget(entry, way, self.place.name)
+                if not self.options.checkpoint:
+                    await mind_budget(entry, way, self.place.name)
                 outcome = await (way.shielded(self._act()) if self.is_external else self._try())
             return outcome.result
         except Suspended:
@@ -115,6 +117,8 @@ class _Step:
             else:
                 with entry.lock:
                     entry.matching.pass_over_inner(self.place)
+                    if self.options.checkpoint:
+                        entry.matching.pass_over_earlier(record)
                 return Done(value)
         elif record.state == "failed":
             is_allowed = not record.may_have_acted or record.attempt <= entry.terms.again

@@ -4,9 +4,11 @@ A wrong "no" only delays a suspension, so whatever is not known to be such a wai
 """
 
 import asyncio
+import gc
 import sys
 from collections.abc import Collection, Iterable
 from enum import Enum
+from types import FrameType
 from typing import Any
 
 _THREAD_WAITS = {"threading", "concurrent.futures.thread"}
@@ -44,10 +46,23 @@ def _waits_for_others(task: asyncio.Task[Any]) -> bool:
         return False
     if isinstance(awaited, asyncio.Task) or type(awaited).__name__ == "_GatheringFuture":
         return True
-    inner: Any = task.get_coro()
-    while hasattr(getattr(inner, "cr_await", None), "cr_frame"):
-        inner = inner.cr_await
-    if (frame := getattr(inner, "cr_frame", None)) is None:
+    if any(
+        getattr(call, "__qualname__", "").startswith("shield.")
+        for call, _ in awaited._callbacks or ()
+    ):
+        return True
+    if (frame := _innermost_frame(task.get_coro())) is None:
         return False
     module, name = frame.f_globals.get("__name__"), frame.f_code.co_qualname
     return module in _TASK_WAITS or name in _TASK_WAITS_BY_NAME
+
+
+def _innermost_frame(awaited: Any) -> FrameType | None:
+    frame = None
+    while True:
+        if type(awaited).__name__ == "async_generator_asend":  # an `async for` hides its generator
+            awaited = gc.get_referents(awaited)[0]
+        if not (found := getattr(awaited, "cr_frame", None) or getattr(awaited, "ag_frame", None)):
+            return frame
+        frame = found
+        awaited = getattr(awaited, "cr_await", None) or getattr(awaited, "ag_await", None)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agenttrace.errors import Refused, StepFailed, Suspended, WaitTimeout
 from agenttrace.states import Effect
+from agenttrace.text.keys import new_id
 from agenttrace.tools.protocol import Request
 from agenttrace.tools.steps import results
 from agenttrace.tools.steps.entry import Entry
@@ -134,7 +135,9 @@ async def await_end(entry: Entry, way: Way, wanted: Wanted) -> WaitNews:
     waiter.name, waiter.is_over = name, lambda: name in parking.news
     with entry.lock:
         seen, parking.seen = parking.seen, []
-    parking.hear(waiter, await way.ask(Request("open_wait", wanted._replace(seen=seen))))
+    parking.hear(
+        waiter, await way.ask(Request("open_wait", wanted._replace(seen=seen, id=new_id())))
+    )
     if not await parking.park(way, waiter):
         raise Suspended
     with entry.lock:

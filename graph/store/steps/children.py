@@ -45,7 +45,9 @@ class Children(Subject):
         plain = re.sub(r"[^\w.:-]", "-", f"{parent.id}.{wanted.name}")[:MAX_STEM_CHARACTERS]
         marked = f"{plain}-{key_of(parent.key, str(parent.attempts), wanted.name, size=4)}"
         count = [str(len(given.tasks))] * given.is_map
-        taken = self.graph.tasks(parent.run, children.ids_of([plain, *count]))
+        taken = self.graph.tasks(
+            parent.run, [plain, f"{plain}.0", *children.ids_of([plain, *count])]
+        )
         names = [marked if taken else plain, *count]
         written = [
             task | {"id": id, "optional": True}  # its failure is its parent's to handle
