@@ -56,14 +56,14 @@ def test_every_kind_of_event_is_described():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_source_files_exist(page):
     text = page.read_text()
-    links = [page.parent / link for link in re.findall(r"\]\(([\w./]+)", text)]
+    links = [page.parent / link for link in re.findall(r"\]\(([\w./-]+)", text)]
     sources = [ROOT / name for name in re.findall(r"`(\w+/[\w/]+\.(?:py|cypher))`", text)]
     assert [path for path in links + sources if not path.exists()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_headings_that_exist(page):
-    for file, anchor in re.findall(r"\]\(([\w./]*)#([\w-]+)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text()):
         titles = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
         assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
