@@ -1,7 +1,7 @@
 """Runs each of Pydantic AI's durable operations as a step."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_ai.durable_exec import (
@@ -66,13 +66,22 @@ class _AsStep[P, W, R](BoundDurableOperation[P, W, R]):
         else:
             # Pydantic AI asks that these be safe to repeat. Their arguments may hold the history.
             recorded = await task_context().step(
-                own_key(_NAMER.operation_name(id).removeprefix("__")),
+                _key(id, params),
                 run,
                 effect="none" if is_model else "idempotent",
                 retries=self._model_retries if is_model else 0,
                 retry_if=is_passing,
             )
         return operation.result_codec.load(recorded)
+
+
+def _key(id: Any, params: object) -> str:
+    """The hooks of parallel tool calls come in any order, so each call has keys of its own."""
+    if getattr(id, "model_id", None):  # a given model's is not the same on every entry
+        id = replace(id, model_id=None)
+    name = _NAMER.operation_name(id).removeprefix("__")
+    call = getattr(getattr(params, "run_context", None), "tool_call_id", None)
+    return own_key(name, call) if call else own_key(name)
 
 
 async def _call_tool(step: ToolStep, run: Callable[[], Awaitable[Any]]) -> Any:

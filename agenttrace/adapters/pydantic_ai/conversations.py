@@ -43,10 +43,10 @@ def step_key(*parts: str) -> str:
     return f"{ascii(key)[1:-1][: MAX_KEY_CHARACTERS // 2]}:{key_of(ascii(key), size=8)}"
 
 
-def own_key(what: str) -> str:
+def own_key(*what: str) -> str:
     """For what a conversation does in a fixed order, such as its model calls."""
     conversation = CONVERSATION.get()
-    return step_key(what, conversation.name) if conversation else step_key(what)
+    return step_key(*what, conversation.name) if conversation else step_key(*what)
 
 
 def is_in_branch() -> bool:

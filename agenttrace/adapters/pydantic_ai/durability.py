@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterable, Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, aclosing
 from typing import Any
 
 from pydantic_ai import (
@@ -29,6 +30,7 @@ from agenttrace.adapters.model_calls import MODEL_RETRIES
 from agenttrace.adapters.pydantic_ai import conversations
 from agenttrace.adapters.pydantic_ai.backend import StepBackend
 from agenttrace.adapters.pydantic_ai.conversations import CONVERSATION, IS_BRANCH
+from agenttrace.adapters.pydantic_ai.given_models import GivenModels
 from agenttrace.adapters.pydantic_ai.models import emit_text
 from agenttrace.adapters.pydantic_ai.toolsets import CALL, Carrier, SteppedToolset
 from agenttrace.adapters.pydantic_ai.waits import SignalWaiter, is_approved
@@ -44,7 +46,7 @@ class Durability(BaseDurabilityCapability[Any]):
 
     A tool is external unless `effects` says otherwise. A probe in `reconcile` gets its tool's
     arguments as keywords. The tools in `approve` ask first. `models` names the model objects that
-    the agent uses besides its own. Outside a task it changes nothing.
+    other capabilities switch to. Outside a task it changes nothing.
     """
 
     engine_spec = DurabilityEngineSpec(
@@ -69,6 +71,7 @@ class Durability(BaseDurabilityCapability[Any]):
         self._rules = ToolRules(effects, reconcile, approve)
         self._steps = StepBackend(model_retries)
         self._carrier = Carrier(id="agenttrace")
+        self._given = GivenModels()
 
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> AbstractCapability[Any]:
         return super().for_agent(_Carried(agent, self._carrier))
@@ -93,11 +96,13 @@ class Durability(BaseDurabilityCapability[Any]):
     ) -> AgentRunResult[Any]:
         if not self.in_durable_context:
             return await handler()
-        token = CONVERSATION.set(await conversations.begin(self.name, ctx))
-        try:
+        with ExitStack() as stack:
+            conversation = await conversations.begin(self.name, ctx)
+            stack.callback(CONVERSATION.reset, CONVERSATION.set(conversation))
+            is_own = ctx.model_id or (self.agent and ctx.model is self.agent.model)
+            if isinstance(ctx.model, Model) and not is_own:
+                stack.enter_context(self._given.registered(ctx.model, self.register_model))
             return await super().wrap_run(ctx, handler=handler)
-        finally:
-            CONVERSATION.reset(token)
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -173,12 +178,14 @@ class Durability(BaseDurabilityCapability[Any]):
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
     ) -> AsyncIterable[AgentStreamEvent]:
-        async for event in AbstractCapability.wrap_run_event_stream(self, ctx, stream=stream):
-            yield event
+        unchanged: Any = AbstractCapability.wrap_run_event_stream(self, ctx, stream=stream)
+        async with aclosing(unchanged):
+            async for event in unchanged:
+                yield event
 
 
 class _Carried(WrapperAgent[Any, Any]):
-    """An agent as the base class is to see it, so that it needs no name and its toolsets no ids."""
+    """An agent as the base class is to see it, so that it needs no name, model or toolset ids."""
 
     def __init__(self, agent: AbstractAgent[Any, Any], carrier: Carrier) -> None:
         super().__init__(agent)
@@ -191,6 +198,10 @@ class _Carried(WrapperAgent[Any, Any]):
     @name.setter
     def name(self, value: str | None) -> None:
         self.wrapped.name = value
+
+    @property
+    def model(self) -> Model | str:
+        return self.wrapped.model or "given-to-each-run"
 
     @property
     def toolsets(self) -> Sequence[AbstractToolset[Any]]:

@@ -9,7 +9,12 @@ from pydantic import JsonValue
 from pydantic_ai.durable_exec import ExternalEventError, ExternalEventWaiter
 from pydantic_ai.messages import ToolCallPart
 
-from agenttrace.adapters.pydantic_ai.conversations import CONVERSATION, step_key, task_context
+from agenttrace.adapters.pydantic_ai.conversations import (
+    CONVERSATION,
+    own_key,
+    step_key,
+    task_context,
+)
 from agenttrace.errors import WaitTimeout
 from agenttrace.text.keys import key_of
 
@@ -32,13 +37,12 @@ class SignalWaiter(ExternalEventWaiter):
     async def wait(
         self, name: str, *, ask: Callable[[str], Awaitable[JsonValue]], timeout: timedelta | None
     ) -> JsonValue:
-        context, conversation = task_context(), CONVERSATION.get()
+        context = task_context()
 
         async def hand_out() -> list[Any]:
             return [token := f"resume-{context.idempotency_key}", await ask(token)]
 
-        key = step_key("event", name, conversation.name if conversation else "")
-        token, answer = await context.step(key, hand_out, effect="idempotent")
+        token, answer = await context.step(own_key("event", name), hand_out, effect="idempotent")
         try:
             value: JsonValue = await context.wait_for(token, timeout) if answer is None else answer
         except WaitTimeout as late:
