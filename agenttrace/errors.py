@@ -115,7 +115,7 @@ class WaitTimeout(AgentTraceError, TimeoutError):
 
 
 class StepFailed(AgentTraceError):
-    """A step's error, the same on every entry. Only the first has the original as its cause."""
+    """A step's error, the same on every entry. The original's traceback is in the log."""
 
     exit_code = 1
 
@@ -124,6 +124,8 @@ class StepFailed(AgentTraceError):
         self.key = key
         self.error = error
         """Such as `ValueError: no such order`."""
+        self.error_type = error.partition(":")[0] if error.partition(":")[0].isidentifier() else ""
+        """Such as `ValueError`. Empty if the step raised nothing, as when it timed out."""
         self.may_have_acted = may_have_acted
         """Its effect is external, and no probe has found it absent."""
 

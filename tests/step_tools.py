@@ -8,6 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, field_validator
@@ -135,6 +136,81 @@ def nested(ctx: Context):
         return answer
 
     return ctx.step("turn", outer, effect="idempotent", retries=1, backoff=0)
+
+
+def slow_pay():
+    time.sleep(0.6)
+    return did("pay")
+
+
+def paid():
+    return Done("pay") if "pay" in ledger() else "absent"
+
+
+@tool(effect="idempotent")
+def pay_in_pool(ctx: Context):
+    def outer():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(ctx.step, "pay", partial(did, "pay")).result()
+            pool.submit(ctx.ask, "agree", "Go on?").result()
+        if first_time("outer"):
+            raise ValueError("once")
+
+    ctx.step("turn", outer, effect="none", retries=1, backoff=0)
+
+
+@tool(effect="idempotent")
+def pay_when_left_behind(ctx: Context):
+    def outer():
+        is_first = first_time("outer")
+        try:
+            until_file("retried" if is_first else ".")
+            ctx.step("pay", did, "pay")
+        finally:
+            Path("woke" if is_first else "retried").touch()
+
+    ctx.step("turn", outer, effect="none", timeout=0.3, retries=50, backoff=0)
+    until_file("woke")
+
+
+@tool(effect="idempotent")
+async def pay_past_timeout(ctx: AsyncContext):
+    async def outer():
+        await ctx.step("pay", slow_pay, reconcile=paid)
+
+    await ctx.step("turn", outer, effect="none", timeout=0.3, retries=50, backoff=0)
+
+
+@tool(effect="idempotent", own_process=True)
+async def pay_in_thread(ctx: AsyncContext):
+    async def pay():
+        return await asyncio.to_thread(slow_pay if first_time("pay") else partial(did, "pay"))
+
+    await ctx.step("pay", pay, timeout=0.3, retries=50, backoff=0, reconcile=paid)
+
+
+@tool(effect="idempotent")
+async def give_up_on(ctx: AsyncContext, effect: str):
+    async def reserve():
+        await after_file("gave-up")
+
+    try:
+        async with asyncio.timeout(0.2 if ctx.attempt == 1 else None):
+            await ctx.step("reserve", reserve, effect=effect)
+        await ctx.step("ship", did, "ship")
+    except TimeoutError:
+        Path("gave-up").touch()
+        await ctx.step("refund", did, "refund")
+    await ctx.ask("agree", "Go on?")
+
+
+@tool(effect="idempotent")
+async def alike_branches(ctx: AsyncContext):
+    async def branch(name):
+        await ctx.ask("agree", f"Pay {name}?")
+        await ctx.step("pay", lambda: did("pay", name))
+
+    await asyncio.gather(branch("a"), branch("b"))
 
 
 def turn(number, point):

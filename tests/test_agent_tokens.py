@@ -62,7 +62,7 @@ OTHER_FIELDS = {
     *("fresh_for", "lease", "optional", "priority", "uses", "sandbox", "network", "stop_on_error"),
     *("min_tests", "must_pass", "contains", "sha256", "after"),
     *("name", "goal", "params", "resources", "tasks", "origin", "procedures"),
-    *("workspace", "defaults"),
+    *("workspace", "defaults", "budget"),
 }
 
 

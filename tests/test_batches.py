@@ -134,7 +134,7 @@ def test_a_batch_that_breaks_off_leaves_no_answers_for_the_next(fleet, memory, t
         tasks = [{"id": n, "run": None, "tool": "echo", "args": {"value": n}} for n in names]
         lease, claims = Driver(memory, *tasks, catalog=fleet.store.roster.catalog()).claim(*names)
         protocol.write_deadline(runner.guard.lock, time.monotonic(), 3600)
-        jobs = [Job(settings, memory, lease, claim, runner) for claim in claims]
+        jobs = [Job(settings, memory, lease, claim, runner, None) for claim in claims]
         return Batch(Role.EXECUTOR, jobs, None, Broker(settings.broker_url))
 
     def breaks_off():

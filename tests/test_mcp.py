@@ -59,7 +59,7 @@ def test_the_tools_are_described_act_as_an_agent_and_explain_their_refusals(flee
             tools = (await client.list_tools()).tools
             assert " ".join(tool.name for tool in tools) == (
                 "brief start extend claim note save once_begin once_end submit fail unclaim "
-                "why recall"
+                "why steps signal recall"
             )
             assert min(len(tool.description) for tool in tools) > 60
             refused = await client.call_tool(

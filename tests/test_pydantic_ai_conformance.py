@@ -3,8 +3,7 @@
 The suite builds its agents in this process. So a task relays their requests to its worker, and a
 recovery is that task's next attempt.
 
-Every case counts as `supported`. The suite skips one, `MCP`, unless `fastmcp-slim[server]` is
-installed for its server. test_pydantic_ai.py has an MCP server of its own.
+Every case counts as `supported`, and none is skipped.
 """
 
 import secrets

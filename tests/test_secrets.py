@@ -82,7 +82,7 @@ def test_a_task_begun_in_turn_is_masked_with_a_secret_that_its_run_has_just_gain
     run = Driver(memory, *({"id": name, "effect": "external"} for name in "ab"))
     [first] = run.leases.claim(Role.EXECUTOR, lease := run.lease("a", "b"))
     runner = mock.Mock(env=dict(os.environ))
-    turns = Turns(Role.EXECUTOR, [Job(None, memory, lease, first, runner)], None, None)
+    turns = Turns(Role.EXECUTOR, [Job(None, memory, lease, first, runner, None)], None, None)
     turns._starts.append(time.monotonic())
     run.extend({"id": "late", "run": "true", "secrets": "KEY"})
     turns.finish([Report(task=first.key, outcome="succeeded")])

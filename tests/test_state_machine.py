@@ -212,4 +212,4 @@ def test_the_store_agrees_with_the_reference_model(memory):
         ),
     )
     rare = {"late write", "handed back", "agent", "extended", "passed over"}
-    assert set(+reached) == {*commands.TaskState, *rare}
+    assert set(+reached) == {*commands.TaskState, *rare} - {"suspended"}  # see test_step_store.py

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SecretStr
 
 from agenttrace import Refused, TooLarge
 from agenttrace.graph.machine import leases, waits
@@ -77,6 +77,32 @@ def test_a_result_that_is_not_json_is_refused(value):
         results.encode(value, ANY)
 
 
+class Login(BaseModel):
+    token: SecretStr | None = None
+    note: str = Field("", exclude=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ([Login(token="x")], "SecretStr"),
+        (Login(note="x"), "field note"),
+        ({"a": b"\xff hunter22"}, "KEY"),
+    ],
+)
+def test_a_result_that_json_would_spoil_or_disguise_is_refused(value, cause):
+    mask = Mask(["KEY"], {"KEY": "hunter22"})
+    results.require_storable([Login(), b"other"], mask)
+    with pytest.raises(results.Unfit, match=cause):
+        results.require_storable(value, mask)
+
+
+def test_the_record_whose_method_is_an_effect_counts_as_an_argument():
+    order = Order(day=DAY)
+    assert arguments.given_to(order.model_dump, [1], is_external=True) == [order, 1]
+    assert arguments.given_to(order.model_dump, [1], is_external=False) == [1]
+
+
 def test_a_stored_class_name_causes_no_import():
     with pytest.raises(results.Unfit, match="which this code does not have"):
         results.decode("{}", "this:Anything", ANY)
@@ -84,14 +110,15 @@ def test_a_stored_class_name_causes_no_import():
 
 def test_arguments_read_the_same_whatever_their_order_or_address():
     def text(tags, **named):
-        return arguments.as_text(
-            partial(print, **named), [Order(day=DAY, tags=tags), object()], Mask([], {})
+        given = arguments.given_to(
+            partial(print, **named), [Order(day=DAY, tags=tags), object()], True
         )
+        return arguments.as_text(given, Mask([], {}))
 
     assert (
         text({"a", "b", "c"}, x=1, y=2) == text({"c", "b", "a"}, y=2, x=1) != text({"a"}, x=1, y=2)
     )
-    assert arguments.as_text(None, [items := iter([1])], Mask([], {})) == '"<list_iterator>"'
+    assert arguments.as_text([items := iter([1])], Mask([], {})) == '"<list_iterator>"'
     assert list(items) == [1]
 
 

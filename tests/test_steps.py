@@ -147,6 +147,40 @@ def test_threads_may_come_to_the_same_key_in_any_order(start, tmp_path):
     assert sorted(lines(tmp_path / "ledger")) == [f"pay {n}" for n in range(6)]
 
 
+@pytest.mark.parametrize(
+    "tool",
+    [tools.pay_in_pool, tools.pay_when_left_behind, tools.pay_past_timeout, tools.pay_in_thread],
+)
+def test_what_is_left_of_one_try_does_not_pay_beside_the_next(start, tmp_path, tool):
+    if finish(run := start(tool)).state == "blocked":
+        run.answer("main", "turn/agree", True)
+    assert (finish(run).state, lines(tmp_path / "ledger")) == ("succeeded", ["pay"])
+
+
+@pytest.mark.parametrize("effect", ["none", "external"])
+def test_a_replay_that_no_longer_gives_up_on_a_step_is_held(start, tmp_path, effect):
+    finish(run := start(tools.give_up_on, {"effect": effect}))
+    run.answer("main", "agree", True)
+    assert "may repeat the recorded step 'refund'" in reason(run)
+    assert lines(tmp_path / "ledger") == ["refund"]
+
+
+def test_branches_whose_effects_cannot_be_told_apart_are_held(start, tmp_path):
+    finish(run := start(tools.alike_branches))
+    run.answer("main", "agree#2", True)
+    finish(run)
+    run.answer("main", "agree#1", True)
+    assert "Give each branch a key or arguments of its own" in reason(run)
+    assert lines(tmp_path / "ledger") == ["pay b"]
+
+
+def test_an_answer_that_is_sent_twice_leaves_the_other_question_of_its_key_open(start):
+    finish(run := start(tools.alike_branches))
+    for _ in range(2):
+        run.answer("main", "agree", True)
+        assert [question.key for question in finish(run).attention[0].questions] == ["agree#2"]
+
+
 class Script:
     def __init__(self, start, folder, *steps):
         self.folder = folder
@@ -212,6 +246,12 @@ def test_retry_from_forgets_safe_steps_and_only_with_again_external_ones(fleet, 
     finish(run)
     assert script.done[6:] == ["pay", "c"]
     assert [step.name for step in run.steps()] == ["a", "b", "pay", "c"]
+
+
+def test_a_suspended_task_can_be_retried_from_a_step(start, tmp_path):
+    script = Script(start, tmp_path, "think a", "ask wait ?")
+    script.run.retry(from_step="a")
+    assert (finish(script.run).state, script.done) == ("blocked", ["a", "a"])
 
 
 def test_a_forgotten_decision_does_not_repeat_its_effect_under_another_key(start, tmp_path):

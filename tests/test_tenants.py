@@ -12,7 +12,7 @@ from agenttrace.text.keys import new_id
 from tests.fleet import finish, lines, states, until
 
 SECRET = "confidential"
-AGENTS_MAY = re.compile(r"^/runs$|^/drafts$|/wake$|/extend$|/claim$|^/claims/")
+AGENTS_MAY = re.compile(r"^/runs$|^/drafts$|/wake$|/extend$|/claim$|/signal$|^/claims/")
 
 
 def holder(fleet, role, tenant=None, **grant):
@@ -86,6 +86,8 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
         "tasks": [{"id": "x", "run": "true"}],
         "role": "viewer",
         "checkpoint": 1,
+        "value": 1,
+        "name": "n",
     }
     for template, method, operation in routes:
         if not template.startswith("/api/v1"):

@@ -7,12 +7,13 @@ import sys
 import sysconfig
 from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import Context as Variables
 from contextvars import ContextVar
 from typing import Any
 
+from agenttrace.tools.context import CURRENT
 from agenttrace.tools.protocol import Request
 from agenttrace.tools.steps import ways
+from agenttrace.tools.steps.scopes import CARRIED, carry_into_threads
 
 MAX_THREADS = 1000  # the default is a few for each core, which slow calls would wait for
 
@@ -131,6 +132,8 @@ def follow_what_calls_start(loop: asyncio.AbstractEventLoop) -> None:
         if running := RUNNING.get():
             running.processes = [*(p for p in running.processes if p.returncode is None), process]
 
+    CARRIED.extend([RUNNING, CURRENT])
+    carry_into_threads()
     loop.set_task_factory(new_task)
     loop.set_default_executor(_NotedThreads(MAX_THREADS))
     subprocess.Popen.__init__ = start_noted_process  # type: ignore[assignment,method-assign]
@@ -140,5 +143,4 @@ class _NotedThreads(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
         if (running := RUNNING.get()) is None:
             return super().submit(fn, *args, **options)
-        (own := Variables()).run(RUNNING.set, running)  # so that what it prints is the call's
-        return running.note_thread(super().submit(own.run, fn, *args, **options))
+        return running.note_thread(super().submit(fn, *args, **options))

@@ -9,41 +9,31 @@ import os
 import pickle
 import sys
 import time
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import count
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from typing import Any
 
-from agenttrace.coordinator.broker import Broker
-from agenttrace.errors import AgentTraceError, Unavailable
-from agenttrace.graph.database.connection import persist
-from agenttrace.graph.machine.records import Failure, Lease, Report
+from agenttrace.errors import Unavailable
+from agenttrace.graph.machine.records import Failure
 from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.graph.manager import Store
-from agenttrace.states import Category, Role
+from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.system.credentials import inherited
 from agenttrace.system.forks import name_process
-from agenttrace.text.keys import new_lease_id
 from agenttrace.tools import loaded_code
-from agenttrace.tools.context import LeaseLost
 from agenttrace.tools.steps.protocol import Halt
-from agenttrace.workers.executor.attempts import before_its_tool, report_of, seconds_for
 from agenttrace.workers.guard import protocol as guarding
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import append_to_log
-from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.loops import protocol
+from agenttrace.workers.loops.attempts import Attempt, Holder
 from agenttrace.workers.loops.health import Health
-from agenttrace.workers.loops.renewal import Held, Renewals
 from agenttrace.workers.setup import WorkerSetup
-from agenttrace.workers.tools import step_requests
-from agenttrace.workers.tools.invoking import conclude, shared_call, why_not_started
-from agenttrace.workers.tools.logs import Trail, remove, size_of
+from agenttrace.workers.tools.invoking import shared_call
+from agenttrace.workers.tools.logs import size_of
 from agenttrace.workers.tools.requests import serve
 from agenttrace.workers.tools.runner import (
     MAX_LOG_BYTES,
@@ -69,30 +59,14 @@ def spot_of(claim: Claim) -> Spot:
     return str(claim.folder), claim.spec.env
 
 
-@dataclass(eq=False)
-class Attempt:
-    job: Job
-    held: Held
-    trail: Trail
-    seconds: float
-    deadline: float
-    records: deque[protocol.Asked] = field(default_factory=deque)
-    ending: Ending | None = None
-    """Set once it is known, which may be before the call has stopped."""
-    stop_by: float | None = None
-    has_printed: bool = False
-
-
 class Keeper:
     def __init__(self, setup: WorkerSetup, tenant: str, inbox: Connection) -> None:
         name_process("agenttrace keeper of executor")
-        self.setup, self.inbox = setup, inbox
+        self.inbox = inbox
         self.guard = GuardHandle(setup.settings.home, setup.settings)
         environment = inherited(setup.environment)
         self.runner = Runner(self.guard, environment, setup.tool_sources, "loops")
-        self.memory = Store(setup.settings).memory(tenant)
-        self.broker = Broker(setup.settings.broker_url)
-        self.renewals = Renewals(Store(setup.settings).memory(tenant).leases, self.guard.lock)
+        self.holder = Holder(setup, tenant, self.runner)
         self.turn_file = self.guard.folder.path / "turn"
         self.health = Health()
         self.attempts: dict[int, Attempt] = {}
@@ -104,8 +78,8 @@ class Keeper:
         self.last_busy = self.last_tick = time.monotonic()
 
     def run(self) -> int:
-        self.renewals.write_deadline()
-        self.renewals.start()
+        self.holder.renewals.write_deadline()
+        self.holder.renewals.start()
         self.guard.watch_deadline()
         self.inbox.send(not self.runner.load_host())
         if self.runner.host:
@@ -115,7 +89,7 @@ class Keeper:
             self.turn_file.write_bytes(bytes(protocol.TURN_BYTES))
             with self.turn_file.open("r+b") as turn:
                 send_handle(self.runner.host, turn.fileno(), 0)
-            with self.memory.graph.database.connected():
+            with self.holder.memory.graph.database.connected():
                 self._serve()
         self.runner.close()
         return 0
@@ -123,9 +97,9 @@ class Keeper:
     def _serve(self) -> None:
         self.health = Health()
         try:
-            while (self.attempts or not self.is_leaving) and not self.health.must_end(
-                self._acting()
-            ):
+            while self.attempts or not self.is_leaving:
+                if self.health.must_end(self._acting()):
+                    break
                 self._turn()
         except Interrupted as interruption:
             self._end_host()
@@ -193,29 +167,11 @@ class Keeper:
                 self.runner.host.send_bytes(pickle.dumps(messages))
 
     def _write_records(self) -> None:
-        """One write for all that have one. No effect begins in a process that is to be ended."""
-        waiting = [*filter(lambda attempt: attempt.records, [*self.attempts.values(), *self.ended])]
-        while waiting:
-            asked, appends = [], []
-            for attempt in waiting:
-                record = (message := attempt.records.popleft()).request.argument
-                if record.state == "begun" and attempt.ending:
-                    self._reply(message, LeaseLost())
-                if record.state == "begun" and (attempt.ending or self.health.trouble):
-                    continue
-                try:
-                    appends.append(step_requests.prepare(attempt.job, record))
-                    asked.append((attempt.job, message))
-                except AgentTraceError as refusal:
-                    self._reply(message, refusal)
-            if appends:
-                taken = persist(lambda: self.memory.steps.append(appends))  # noqa: B023
-                for (job, message), answer in zip(asked, taken, strict=True):
-                    self._reply(
-                        message, step_requests.answer_to(job, message.request.argument, answer)
-                    )
-                self._send()
-            waiting = [attempt for attempt in waiting if attempt.records]
+        waiting = [*self.attempts.values(), *self.ended]
+        while waiting := [attempt for attempt in waiting if attempt.records]:
+            for asked, answer in self.holder.record(waiting, may_act=not self.health.trouble):
+                self._reply(asked, answer)
+            self._send()
 
     def _read_inbox(self) -> None:
         try:
@@ -241,51 +197,16 @@ class Keeper:
         return [task.key for task in offered if task.key not in wanted]
 
     def _claim(self, wanted: dict[str, Claim]) -> None:
-        name, leases, run = self.setup.name, self.memory.leases, next(iter(wanted.values())).run
-        where = {"tenant": self.memory.graph.tenant, "run": run.key, "tasks": list(wanted)}
-        lease = Lease(id=new_lease_id(name), actor=name, known=wanted, **where)
-        try:
-            self.guard.folder.note_lease(lease)
-        except OSError:  # its disk is full, and they are offered again
-            self.guard.folder.forget_lease(lease)
-            return
-        asked_at = time.monotonic()
-        try:
-            claims = leases.claim(Role.EXECUTOR, lease)
-        except Unavailable:
-            asked_at, claims = persist(lambda: (time.monotonic(), leases.reclaim(lease)))
-        if not claims:
-            self.guard.folder.forget_lease(lease)
-            return
-        seconds = min(claim.lease_ms for claim in claims) / 1000
-        held = Held(lease, seconds, asked_at, {claim.key for claim in claims})
-        self.renewals.held[lease.id] = held
-        self.renewals.write_deadline()
-        self.guard.watch_deadline()
-        self.runner.recorded_code = None
-        for claim in claims:
-            self._begin(
-                Job(self.setup.settings, self.memory, lease, claim, self.runner, self.broker), held
-            )
+        for attempt in self.holder.claim(wanted):
+            if attempt.ending:
+                self.ended.append(attempt)
+            else:
+                self.attempts[id := next(self.ids)] = attempt
+                self.outbox.append(protocol.Begin(id, shared_call(attempt.job)))
         if self.guard.is_overdue():
             raise Interrupted("its lease could not be renewed", charged=False)
         with crash_points("effect"):
             self._send()
-
-    def _begin(self, job: Job, held: Held) -> None:
-        job.log = str(job.folder.file(job.claim.key, "log"))
-        job.note_code()
-        seconds, trail = (
-            seconds_for(job),
-            Trail(job.memory, job.lease, job.folder, job.claim, job.mask, job.log),
-        )
-        attempt = Attempt(job, held, trail, seconds, time.monotonic() + seconds)
-        attempt.ending = before_its_tool(job) or why_not_started(job)
-        if attempt.ending:
-            self.ended.append(attempt)
-        else:
-            self.attempts[id := next(self.ids)] = attempt
-            self.outbox.append(protocol.Begin(id, shared_call(job)))
 
     def _take_ending(self, attempt: Attempt, over: protocol.Over) -> None:
         self.runner.code = over.code or self.runner.code
@@ -328,8 +249,8 @@ class Keeper:
         now, gap = time.monotonic(), time.monotonic() - self.last_tick
         self.last_tick = now
         by_task = {(a.held.lease.id, a.job.claim.key): a for a in self.attempts.values()}
-        while self.renewals.news:
-            lease, task, _ = self.renewals.news.popleft()
+        while self.holder.renewals.news:
+            lease, task, _ = self.holder.renewals.news.popleft()
             if attempt := by_task.get((lease, task)):
                 self._stop(attempt, Ending(is_cancelled=True))
         is_stuck = self.health.pass_time(gap, len(self.attempts))
@@ -360,29 +281,8 @@ class Keeper:
         )
 
     def _report(self, apart: bool = False) -> None:
-        if not self.ended:
-            return
         ended, self.ended = self.ended, []
-        reports: dict[str, list[tuple[Attempt, Report]]] = defaultdict(list)
-        for attempt in ended:
-            assert attempt.ending
-            attempt.job.note_code()
-            report = report_of(attempt.job, conclude(attempt.job, attempt.ending))
-            report.apart = apart
-            reports[attempt.held.lease.id].append((attempt, report))
-        for group in reports.values():
-            held = group[0][0].held
-            held.tasks.difference_update(report.task for _, report in group)
-            persist(lambda: self.memory.leases.finish(held.lease, [r for _, r in group]))  # noqa: B023
-            held.lease.due.clear()
-            if not held.tasks:
-                del self.renewals.held[held.lease.id]
-                self.guard.folder.forget_lease(held.lease)
-            for attempt, _ in group:
-                attempt.trail.drop_live_log()
-                remove(attempt.job.log)
-        self.broker.ring(self.memory.graph.tenant)
-        log_endings((a.job, f"attempt {r.outcome}") for group in reports.values() for a, r in group)
+        self.holder.report(ended, apart)
 
     def _end_host(self) -> None:
         self.guard.stop()
@@ -423,15 +323,7 @@ class Keeper:
         )
 
     def _give_up(self, reason: str, culprits: list[str] | None) -> None:
-        """Its host is gone. If no `culprits` are known, any task may have been the cause."""
-        for attempt in self.attempts.values():
-            while attempt.has_printed:  # its live log is all that it will have
-                attempt.has_printed = attempt.trail.ship_log(to_end=True)
-        log_endings((attempt.job, f"interrupted: {reason}") for attempt in self.attempts.values())
-        for held in list(self.renewals.held.values()):
-            persist(lambda: self.memory.leases.displace(held.lease, reason, culprits))  # noqa: B023
-            self.guard.folder.forget_lease(held.lease)
-        self.broker.ring(self.memory.graph.tenant)
+        self.holder.give_up(self.attempts.values(), reason, culprits)
 
 
 def _timed_out(message: str) -> Ending:

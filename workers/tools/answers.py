@@ -94,6 +94,7 @@ def _effect_in(error: BaseException) -> str | None:
     for cause in found:
         if isinstance(cause, StepFailed) and cause.may_have_acted:
             step = step or cause.key
-        if len(found) < MAX_CAUSES:
-            found += filter(None, [cause.__cause__, *getattr(cause, "exceptions", ())])
+        if len(found) < MAX_CAUSES and not isinstance(cause, StepFailed):
+            led_to_it = cause.__cause__ or cause.__context__
+            found += filter(None, [led_to_it, *getattr(cause, "exceptions", ())])
     return step

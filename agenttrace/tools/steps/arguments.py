@@ -15,9 +15,16 @@ from agenttrace.text.masking import Mask
 _SCALARS = (str, int, float, bool, type(None))
 
 
-def as_text(fn: Callable[..., Any] | None, args: Sequence[Any], mask: Mask) -> str:
+def given_to(fn: Callable[..., Any], args: Sequence[Any], is_external: bool) -> Sequence[Any]:
+    """With those of a partial. For an effect, the record that its method acts on counts too."""
     if isinstance(fn, partial):
-        args = [*fn.args, *args, *filter(None, [fn.keywords])]
+        return given_to(fn.func, [*fn.args, *args, *filter(None, [fn.keywords])], is_external)
+    owner = getattr(fn, "__self__", fn) if is_external else None
+    is_record = isinstance(owner, BaseModel) or dataclasses.is_dataclass(type(owner))
+    return [owner, *args] if is_record else args
+
+
+def as_text(args: Sequence[Any], mask: Mask) -> str:
     return json.dumps(mask.data(_plain(args, ()))[0], ensure_ascii=False)[1:-1] if args else ""
 
 

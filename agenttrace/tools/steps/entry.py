@@ -4,10 +4,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any
 
 from agenttrace.errors import Refused, Suspended
@@ -20,6 +18,7 @@ from agenttrace.tools.steps.journal import COST_UNITS, Journal, Kind, StepRecord
 from agenttrace.tools.steps.matching import Matching, Place
 from agenttrace.tools.steps.parking import Parking
 from agenttrace.tools.steps.protocol import Terms
+from agenttrace.tools.steps.scopes import SCOPE, Scope, carry_into_threads
 from agenttrace.tools.steps.ways import AwaitingWay, Way
 
 MAX_KEY_CHARACTERS = 200
@@ -31,30 +30,9 @@ INLINE_JSON = "inline:"
 SETTLE_PAUSE_SECONDS = 0.01
 
 
-@dataclass(eq=False)
-class Scope:
-    """A step whose function is running."""
-
-    entry: "Entry"
-    place: Place
-    outer: "Scope | None"
-    is_external: bool
-    """It, or a step around it."""
-    is_retry: bool = False
-    inner: list[Place] = field(default_factory=list)
-    spent: dict[str, Any] = field(default_factory=dict)
-    """As a record's fields."""
-    has_ended: bool = False
-
-    def chain(self) -> list["Scope"]:
-        return [*(self.outer.chain() if self.outer else ()), self]
-
-
-SCOPE: ContextVar[Scope | None] = ContextVar("agenttrace_step", default=None)
-
-
 class Entry:
     def __init__(self, call: Call) -> None:
+        carry_into_threads()
         self.call = call
         self.mask = Mask(call.secrets, os.environ)
         self.lock = threading.RLock()
@@ -66,7 +44,10 @@ class Entry:
 
     @property
     def scope(self) -> Scope | None:
-        return scope if (scope := SCOPE.get()) and scope.entry is self else None
+        scope = SCOPE.get()
+        while scope and scope.has_ended and not scope.is_abandoned:  # a thread has outlived it
+            scope = scope.outer
+        return scope if scope and scope.entry is self else None
 
     @property
     def may_wait(self) -> bool:
@@ -91,7 +72,7 @@ class Entry:
         self.matching = Matching(journal, self.call.idempotency_key)
 
     async def place(
-        self, way: Way, kind: Kind, key: str, fn: Callable[..., Any] | None, args: Sequence[Any]
+        self, way: Way, kind: Kind, key: str, args: Sequence[Any]
     ) -> tuple[Place, dict[str, Any]]:
         """Also the fields that say which step it is."""
         if not (type(key) is str and key.strip() and key.isprintable()) or key[MAX_KEY_CHARACTERS:]:
@@ -103,7 +84,7 @@ class Entry:
         scope, key, text = (
             self.scope,
             self.mask.text(key),
-            printable(arguments.as_text(fn, args, self.mask)),
+            printable(arguments.as_text(args, self.mask)),
         )
         fields: dict[str, Any] = {"kind": kind} if kind != "step" else {}
         if text:
@@ -114,7 +95,7 @@ class Entry:
         fields |= {"key": key, "digest": key_of(text, size=8)}
         with self.lock:
             await self.load(way)
-            place = self.matching.take((kind, key, fields["digest"]))
+            place = self.matching.take((kind, key, fields["digest"]), way.owner())
             for outer in scope.chain() if scope else ():
                 outer.inner.append(place)
         return place, fields
@@ -123,6 +104,11 @@ class Entry:
         """What a tool does in a `finally` or another branch must not follow its suspension."""
         if self.parking.halt or (self.is_over and not (self.scope and self.scope.is_external)):
             raise Suspended
+        for scope in reversed(self.scope.chain()) if self.scope else ():
+            if scope.is_abandoned:
+                raise Suspended
+            if scope.is_external:  # it is let run to its end
+                break
 
     async def write(self, way: Way, record: Written) -> None:
         self.is_limited = await way.ask(Request("record", record))
@@ -171,16 +157,22 @@ class Entry:
 
     @contextmanager
     def acting(self, way: Way) -> Iterator[None]:
-        blocks = not isinstance(way, AwaitingWay)
+        around = self.scope.chain() if self.scope else []
+
+        def count(more: int) -> None:
+            self.effects_under_way += more
+            self.threads_acting += more * (not isinstance(way, AwaitingWay))
+            for scope in around:
+                scope.effects_under_way += more
+
         with self.lock:
-            self.effects_under_way += 1
-            self.threads_acting += blocks
+            self.require_going()
+            count(1)
         try:
             yield
         finally:
             with self.lock:
-                self.effects_under_way -= 1
-                self.threads_acting -= blocks
+                count(-1)
 
     async def end(self, way: Way) -> None:
         """Lets the effects that are under way be recorded. Otherwise each would be in doubt."""

@@ -70,7 +70,9 @@ class StepRecord(NamedTuple):
     probed: bool = False
     held: bool = False
     needs_again: bool = False
-    """For a call: a child that failed may have had an effect."""
+    """It failed with a child, or a step inside it, that may have had an effect."""
+    outran: bool = False
+    """Its caller had stopped waiting for it, and a replay would not."""
     differs: bool = False
     """It ran although the journal had another answer, so the code may take another way."""
     seconds: float | None = None
@@ -114,7 +116,8 @@ class Journal:
             if step.replaces and not step.held:
                 self.replaced.add(step.replaces)
             self.last_difference = self.length if step.differs else self.last_difference
-            self.last_absent = self.length if state == "absent" else self.last_absent
+            is_absent = state == "absent" and step.effect == Effect.EXTERNAL
+            self.last_absent = self.length if is_absent else self.last_absent
 
     def in_order(self) -> list[StepRecord]:
         return [self.steps[name] for name in self._names if name in self.steps]
@@ -136,5 +139,7 @@ _BLANK = StepRecord("")[StepRecord._fields.index("number") :]
 def named(wanted: str, names: Iterable[str]) -> str | None:
     """The step that somebody means by its name, or else the first with that key."""
     names = list(names)
+    if wanted not in names and wanted.endswith("#1"):  # the very first, and no later one
+        return next((name for name in names if name == wanted.removesuffix("#1")), None)
     numbered = re.compile(re.escape(wanted) + r"#\d+")
     return wanted if wanted in names else next(filter(numbered.fullmatch, names), None)

@@ -21,6 +21,8 @@ class Place:
     id: str
     """The same in every entry."""
     record: StepRecord | None
+    is_ambiguous: bool = False
+    """It is new, and another branch has replayed one just like it, which may have been its own."""
 
 
 class Matching:
@@ -35,6 +37,7 @@ class Matching:
         self._rivals: dict[tuple[Kind, str], dict[str, StepRecord]] = defaultdict(dict)
         self._effects: dict[str, StepRecord] = {}
         """Those two have the unused steps that still count against new ones."""
+        self._replayed_by: dict[Identity, object] = {}
         self._inner: dict[str, list[StepRecord]] = defaultdict(list)
         ended = (step for step in journal.steps.values() if step.state == "done")
         self._ended = sorted(ended, key=lambda step: -step.number)
@@ -47,13 +50,16 @@ class Matching:
                 if step.may_have_acted:
                     self._effects[step.name] = step
 
-    def take(self, identity: Identity) -> Place:
+    def take(self, identity: Identity, branch: object = None) -> Place:
         self._calls[identity] += 1
         id = key_of(self.task_id, *identity, str(self._calls[identity]), size=16)
         if unused := self._unused.get(identity):
             self._use(name := unused.popleft(), identity)
-            return Place(name, identity, id, self.journal.steps.get(name))
-        return Place(self._new_name(identity[1]), identity, id, None)
+            if (record := self.journal.steps.get(name)) and record.may_have_acted:
+                self._replayed_by[identity] = branch
+            return Place(name, identity, id, record)
+        is_ambiguous = self._replayed_by.get(identity, branch) != branch
+        return Place(self._new_name(identity[1]), identity, id, None, is_ambiguous)
 
     def give_back(self, place: Place) -> None:
         """For the steps inside one that is tried again. The latest first."""

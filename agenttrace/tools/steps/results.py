@@ -22,6 +22,8 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from agenttrace.text.masking import Mask
+
 PLAIN = "json"
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 _SCALARS = (str, int, float, bool, type(None))
@@ -50,6 +52,30 @@ def return_type(fn: Callable[..., Any]) -> Any:
             return Any
     is_awaited = typing.get_origin(hint) in (Awaitable, Coroutine)
     return typing.get_args(hint)[-1] if is_awaited else hint
+
+
+def require_storable(value: Any, mask: Mask, around: tuple[int, ...] = ()) -> None:
+    """Refuses what JSON would lose without a word, and secrets that it would only disguise."""
+    if type(value) in _SCALARS or id(value) in around:
+        return
+    around = (*around, id(value))
+    if hasattr(type(value), "get_secret_value"):
+        raise Unfit(f"its result has a {type(value).__name__}, which would come back as stars")
+    if isinstance(value, bytes | bytearray) and (names := mask.names_in(bytes(value))):
+        raise Unfit(f"its result has the secret {names[0]} in bytes; return it as text")
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if (
+                field.exclude
+                and name in value.model_fields_set
+                and getattr(value, name) != field.default
+            ):
+                raise Unfit(f"its result's field {name} is excluded from JSON, and would be lost")
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
+        value = getattr(value, "__dict__", {})
+    parts = value.values() if isinstance(value, dict) else value
+    for part in parts if isinstance(value, dict | list | tuple | set | frozenset) else ():
+        require_storable(part, mask, around)
 
 
 def encode(value: Any, declared: Any) -> tuple[str, str, Any]:

@@ -1,22 +1,31 @@
 """Runs or replays one step, by the table of effects."""
 
+import asyncio
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from agenttrace.errors import Refused, StepFailed, Suspended, TooLarge
 from agenttrace.states import Effect
 from agenttrace.tools.protocol import Later
-from agenttrace.tools.steps import backoff, results, waits
-from agenttrace.tools.steps.entry import SCOPE, Entry, Scope
+from agenttrace.tools.steps import arguments, backoff, results, waits
+from agenttrace.tools.steps.entry import SETTLE_PAUSE_SECONDS, Entry
 from agenttrace.tools.steps.gates import mind_budget, mind_effects, stop
 from agenttrace.tools.steps.journal import OPEN, State, StepRecord, Written
 from agenttrace.tools.steps.matching import Place
 from agenttrace.tools.steps.protocol import Halt, Wanted
 from agenttrace.tools.steps.results import Unfit
+from agenttrace.tools.steps.scopes import SCOPE, Scope
 from agenttrace.tools.steps.ways import TimedOut, Way
 
 STAY_FOR_BACKOFF_SECONDS = 30.0  # a longer one suspends the task
+
+_AMBIGUOUS = (
+    "the external step {!r} has the key and the arguments of one that another branch has replayed, "
+    "so it may be a repeat. Give each branch a key or arguments of its own"
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,8 @@ async def run_step(
     entry: Entry, way: Way, key: str, fn: Callable[..., Any], args: Sequence[Any], options: Options
 ) -> Any:
     with entry.parking:
-        place, fields = await entry.place(way, "step", key, fn, args)
+        given = arguments.given_to(fn, args, options.effect is Effect.EXTERNAL)
+        place, fields = await entry.place(way, "step", key, given)
         return await _Step(entry, way, place, fields, fn, args, options).run()
 
 
@@ -76,6 +86,8 @@ class _Step:
             entry, place, outer, self.is_external or bool(outer and outer.is_external)
         )
         self.tries = 0
+        self.is_recorded = bool(place.record and place.record.state in ("done", "failed"))
+        """Its ending is in the journal, or on its way there."""
 
     async def run(self) -> Any:
         entry, way, record = self.entry, self.way, self.place.record
@@ -85,7 +97,8 @@ class _Step:
             if outcome is None and self.is_external and entry.may_be_behind:
                 outcome = await self._probe("it may have run since the backup", is_recorded=True)
             if outcome is None:
-                await mind_effects(entry, way, self.place, self.unwritten)
+                doubt = _AMBIGUOUS.format(self.place.name) if self.place.is_ambiguous else ""
+                await mind_effects(entry, way, self.place, self.unwritten, doubt)
             while not isinstance(outcome, Done):
                 if isinstance(outcome, _Doubt):
                     await self._halt(outcome)
@@ -99,9 +112,25 @@ class _Step:
             if self.scope.spent and not self.is_external:
                 await entry.write(way, Written(self.place.name, "spent", self._take_spent()))
             raise
+        except asyncio.CancelledError:
+            await self._note_cancellation()
+            raise
+
+    async def _note_cancellation(self) -> None:
+        """Its caller goes on without it, and on a replay may not."""
+        entry = self.entry
+        if entry.is_over or entry.parking.halt or self.is_recorded:
+            return
+        if self.is_external:
+            self.unwritten["outran"] = True
+        else:
+            await self._write("absent", error="it was cancelled", outran=True)
 
     async def _resume(self, record: StepRecord) -> Done | _Doubt | None:
         entry = self.entry
+        if record.outran:
+            with entry.lock:
+                entry.matching.note_difference()
         if record.state == "done":
             try:
                 text = await entry.result_of(self.way, record)
@@ -125,7 +154,9 @@ class _Step:
             if not (is_allowed and entry.was_retried(record)):
                 with entry.lock:
                     entry.matching.pass_over_inner(self.place)
-                raise StepFailed(record.name, record.error, record.may_have_acted)
+                raise StepFailed(
+                    record.name, record.error, record.may_have_acted or record.needs_again
+                )
         else:
             return await self._carry_on(record)
         with entry.lock:
@@ -151,7 +182,7 @@ class _Step:
 
     async def _try(self) -> Done | _Doubt | _Again:
         try:
-            value = await self._call(self.fn)
+            value = await self._call(self.fn, self.args)
         except Later as later:
             seconds = self.options.backoff if later.seconds is None else later.seconds
             await self._write("waiting", seconds=seconds, absent=True)
@@ -160,34 +191,47 @@ class _Step:
             return await self._after(error)
         return await self._finish(value)
 
-    async def _call(self, fn: Callable[..., Any]) -> Any:
-        with self.entry.lock:
-            while self.scope.inner:
-                self.entry.matching.give_back(place := self.scope.inner.pop())
-                for outer in self.scope.chain()[:-1]:
+    async def _call(self, fn: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """The steps inside an earlier try come up again, once their effects are recorded."""
+        entry, before = self.entry, self.scope
+        while before.effects_under_way:
+            await self.way.sleep(SETTLE_PAUSE_SECONDS)
+        with entry.lock:
+            for place in reversed(before.inner):
+                entry.matching.give_back(place)
+                for outer in before.chain()[:-1]:
                     outer.inner.remove(place)
-        self.scope.has_ended, token = False, SCOPE.set(self.scope)
+        self.scope = scope = Scope(
+            entry, self.place, before.outer, before.is_external, before.is_retry, before.spent
+        )
+        token = SCOPE.set(scope)
         try:
-            return await self.way.call(fn, self.args, self.options.timeout)
+            return await self.way.call(fn, args, self.options.timeout)
+        except BaseException:
+            with entry.lock:
+                scope.is_abandoned = True
+            raise
         finally:
+            scope.has_ended = True
             SCOPE.reset(token)
 
     async def _finish(self, value: Any, observed: str = "") -> Done | _Doubt:
         try:
+            results.require_storable(value, self.entry.mask)
             text, form, value = results.encode(value, self.options.returns)
             await self._write("done", text, form=form, observed=observed)
-        except (Unfit, TooLarge) as refusal:
+        except (Unfit, TooLarge, RecursionError) as refusal:
             reason = self.entry.said(str(refusal))
             if self.is_external:
                 return _Doubt(f"it is done, but {reason}")
-            await self._fail(reason, refusal)
+            await self._fail(reason, None)
         return Done(value)
 
     async def _after(self, error: Exception) -> Done | _Doubt | _Again:
         options, is_late = self.options, isinstance(error, TimedOut)
         said = str(error) if is_late else self.entry.summary(error)
         self.tries, self.scope.is_retry = self.tries + 1, True
-        if self.is_external and isinstance(error, TimedOut) and error.goes_on:
+        if self.is_external and (self.scope.threads or getattr(error, "goes_on", False)):
             return _Doubt(said, goes_on=True)
         if is_probed := self.is_external and bool(options.reconcile or is_late):
             if found := await self._probe(said, is_recorded=False):
@@ -201,10 +245,12 @@ class _Step:
 
     async def _probe(self, cause: str, is_recorded: bool) -> Done | _Doubt | None:
         """None if the effect is absent."""
-        if not self.options.reconcile:
+        if not (probe := self.options.reconcile):
             return _Doubt(cause)
+        if isinstance(self.fn, partial):
+            probe = partial(probe, *self.fn.args, **self.fn.keywords)
         try:
-            found = await self._call(self.options.reconcile)
+            found = await self._call(probe, self.args)
         except Exception as error:
             return _Doubt(cause, f"its probe raised {self.entry.summary(error)}")
         word = found if isinstance(found, str) else None
@@ -227,8 +273,14 @@ class _Step:
         await stop(self.entry, self.way, Halt(kind, reason, name, ends_process=doubt.goes_on))
 
     async def _fail(self, said: str, error: Exception | None, absent: bool = False) -> NoReturn:
-        await self._write("failed", error=said, absent=absent)
-        raise StepFailed(self.place.name, said, self.is_external and not absent) from error
+        """The original error goes only to the log, since no later entry could have it."""
+        inside = isinstance(error, StepFailed) and error.may_have_acted
+        await self._write("failed", error=said, absent=absent, needs_again=inside)
+        if error:
+            traceback.print_exception(error)
+        raise StepFailed(
+            self.place.name, said, inside or (self.is_external and not absent)
+        ) from None
 
     async def _back_off(self, seconds: float, since: int | None = None) -> None:
         if self.entry.may_wait and (since or seconds > STAY_FOR_BACKOFF_SECONDS):
@@ -238,19 +290,18 @@ class _Step:
             await self.way.sleep(seconds)
 
     async def _write(self, state: State, result: str | None = None, **fields: Any) -> None:
-        fields["tries"] = self.tries
-        fields = self.unwritten | {name: value for name, value in fields.items() if value}
-        spent = self._take_spent()
+        fields["tries"], self.is_recorded = self.tries, state in ("done", "failed")
+        unwritten, self.unwritten, spent = self.unwritten, {}, self._take_spent()
+        fields = unwritten | {name: value for name, value in fields.items() if value}
         try:
             await self.entry.write(
                 self.way, Written(self.place.name, state, fields | spent, result)
             )
         except TooLarge:
-            self.scope.spent = spent
+            self.unwritten, self.scope.spent = unwritten, spent
             raise
-        self.unwritten = {}
 
     def _take_spent(self) -> dict[str, Any]:
         with self.entry.lock:
-            spent, self.scope.spent, self.scope.has_ended = self.scope.spent, {}, True
+            spent, self.scope.spent = self.scope.spent, {}
         return spent

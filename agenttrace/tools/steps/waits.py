@@ -35,6 +35,8 @@ async def ask(
         if not (adapter := results.adapter_for(declared)):
             raise Refused(f"The schema of the question {key!r} is no type that pydantic can read.")
         schema = adapter.json_schema()
+    if entry.mask.data(schema)[1]:
+        raise Refused(f"The schema of the question {key!r} holds the value of a secret.")
     written = None if schema is None else json.dumps(schema)
     wanted = Wanted("", "ask", seconds=seconds, text=entry.said(text), schema=written)
     while True:
@@ -46,6 +48,8 @@ async def ask(
 
 
 async def wait_for(entry: Entry, way: Way, name: str, seconds: float | None) -> Any:
+    if entry.mask.data(name)[1]:
+        raise Refused("The name of a signal must not hold the value of a secret.")
     wanted = Wanted("", "wait_for", seconds=seconds, text=name)
     return json.loads(await _wait(entry, way, name, (), wanted))
 
@@ -111,7 +115,7 @@ async def _wait(entry: Entry, way: Way, key: str, told: Sequence[Any], wanted: W
 async def _place(
     entry: Entry, way: Way, kind: Kind, key: str, told: Sequence[Any]
 ) -> tuple[Place, dict[str, Any]]:
-    found = await entry.place(way, kind, key, None, told)
+    found = await entry.place(way, kind, key, told)
     if not entry.terms.may_wait:
         raise Refused(
             f"`ctx.{kind}` has the tool entered again, and its effect is external. Put its effects "

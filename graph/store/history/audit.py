@@ -47,7 +47,7 @@ PERMIT_DECISIONS = {
     Permit.APPROVAL: {"approve"},
 }
 # The events that only a Decision can cause, whatever state the task was in.
-DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt")
+DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt", "retry")
 # These move a task that waits for a decision, without being one.
 UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
 
@@ -290,7 +290,7 @@ class _RunAudit:
         decided = [
             "start" if event.kind == "started" else event.kind
             for event in events
-            if event.kind in DECIDED
+            if (event.kind in DECIDED and (event.to or event.kind != "retry"))
             or (
                 event.was in (*NEEDS_OPERATOR, TaskState.RECOVERING) and event.kind not in UNDECIDED
             )

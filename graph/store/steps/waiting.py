@@ -92,8 +92,11 @@ class Waiting(Subject):
             steps = self.memory.steps.folded(task)
             if any(step.request == by.id for step in steps):
                 break
-            if not (wait := waits.question(task, key, task.read_at)):
-                self._require_answered(task, key, value)
+            wait, first = waits.question(task, key, task.read_at), key.removesuffix("#1")
+            when = {step.name: step.number for step in steps if step.kind == "ask"}
+            # If both were open together, this is a repeat for the first, and not for the other.
+            if not wait or (wait.name != first and when.get(first, 0) > when[wait.name]):
+                self._require_answered(task, key, value, is_first=bool(wait) or first != key)
                 break
             if wait.schema:
                 _require_fit(data, json.loads(self.blobs.get(wait.schema)), wait.name)
@@ -103,15 +106,15 @@ class Waiting(Subject):
                 break
         return Moved(tasks={task_id: self.graph.task(run, task_id).state})
 
-    def _require_answered(self, task: TaskRecord, key: str, value: bytes) -> None:
+    def _require_answered(self, task: TaskRecord, key: str, value: bytes, is_first: bool) -> None:
         """The same answer twice counts once."""
         steps = self.memory.steps.folded(task)
-        asked = [step for step in steps if step.kind == "ask" and key in (step.key, step.name)]
+        asked = [s for s in steps if s.kind == "ask" and key in (s.key, s.name, f"{s.name}#1")]
         if not asked:
             others = some([repr(wait.name) for wait in waits.questions(task)])
             advice = f"It asks {others}." if others else "Answer once `status` shows the question."
             raise Conflict(f"Task {task.id} has not asked {key!r}. {advice}")
-        last = asked[-1]
+        last = asked[0 if is_first else -1]
         if last.state == "failed":
             raise Conflict(f"The question {key!r} of task {task.id} has timed out.")
         if last.state != "done":
