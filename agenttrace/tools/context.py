@@ -129,13 +129,11 @@ class Context:
         says which errors are worth a retry. `returns` is the result's type, if `fn` declares none.
         A `checkpoint` stands for the steps before it, and no budget stops it.
         """
-        from agenttrace.tools.steps.ways import is_on_loop, to_end
-
         options = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint
         how = key, fn, args, *options
-        if is_on_loop() and inspect.iscoroutinefunction(fn):
+        if (way := self._blocking).is_on_loop() and inspect.iscoroutinefunction(fn):
             return self._steps.step(self._awaiting, *how)  # type: ignore[return-value]
-        return to_end(self._steps.step(self._blocking, *how))  # type: ignore[no-any-return]
+        return way.to_end(self._steps.step(way, *how))  # type: ignore[no-any-return]
 
     def sleep(self, key: str, duration: Duration) -> None:
         """Like every wait, it holds no worker unless it is short."""
@@ -190,11 +188,9 @@ class Context:
         self._awaiting.tell(Request("emit", text))
 
     def _wait(self, wait: Callable[..., Any], *args: Any) -> Any:
-        from agenttrace.tools.steps.ways import is_on_loop, to_end
-
-        if is_on_loop():
+        if (way := self._blocking).is_on_loop():
             raise Refused("To wait in an async tool, declare `ctx: AsyncContext`, and await it.")
-        return to_end(wait(self._blocking, *args))
+        return way.to_end(wait(way, *args))
 
     @property
     def _steps(self) -> "Steps":

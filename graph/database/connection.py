@@ -107,6 +107,14 @@ class Database:
             if kept:
                 kept.close()
 
+    def execute(self, *words: str) -> Any:
+        if not (kept := self.kept):
+            return self.client.connection.execute_command(*words)
+        # Past the client's hooks, which cost as much as a small query. An error disconnects it.
+        with kept.single_connection_lock:
+            kept.connection.send_command(*words, check_health=False)
+            return kept.connection.read_response()
+
     def close(self) -> None:
         if "client" in vars(self):
             self.client.connection.connection_pool.disconnect()
@@ -185,20 +193,24 @@ class Graph:
         self._is_open = is_open
 
     def read(self, query: str, /, **params: Any) -> list[Row]:
-        with self._opened():
-            return self._ask("GRAPH.RO_QUERY", _text(queries.load(query), self.constants | params))
+        return self._ask("GRAPH.RO_QUERY", _text(queries.load(query), self.constants | params))
 
     def write(self, query: str, /, **params: Any) -> list[Row]:
         return self.send(query, queries.load(query), params)
 
     def send(self, name: str, text: str, params: Row) -> list[Row]:
         """A write. Its `name` is that of its crash points, and shows in the database's logs."""
-        with self._opened(), crash_points(name.replace("/", "_")):
+        with crash_points(name.replace("/", "_")):
             return self._ask("GRAPH.QUERY", _text(text, self.constants | params, f'w="{name}"'))
 
     def _ask(self, command: str, text: str) -> list[Row]:
-        connection = self.database.kept or self.database.client.connection
-        *table, _ = connection.execute_command(command, stored_name(self.name), text, "--compact")
+        try:
+            if not self._is_open:
+                self._open()
+            *table, _ = self.database.execute(command, stored_name(self.name), text, "--compact")
+        except Exception:
+            with self._closing_in_outage(), self.database.reaching():
+                raise
         header, rows = table or ((), ())
         return [
             {name: _value(*cell) for (_, name), cell in zip(header, row, strict=True)}
@@ -210,12 +222,9 @@ class Graph:
         return self.database.client.select_graph(stored_name(self.name))
 
     @contextmanager
-    def _opened(self) -> Iterator[None]:
+    def _closing_in_outage(self) -> Iterator[None]:
         try:
-            with self.database.reaching():
-                if not self._is_open:
-                    self._open()
-                yield
+            yield
         except Unavailable:
             self._is_open = False  # what comes back may be another database
             raise

@@ -16,6 +16,7 @@ from agenttrace.graph.manager import Store
 from agenttrace.states import Role
 from agenttrace.text.keys import new_lease_id
 from agenttrace.tools.context import LeaseLost
+from agenttrace.tools.steps.journal import Written
 from agenttrace.workers.executor.attempts import before_its_tool, report_of, seconds_for
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.loops.protocol import Asked
@@ -88,7 +89,7 @@ class Holder:
         """One write for the next record of each. Gives the requests with their answers."""
         sent = []
         for attempt in attempts:
-            record = (asked := attempt.records.popleft()).request.argument
+            record = Written(*(asked := attempt.records.popleft()).request.argument)
             if record.state == "begun" and attempt.ending:
                 yield asked, LeaseLost()
             elif record.state != "begun" or may_act:  # else it waits for the end of its process
@@ -98,7 +99,7 @@ class Holder:
                     yield asked, refusal
         taken = persist(partial(self.memory.steps.append, [one[2] for one in sent])) if sent else []
         for (job, asked, _), answer in zip(sent, taken, strict=True):
-            yield asked, step_requests.answer_to(job, asked.request.argument, answer)
+            yield asked, step_requests.answer_to(job, Written(*asked.request.argument), answer)
 
     def report(self, ended: Sequence[Attempt], apart: bool = False) -> None:
         by_lease: dict[str, dict[Attempt, Report]] = defaultdict(dict)

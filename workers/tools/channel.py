@@ -1,4 +1,4 @@
-"""Carries a tool host's words to its slot."""
+"""Carries a tool host's words to its slot, and the answers to its requests."""
 
 import os
 import pickle
@@ -6,7 +6,7 @@ import socket
 from multiprocessing.connection import Connection
 from typing import Any
 
-from agenttrace.tools.protocol import Ended
+from agenttrace.tools.protocol import Ended, Request
 
 _LENGTH_BYTES = 8
 
@@ -19,7 +19,7 @@ def tell(channel: Connection, message: object) -> None:
 
 
 class HostChannel(Connection):
-    """The slot's end. It reads all that has come, which may be the answers of many calls."""
+    """It reads all that has come, which may be the answers of many calls."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor)
@@ -27,7 +27,9 @@ class HostChannel(Connection):
 
     def hear(self) -> Any:
         message = pickle.loads(self._take(int.from_bytes(self._take(_LENGTH_BYTES))))
-        return Ended._make(message) if type(message) is tuple else message
+        if type(message) is tuple:  # which is several times quicker to send
+            return Request(*message) if len(message) == len(Request._fields) else Ended(*message)
+        return message
 
     def _take(self, size: int) -> bytearray:
         while len(self.unheard) < size:

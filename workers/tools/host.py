@@ -26,7 +26,7 @@ from agenttrace.tools.protocol import Answer, Call, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
 from agenttrace.workers.tools import answers
-from agenttrace.workers.tools.channel import tell
+from agenttrace.workers.tools.channel import HostChannel, tell
 from agenttrace.workers.tools.surroundings import Output, Variables
 
 AHEAD_SECONDS = 0.02  # after the slot last looked at the lease, the host begins no call by itself
@@ -35,6 +35,7 @@ AHEAD_SECONDS = 0.02  # after the slot last looked at the lease, the host begins
 class Host:
     def __init__(self, channel: Connection, output: Output, code: Code) -> None:
         self.channel = channel
+        self.answers = HostChannel(os.dup(channel.fileno()))
         self.output = output
         self.code = code
         self.encoder = answers.ResultEncoder()
@@ -108,8 +109,8 @@ class Host:
                 raise RuntimeError(
                     f"The attempt at {call.task} that this Context is for has ended."
                 )
-            tell(self.channel, request)
-            answer = self.channel.recv()
+            tell(self.channel, tuple(request))
+            answer = self.answers.hear()
         if isinstance(answer, BaseException):
             raise answer
         return json.loads(answer) if isinstance(answer, bytes) else answer

@@ -11,6 +11,7 @@ from agenttrace.text.keys import new_id
 from agenttrace.text.masking import whole
 from agenttrace.tools.context import LeaseLost
 from agenttrace.tools.protocol import Request
+from agenttrace.tools.steps.journal import Written
 from agenttrace.workers.job import Job
 from agenttrace.workers.tools import step_requests
 
@@ -19,7 +20,7 @@ def serve(job: Job, request: Request) -> Any:
     """JSON in bytes, another value, or an exception for the tool to raise."""
     try:
         if request.what == "record" and job.is_executing:
-            return step_requests.record(job, request.argument)
+            return step_requests.record(job, Written(*request.argument))
         name = new_id()  # the same for each try, so that a lost reply does no harm
         answer = job.persist(lambda: _read(job, request) or _write(job, request, name))
         return b"null" if answer is None else answer

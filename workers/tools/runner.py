@@ -23,7 +23,7 @@ from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Int
 from agenttrace.workers.guard.output import Output
 from agenttrace.workers.guard.protocol import readable
 from agenttrace.workers.tools.ahead import Ahead
-from agenttrace.workers.tools.channel import HostChannel
+from agenttrace.workers.tools.channel import HostChannel, tell
 from agenttrace.workers.tools.environment import host_command
 from agenttrace.workers.tools.logs import size_of
 
@@ -214,7 +214,7 @@ class Runner:
                 self._mind_limits(watch, deadline)
                 answer = serve(heard)
                 with suppress(ConnectionError):
-                    self.host.send(answer)
+                    tell(self.host, answer)
         assert isinstance(heard, Ended)
         assert self._output
         self.code, self.ahead.is_under_way = heard.code or self.code, heard.goes_on
@@ -278,6 +278,8 @@ class Runner:
             answer = self.guard.receive(patience, host, pipe)
             if isinstance(answer, Ended) and answer.goes_on:
                 return answer
+            if isinstance(answer, Request) and time.monotonic() < self._next_tick:
+                return answer  # what it has printed can wait
             if output and readable([output.reading], 0):
                 self.ahead.call_off()
                 if answer is None and host and readable([host], 0):

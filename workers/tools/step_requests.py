@@ -9,7 +9,7 @@ from agenttrace.graph.blobs.values import MAX_VALUE_BYTES
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import waits_of
 from agenttrace.graph.store.fleet.roster import Roster
-from agenttrace.graph.store.steps.journals import Append
+from agenttrace.graph.store.steps.journals import Append, inline
 from agenttrace.text.masking import MARKED_MASK
 from agenttrace.text.sealing import seal, unseal
 from agenttrace.tools.context import LeaseLost
@@ -31,7 +31,8 @@ def prepare(job: Job, written: Written) -> Append:
         if len(written.result) > MAX_VALUE_BYTES:
             raise TooLarge(f"its result is larger than {MAX_VALUE_BYTES >> 20} MB; use a file")
         content = seal(written.result.encode(), job.mask)
-        written = written._replace(result=job.persist(lambda: job.memory.steps.store(content)))
+        reference = inline(content) or job.persist(lambda: job.memory.steps.store(content))
+        written = Written(*written[:3], reference)
     return job.pen.prepare(written)
 
 

@@ -18,7 +18,6 @@ from agenttrace.adapters.langgraph.values import Values
 from agenttrace.errors import Refused, StepFailed
 from agenttrace.text.keys import key_of
 from agenttrace.tools.context import Context
-from agenttrace.tools.steps.ways import is_on_loop
 
 LOCK_PAUSE_SECONDS = 0.002
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Put, Write, Delete)}
@@ -116,7 +115,7 @@ class Thread:
                 finally:
                     self._lock.release()
             return
-        if not self._lock.acquire(blocking=not is_on_loop()):
+        if not self._lock.acquire(blocking=asyncio._get_running_loop() is None):
             raise Refused(f"The thread {self.id!r} is being saved. Use the graph's async methods.")
         try:
             yield

@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,20 +13,25 @@ from pydantic_core import to_jsonable_python
 
 from agenttrace.text.masking import Mask
 
-_SCALARS = (str, int, float, bool, type(None))
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def given_to(fn: Callable[..., Any], args: Sequence[Any], is_external: bool) -> Sequence[Any]:
     """With those of a partial. For an effect, the record that its method acts on counts too."""
     if isinstance(fn, partial):
         return given_to(fn.func, [*fn.args, *args, *filter(None, [fn.keywords])], is_external)
-    owner = getattr(fn, "__self__", fn) if is_external else None
+    if not is_external or type(fn) is FunctionType:
+        return args
+    owner = getattr(fn, "__self__", fn)
     is_record = isinstance(owner, BaseModel) or dataclasses.is_dataclass(type(owner))
     return [owner, *args] if is_record else args
 
 
 def as_text(args: Sequence[Any], mask: Mask) -> str:
-    return json.dumps(mask.data(_plain(args, ()))[0], ensure_ascii=False)[1:-1] if args else ""
+    if _SCALARS.issuperset(map(type, args)) and not mask:  # as most are
+        return _as_json(args)[1:-1]
+    return _as_json(mask.data(_plain(args, ()))[0])[1:-1]
 
 
 def _plain(value: Any, around: tuple[int, ...]) -> Any:

@@ -4,8 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from agenttrace.errors import Refused, Suspended
@@ -94,7 +93,8 @@ class Entry:
             fields["within"] = [outer.place.id for outer in scope.chain()]
         fields |= {"key": key, "digest": key_of(text, size=8)}
         with self.lock:
-            await self.load(way)
+            if self.matching is None:
+                await self.load(way)
             place = self.matching.take((kind, key, fields["digest"]), way.owner())
             for outer in scope.chain() if scope else ():
                 outer.inner.append(place)
@@ -104,14 +104,14 @@ class Entry:
         """What a tool does in a `finally` or another branch must not follow its suspension."""
         if self.parking.halt or (self.is_over and not (self.scope and self.scope.is_external)):
             raise Suspended
-        for scope in reversed(self.scope.chain()) if self.scope else ():
+        for scope in reversed(inner.chain()) if SCOPE.get() and (inner := self.scope) else ():
             if scope.is_abandoned:
                 raise Suspended
             if scope.is_external:  # it is let run to its end
                 break
 
     async def write(self, way: Way, record: Written) -> None:
-        self.is_limited = await way.ask(Request("record", record))
+        self.is_limited = await way.ask(Request("record", record[:4]))
         if self.scope or record.state == "absent":  # no other is asked for again in this entry
             self.keep(record)
 
@@ -155,24 +155,20 @@ class Entry:
             scope.spent |= {"usage": list(map(sum, zip(before, usage, strict=True)))} | named
         return None
 
-    @contextmanager
-    def acting(self, way: Way) -> Iterator[None]:
-        around = self.scope.chain() if self.scope else []
+    def begin_effect(self, way: Way) -> Sequence[Scope]:
+        """Returns the steps around it."""
+        around = scope.chain() if (scope := self.scope) else ()
+        with self.lock:
+            self.require_going()
+            self.count_effects(way, around, 1)
+        return around
 
-        def count(more: int) -> None:
+    def count_effects(self, way: Way, around: Sequence[Scope], more: int) -> None:
+        with self.lock:
             self.effects_under_way += more
             self.threads_acting += more * (not isinstance(way, AwaitingWay))
             for scope in around:
                 scope.effects_under_way += more
-
-        with self.lock:
-            self.require_going()
-            count(1)
-        try:
-            yield
-        finally:
-            with self.lock:
-                count(-1)
 
     async def end(self, way: Way) -> None:
         """Lets the effects that are under way be recorded. Otherwise each would be in doubt."""

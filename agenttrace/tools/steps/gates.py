@@ -45,7 +45,7 @@ async def mind_effects(
         fields["differs"] = True
         return
     if record and record.held:  # it is as new as it was then
-        place = Place(place.name, place.identity, place.id, None)
+        place = Place(place.name, place.identity, place.seed, None)
 
     def obstacle() -> StepRecord | None:
         with entry.lock:

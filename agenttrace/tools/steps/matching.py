@@ -1,7 +1,7 @@
 """Finds the recorded step that a call stands for, whatever the order of the calls. No I/O."""
 
 import math
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from agenttrace.errors import TooLarge
@@ -18,11 +18,15 @@ class Place:
 
     name: str
     identity: Identity
-    id: str
-    """The same in every entry."""
+    seed: tuple[str, int]
     record: StepRecord | None
     is_ambiguous: bool = False
     """It is new, and another branch has replayed one just like it, which may have been its own."""
+
+    @property
+    def id(self) -> str:
+        """The same in every entry."""
+        return key_of(self.seed[0], *self.identity, str(self.seed[1]), size=16)
 
 
 class Matching:
@@ -31,8 +35,8 @@ class Matching:
         self.task_id = task_id
         self.last_difference: float = journal.last_difference
         self._names = set(journal.steps)
-        self._numbers: Counter[str] = Counter()
-        self._calls: Counter[Identity] = Counter()
+        self._numbers: dict[str, int] = {}
+        self._calls: dict[Identity, int] = {}
         self._unused: dict[Identity, deque[str]] = defaultdict(deque)
         self._rivals: dict[tuple[Kind, str], dict[str, StepRecord]] = defaultdict(dict)
         self._effects: dict[str, StepRecord] = {}
@@ -51,15 +55,15 @@ class Matching:
                     self._effects[step.name] = step
 
     def take(self, identity: Identity, branch: object = None) -> Place:
-        self._calls[identity] += 1
-        id = key_of(self.task_id, *identity, str(self._calls[identity]), size=16)
+        self._calls[identity] = number = self._calls.get(identity, 0) + 1
+        seed = self.task_id, number
         if unused := self._unused.get(identity):
             self._use(name := unused.popleft(), identity)
             if (record := self.journal.steps.get(name)) and record.may_have_acted:
                 self._replayed_by[identity] = branch
-            return Place(name, identity, id, record)
+            return Place(name, identity, seed, record)
         is_ambiguous = self._replayed_by.get(identity, branch) != branch
-        return Place(self._new_name(identity[1]), identity, id, None, is_ambiguous)
+        return Place(self._new_name(identity[1]), identity, seed, None, is_ambiguous)
 
     def give_back(self, place: Place) -> None:
         """For the steps inside one that is tried again. The latest first."""
@@ -68,7 +72,7 @@ class Matching:
 
     def pass_over_inner(self, place: Place) -> None:
         """A step that is replayed does not come to those inside it."""
-        for step in self._inner.pop(place.id, ()):
+        for step in self._inner.pop(place.id, ()) if self._inner else ():
             self._use(step.name, (step.kind, step.key, step.digest))
 
     def pass_over_earlier(self, checkpoint: StepRecord) -> None:
@@ -76,6 +80,10 @@ class Matching:
         while self._ended and self._ended[-1].number < checkpoint.number:
             step = self._ended.pop()
             self._use(step.name, (step.kind, step.key, step.digest))
+
+    def has_unused(self) -> bool:
+        """Whether any recorded step could count against a new one."""
+        return bool(self._rivals or self._effects)
 
     def rival(self, place: Place) -> StepRecord | None:
         """For a new step: an unused one with its key, and so with other arguments."""
@@ -97,7 +105,9 @@ class Matching:
         return next((s for s in self._effects.values() if s.number < self.last_difference), None)
 
     def _use(self, name: str, identity: Identity) -> None:
-        self._rivals.get(identity[:2], {}).pop(name, None)
+        (rivals := self._rivals[identity[:2]]).pop(name, None)
+        if not rivals:
+            del self._rivals[identity[:2]]
         self._effects.pop(name, None)
 
     def _new_name(self, key: str) -> str:
@@ -107,8 +117,8 @@ class Matching:
                 "Move some of the work into children, with `ctx.call`."
             )
         while True:
-            self._numbers[key] += 1
-            name = key if self._numbers[key] == 1 else f"{key}#{self._numbers[key]}"
+            self._numbers[key] = number = self._numbers.get(key, 0) + 1
+            name = key if number == 1 else f"{key}#{number}"
             if name not in self._names:
                 self._names.add(name)
                 return name

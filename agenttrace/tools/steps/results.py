@@ -80,6 +80,8 @@ def require_storable(value: Any, mask: Mask, around: tuple[int, ...] = ()) -> No
 
 def encode(value: Any, declared: Any) -> tuple[str, str, Any]:
     """Its JSON, its form, and what a replay will return."""
+    if value is None:
+        return "null", "", None
     kind = type(value)
     if kind in _SCALARS and declared in (kind, Any, None):
         with suppress(ValueError):

@@ -96,7 +96,9 @@ class _Step:
             outcome = await self._resume(record) if record else None
             if outcome is None and self.is_external and entry.may_be_behind:
                 outcome = await self._probe("it may have run since the backup", is_recorded=True)
-            if outcome is None:
+            if outcome is None and (
+                record or self.place.is_ambiguous or entry.matching.has_unused()
+            ):
                 doubt = _AMBIGUOUS.format(self.place.name) if self.place.is_ambiguous else ""
                 await mind_effects(entry, way, self.place, self.unwritten, doubt)
             while not isinstance(outcome, Done):
@@ -104,7 +106,8 @@ class _Step:
                     await self._halt(outcome)
                 if outcome:
                     await self._back_off(outcome.seconds)
-                if not self.options.checkpoint:
+                entry.require_going()
+                if entry.is_limited and not self.options.checkpoint:
                     await mind_budget(entry, way, self.place.name)
                 outcome = await (way.shielded(self._act()) if self.is_external else self._try())
             return outcome.result
@@ -176,9 +179,12 @@ class _Step:
         return None
 
     async def _act(self) -> Done | _Doubt | _Again:
-        with self.entry.acting(self.way):
+        around = self.entry.begin_effect(self.way)
+        try:
             await self._write("begun", probed=bool(self.options.reconcile))
             return await self._try()
+        finally:
+            self.entry.count_effects(self.way, around, -1)
 
     async def _try(self) -> Done | _Doubt | _Again:
         try:
@@ -196,15 +202,16 @@ class _Step:
         entry, before = self.entry, self.scope
         while before.effects_under_way:
             await self.way.sleep(SETTLE_PAUSE_SECONDS)
-        with entry.lock:
-            for place in reversed(before.inner):
-                entry.matching.give_back(place)
-                for outer in before.chain()[:-1]:
-                    outer.inner.remove(place)
-        self.scope = scope = Scope(
-            entry, self.place, before.outer, before.is_external, before.is_retry, before.spent
-        )
-        token = SCOPE.set(scope)
+        if before.has_ended:
+            with entry.lock:
+                for place in reversed(before.inner):
+                    entry.matching.give_back(place)
+                    for outer in before.chain()[:-1]:
+                        outer.inner.remove(place)
+            self.scope = Scope(
+                entry, self.place, before.outer, before.is_external, before.is_retry, before.spent
+            )
+        token = SCOPE.set(scope := self.scope)
         try:
             return await self.way.call(fn, args, self.options.timeout)
         except BaseException:

@@ -32,6 +32,17 @@ class Way:
         self._ask = ask
         self._strangers = strangers
 
+    def to_end[T](self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs what was written over this way."""
+        try:
+            work.send(None)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        raise AssertionError("the blocking way yielded")
+
+    def is_on_loop(self) -> bool:
+        return asyncio._get_running_loop() is not None
+
     def tell(self, request: Request) -> None:
         self._ask(request)
 
@@ -48,9 +59,9 @@ class Way:
             value = running.result()
         else:
             raise TimedOut(limit, goes_on=True)
-        if not inspect.isawaitable(value):
+        if not hasattr(value, "__await__"):
             return value
-        if is_on_loop():
+        if self.is_on_loop():
             getattr(value, "close", tuple)()
             raise TypeError("it gave something to await. Declare `ctx: AsyncContext`")
         is_main = threading.current_thread() is threading.main_thread()
@@ -104,19 +115,6 @@ class AwaitingWay(Way):
 
     def stillness(self, parked: Collection[object]) -> stillness.Stillness:
         return stillness.of_tasks(parked, self.tasks())
-
-
-def to_end[T](work: Coroutine[Any, Any, T]) -> T:
-    """Runs what was written over the blocking way."""
-    try:
-        work.send(None)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-    raise AssertionError("the blocking way yielded")
-
-
-def is_on_loop() -> bool:
-    return asyncio._get_running_loop() is not None
 
 
 def in_thread(fn: Callable[..., Any], *args: Any) -> Future[Any]:

@@ -30,6 +30,12 @@ MAX_RECORDS = 5 * MAX_STEPS  # retries and probes add records to a step
 MAX_INLINE_BYTES = 4096
 MAX_PAGE_BYTES = 8 << 20  # of results
 JOURNALS_KEPT = 4
+_WORDS = ("node", "lease", "number", "run", "begins", "kind", "name", "journal", "fields", "result")
+
+
+def inline(result: bytes) -> str | None:
+    is_short = len(result) <= MAX_INLINE_BYTES and result.isascii()
+    return INLINE + result.decode() if is_short else None
 
 
 class Append(NamedTuple):
@@ -95,15 +101,15 @@ class Journals(Subject):
     _turn = threading.Lock()
 
     def store(self, result: bytes) -> str:
-        is_short = len(result) <= MAX_INLINE_BYTES and result.isascii()
-        return INLINE + result.decode() if is_short else self.blobs.put(result)
+        return inline(result) or self.blobs.put(result)
 
     def append(self, appends: Sequence[Append]) -> list[bool | None]:
         """At most one for each task. For each: whether its run has a budget, or None if refused."""
         first, actor = appends[0].row, appends[0].lease.actor
         merges = len(appends) > 8 or first["number"] % MERGE_ONE_IN == 0
-        if len(appends) == 1 and "usage" not in first:
-            rows = self.graph.write("append_record", actor=actor, merges=merges, **first)
+        if len(appends) == 1 and not (merges or "usage" in first):
+            words = [*map(first.get, _WORDS), actor]
+            rows = self.graph.write("append_record", x=words, values=first["values"])
             taken = {first["node"]: rows[0]["limited"]} if rows else {}
         else:
             writes = [append.row for append in appends]
