@@ -266,7 +266,7 @@ def two_runs(ctx: Context) -> list:
 
 
 @tool(effect="idempotent")
-def nested(ctx: Context) -> list:
+def nested_graphs(ctx: Context) -> list:
     inner = chain("a", "wait", "b").compile()
     graph = StateGraph(Trail).add_node("inner", inner).add_node(*node("beside"))
     graph.add_edge(START, "inner").add_edge(START, "beside")

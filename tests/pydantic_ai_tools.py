@@ -98,7 +98,7 @@ def refunder(order, probe=False):
 
 
 @tool(effect="idempotent")
-async def refund(ctx: AsyncContext, order: str, probe: bool = False):
+async def refund_order(ctx: AsyncContext, order: str, probe: bool = False):
     return await answer_of(refunder(order, probe))
 
 
@@ -108,7 +108,7 @@ approving = Agent(
 
 
 @tool(effect="idempotent")
-async def approvals(ctx: AsyncContext):
+async def three_approvals(ctx: AsyncContext):
     result = await approving.run(f"A prompt that is new on each entry: {uuid4()}")
     return [part.outcome for part in returns(result.all_messages())]
 
@@ -149,7 +149,7 @@ async def resumed_by_token(ctx: AsyncContext):
 
 
 @tool(effect="idempotent")
-async def structured(ctx: AsyncContext):
+async def structured_output(ctx: AsyncContext):
     model = scripted([("final_result", {})], [("final_result", {"order": "A"})])
     result = await Agent(model, output_type=Receipt, capabilities=[Durability()]).run("go")
     await enter_again(ctx)
@@ -157,7 +157,7 @@ async def structured(ctx: AsyncContext):
 
 
 @tool(effect="idempotent")
-async def delegating(ctx: AsyncContext):
+async def with_delegate(ctx: AsyncContext):
     clerk = Agent(
         scripted(paying("A"), name="clerk"), tools=[pay], capabilities=[Durability(approve=["pay"])]
     )
@@ -278,7 +278,7 @@ async def mending(ctx: AsyncContext):
 
 
 @tool(effect="idempotent")
-async def over_http(ctx: AsyncContext, url: str, stream: bool = False):
+async def asking_over_http(ctx: AsyncContext, url: str, stream: bool = False):
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider

@@ -22,8 +22,10 @@ def free_megabytes(folder):
 
 
 def fill(folder):
+    """No more than is free now, or it would also take the room that the fleet then makes."""
+    free = psutil.disk_usage(str(folder)).free
     with suppress(OSError), (folder / "filler").open("ab", buffering=0) as filler:
-        for _ in range(10_000):
+        for _ in range(free // 4096):
             filler.write(bytes(4096))
 
 

@@ -205,7 +205,11 @@ def test_each_invoke_resumes_where_it_was_and_takes_its_input_once(start, tmp_pa
 
 
 def test_finished_nodes_of_a_subgraph_and_beside_it_do_not_run_again(start, ledger):
-    assert sorted(replayed(start("nested", {}))) == sorted(ledger()) == ["a", "b", "beside", "wait"]
+    assert (
+        sorted(replayed(start("nested_graphs", {})))
+        == sorted(ledger())
+        == ["a", "b", "beside", "wait"]
+    )
 
 
 @pytest.mark.parametrize("by_id", [True, False])

@@ -59,7 +59,7 @@ def replayed(run):
 
 
 def test_killed_after_paying_it_is_probed_pays_once_and_asks_no_model_twice(start, ledger):
-    run = start("refund", {"order": "fatal", "probe": True})
+    run = start("refund_order", {"order": "fatal", "probe": True})
     assert result(run)[-1] == {"order": "fatal"}
     assert ledger() == REFUNDED
     assert [(step.name.split(":")[0], step.effect) for step in run.steps()] == [
@@ -76,7 +76,7 @@ def test_killed_after_paying_it_is_probed_pays_once_and_asks_no_model_twice(star
 
 
 def test_without_a_probe_an_operator_gives_the_tools_plain_result(start, ledger):
-    run = start("refund", {"order": "fatal"})
+    run = start("refund_order", {"order": "fatal"})
     [item] = finish(run).attention
     assert item.state == "uncertain"
     run.resolve("main", key=item.open_effects[0], done=True, result={"order": "by hand"})
@@ -85,7 +85,7 @@ def test_without_a_probe_an_operator_gives_the_tools_plain_result(start, ledger)
 
 
 def test_a_tools_exception_fails_the_task_and_names_the_step(start, ledger):
-    run = start("refund", {"order": "broken"}, retries=0)
+    run = start("refund_order", {"order": "broken"}, retries=0)
     why = reason(run)
     [step] = [step for step in run.steps() if step.state == "failed"]
     assert f"The step {step.name!r} failed: ConnectionError: the line dropped" in why
@@ -94,11 +94,13 @@ def test_a_tools_exception_fails_the_task_and_names_the_step(start, ledger):
 
 
 def test_a_tools_exception_reaches_its_probe(start):
-    assert result(start("refund", {"order": "broken", "probe": True}))[-1] == {"order": "broken"}
+    assert result(start("refund_order", {"order": "broken", "probe": True}))[-1] == {
+        "order": "broken"
+    }
 
 
 def test_parallel_calls_are_approved_out_of_order_while_the_prompt_changes(start, ledger):
-    run = start("approvals")
+    run = start("three_approvals")
     assert len(questions(run)) == 3
     answer(run, '"C')
     until(lambda: "pay C" in ledger())
@@ -133,12 +135,12 @@ def test_a_resume_token_is_the_name_of_a_signal(start, ledger):
 
 
 def test_structured_output_and_its_retry_are_replayed(start, ledger):
-    assert replayed(start("structured")) == "A"
+    assert replayed(start("structured_output")) == "A"
     assert ledger() == ["model 0", "model 1"]
 
 
 def test_a_delegate_has_steps_questions_and_usage_of_its_own(start, ledger):
-    run = start("delegating")
+    run = start("with_delegate")
     answer(run, "pay")
     assert result(run) == [[{"order": "A"}]]
     assert ledger() == ["model 0", "clerk 0", "pay A", "clerk 1", "model 1"]
@@ -186,7 +188,7 @@ def test_a_stream_of_events_can_wait_for_an_approval(start, ledger):
 
 
 def test_a_budget_stops_the_agent_and_loses_nothing(fleet, tmp_path, ledger):
-    task = {"id": "main", "tool": "refund", "args": {"order": "A"}}
+    task = {"id": "main", "tool": "refund_order", "args": {"order": "A"}}
     run = fleet.start(tmp_path, task, budget={"tokens": 200})
     assert finish(run).state == "blocked"
     assert ledger() == REFUNDED[:3]
@@ -204,7 +206,7 @@ def test_a_rejected_agent_goes_on_in_its_conversation(start, ledger):
 def test_a_throttle_is_waited_out_and_a_cut_stream_is_asked_for_again(start, ledger):
     turns = [[("pay", {"order": "A"})], "It is paid"]
     with mock_openai(turns, [429, None, "cut"]) as server:
-        run = start("over_http", {"url": server.url, "stream": True})
+        run = start("asking_over_http", {"url": server.url, "stream": True})
         assert replayed(run) == "It is paid"
     assert (len(server.requests), ledger()) == (4, ["pay A"])
     assert "".join(run.stream("main")).endswith("It is paid")
@@ -213,7 +215,7 @@ def test_a_throttle_is_waited_out_and_a_cut_stream_is_asked_for_again(start, led
 
 def test_a_cut_answer_is_retried_and_a_wrong_key_is_not(start):
     with mock_openai(["Hello"], ["cut", 401]) as server:
-        why = reason(start("over_http", {"url": server.url}, retries=0))
+        why = reason(start("asking_over_http", {"url": server.url}, retries=0))
     assert "status_code: 401" in why
     assert "The step 'model:support:" in why
     assert len(server.requests) == 2

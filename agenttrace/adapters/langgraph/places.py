@@ -29,7 +29,7 @@ def of_model_call(context: Context, messages: Sequence[BaseMessage]) -> tuple[st
 
 def of_tool_call(context: Context, call: ToolCall, state: Any) -> str:
     """A model that is not recorded gives new ids when it is asked again, so those say nothing."""
-    parts = [call["name"], call["id"]] if _is_recorded(call, state) else [call["name"]]
+    parts = [call["name"], call["id"]] if is_recorded(call, state) else [call["name"]]
     return ":".join(_fitting(part) for part in parts if part) + _in_thread(context)
 
 
@@ -46,7 +46,7 @@ def _in_thread(context: Context, *more: str) -> str:
     return "@" + key_of(thread.id, str(thread.run), *where, *nodes, size=6)
 
 
-def _is_recorded(call: ToolCall, state: Any) -> bool:
+def is_recorded(call: ToolCall, state: Any) -> bool:
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
     for value in fields.values():
         for message in reversed(value) if isinstance(value, list) else ():

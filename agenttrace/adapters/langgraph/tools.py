@@ -19,6 +19,7 @@ from agenttrace.adapters.langgraph.interrupts import DENIED, approval
 from agenttrace.adapters.tool_rules import ToolRules
 from agenttrace.states import Effect
 from agenttrace.tools.context import Context
+from agenttrace.tools.steps.entry import KEY_WITH_CALL_ID
 
 _PACKED = "$langgraph"
 """Marks a result that is more than the tool's plain value."""
@@ -60,6 +61,7 @@ async def call_tool(
     reconcile = (lambda given: probe(**given)) if probe else None
     interruptions = _INTERRUPTIONS.setdefault(caller.context, Counter())
     step = f"{key}+{interruptions[key]}" if interruptions[key] else key
+    KEY_WITH_CALL_ID.set(step if places.is_recorded(call, request.state) else None)
     try:
         record = await caller.step(step, work, arguments, effect=effect, reconcile=reconcile)
     except _Passing as passing:

@@ -25,6 +25,7 @@ from agenttrace.errors import Refused
 from agenttrace.states import Effect
 from agenttrace.tools.async_context import AsyncContext
 from agenttrace.tools.protocol import Later
+from agenttrace.tools.steps.entry import KEY_WITH_CALL_ID
 
 _RUN_HERE = agents.ApplyPatchTool, agents.ComputerTool, agents.CustomTool, agents.LocalShellTool
 
@@ -86,8 +87,9 @@ class DurableTool:
 
         # The second try only records the failure. A failed step would run again when the task is
         # retried, though the model has been told of it, and may have called the tool anew.
+        KEY_WITH_CALL_ID.set(key := key_for(context.tool_name, context.tool_call_id))
         result = await ctx.step(
-            key_for(context.tool_name, context.tool_call_id),
+            key,
             call,
             _parsed(text),
             effect=self._effect,

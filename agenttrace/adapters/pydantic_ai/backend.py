@@ -19,6 +19,7 @@ from agenttrace.adapters.model_calls import is_passing
 from agenttrace.adapters.pydantic_ai.conversations import own_key, task_context
 from agenttrace.adapters.pydantic_ai.models import ask_model, record_usage
 from agenttrace.adapters.pydantic_ai.toolsets import ToolStep
+from agenttrace.tools.steps.entry import KEY_WITH_CALL_ID
 
 ENVELOPE = "pydantic_ai"
 _NAMER = JournalOperationNamer("")
@@ -98,6 +99,7 @@ async def _call_tool(step: ToolStep, run: Callable[[], Awaitable[Any]]) -> Any:
         is_bare = is_plain and not _is_envelope(outcome["result"])
         return outcome["result"] if is_bare else {ENVELOPE: outcome}
 
+    KEY_WITH_CALL_ID.set(step.key)
     recorded = await task_context().step(
         step.key, call, *step.arguments, effect=step.effect, reconcile=step.probe
     )

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from agenttrace.errors import Refused, Suspended
@@ -27,6 +28,9 @@ MAX_COST = 10**6
 MAX_TOKENS = 10**12
 INLINE_JSON = "inline:"
 SETTLE_PAUSE_SECONDS = 0.01
+
+KEY_WITH_CALL_ID: ContextVar[str | None] = ContextVar("key_with_call_id", default=None)
+"""Set by an adapter. Such a key comes again only in a later turn, in whatever thread or task."""
 
 
 class Entry:
@@ -80,6 +84,7 @@ class Entry:
                 f"not {repr(key)[:50]}."
             )
         self.require_going()
+        branch = None if key == KEY_WITH_CALL_ID.get() else way.owner()
         scope, key, text = (
             self.scope,
             self.mask.text(key),
@@ -95,7 +100,7 @@ class Entry:
         with self.lock:
             if self.matching is None:
                 await self.load(way)
-            place = self.matching.take((kind, key, fields["digest"]), way.owner())
+            place = self.matching.take((kind, key, fields["digest"]), branch)
             for outer in scope.chain() if scope else ():
                 outer.inner.append(place)
         return place, fields
