@@ -45,6 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
         fault = self.server.faults.pop(0) if self.server.faults else None
         if isinstance(fault, int):
             return self._send(fault, {"error": {"message": "not now"}}, {"Retry-After": "1"})
+        return self._answer(request, number, fault)
+
+    def _answer(self, request, number, fault):
         turn = self.server.turns[sum(m["role"] == "assistant" for m in request["messages"])]
         message, ending = {"role": "assistant", "content": turn}, "stop"
         if not isinstance(turn, str):

@@ -23,13 +23,7 @@ def mock_responses(turns, faults=()):
 
 
 class _Responses(_Handler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
-        number = len(self.server.requests)
-        fault = self.server.faults.pop(0) if self.server.faults else None
-        if isinstance(fault, int):
-            return self._send(fault, {"error": {"message": "not now"}}, {"Retry-After": "1"})
+    def _answer(self, request, number, fault):
         turn = self.server.turns[sum(i.get("type") == "reasoning" for i in request["input"])]
         if isinstance(turn, str):
             text = {"type": "output_text", "text": turn, "annotations": []}

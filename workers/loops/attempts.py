@@ -98,8 +98,8 @@ class Holder:
                 except AgentTraceError as refusal:
                     yield asked, refusal
         taken = persist(partial(self.memory.steps.append, [one[2] for one in sent])) if sent else []
-        for (job, asked, _), answer in zip(sent, taken, strict=True):
-            yield asked, step_requests.answer_to(job, Written(*asked.request.argument), answer)
+        for (job, asked, append), answer in zip(sent, taken, strict=True):
+            yield asked, step_requests.answer_to(job, append, answer)
 
     def report(self, ended: Sequence[Attempt], apart: bool = False) -> None:
         by_lease: dict[str, dict[Attempt, Report]] = defaultdict(dict)

@@ -23,7 +23,7 @@ SEALED = "sealed "  # before a short result that the tool must ask for all the s
 
 def record(job: Job, written: Written) -> bool | LeaseLost:
     append = prepare(job, written)
-    return answer_to(job, written, job.persist(lambda: job.memory.steps.append([append]))[0])
+    return answer_to(job, append, job.persist(lambda: job.memory.steps.append([append]))[0])
 
 
 def prepare(job: Job, written: Written) -> Append:
@@ -31,15 +31,15 @@ def prepare(job: Job, written: Written) -> Append:
         if len(written.result) > MAX_VALUE_BYTES:
             raise TooLarge(f"its result is larger than {MAX_VALUE_BYTES >> 20} MB; use a file")
         content = seal(written.result.encode(), job.mask)
-        reference = inline(content) or job.persist(lambda: job.memory.steps.store(content))
+        reference = inline(content) or job.persist(lambda: job.memory.blobs.put(content))
         written = Written(*written[:3], reference)
     return job.pen.prepare(written)
 
 
-def answer_to(job: Job, written: Written, taken: bool | None) -> bool | LeaseLost:
+def answer_to(job: Job, append: Append, taken: bool | None) -> bool | LeaseLost:
     if taken is not None:
         return taken
-    job.pen.open.pop(written.name, None)
+    job.pen.open.pop(append.row["name"], None)
     job.is_called_off = True
     return LeaseLost()
 
