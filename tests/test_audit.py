@@ -6,7 +6,7 @@ import pytest
 
 from agenttrace.graph.machine.recovery import Answer
 from agenttrace.graph.store.history.audit import audit
-from agenttrace.graph.store.steps.journals import Pen
+from agenttrace.graph.store.steps.pen import Pen
 from tests.store import Driver
 
 
@@ -76,7 +76,7 @@ def test_damage_is_noticed(unaudited_memory, invariant, damage):
 def test_damage_to_steps_and_waits_is_noticed(unaudited_memory, invariant, damage):
     run = Driver(unaudited_memory, {"id": "a"})
     lease, [claim] = run.claim("a")
-    run.record(pen := Pen(lease, claim), "pay", "begun", effect="external")
+    run.record(pen := Pen(run.memory.graph, lease, claim), "pay", "begun", effect="external")
     run.record(pen, "pay", "done", usage=[5, 6, 7])
     run.suspend(lease, claim, "sleep", seconds=3600)
     assert audit(unaudited_memory).violations == []

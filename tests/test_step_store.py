@@ -7,7 +7,7 @@ import pytest
 from agenttrace import TooLarge
 from agenttrace.graph.machine.records import Request
 from agenttrace.graph.store.steps import waiting
-from agenttrace.graph.store.steps.journals import Pen
+from agenttrace.graph.store.steps.pen import Pen
 from agenttrace.tools.steps.journal import Written
 from agenttrace.tools.steps.protocol import Wanted
 from tests.store import Driver
@@ -17,7 +17,7 @@ from tests.store import Driver
 def test_a_record_that_is_sent_twice_is_written_once(memory, fields):
     run = Driver(memory, {"id": "a"})
     lease, [claim] = run.claim("a")
-    append = Pen(lease, claim).prepare(Written("k", "done", {"key": "k", **fields}))
+    append = Pen(memory.graph, lease, claim).prepare(Written("k", "done", {"key": "k", **fields}))
     assert [memory.steps.append([append])[0] is not None for _ in range(2)] == [True, True]
     assert memory.graph.task(run.run, "a").records == 1
     assert run.status().usage.output_tokens == (3 if fields else 0)
@@ -26,7 +26,10 @@ def test_a_record_that_is_sent_twice_is_written_once(memory, fields):
 def test_one_write_takes_records_of_several_runs_and_refuses_a_superseded_holders(memory):
     runs = [Driver(memory, {"id": "a"}, {"id": "b"}) for _ in range(2)]
     pens = [
-        Pen(lease, claim) for run in runs for lease, won in [run.claim("a", "b")] for claim in won
+        Pen(memory.graph, lease, claim)
+        for run in runs
+        for lease, won in [run.claim("a", "b")]
+        for claim in won
     ]
     runs[1].leases.interrupt(
         pens[3].lease.model_copy(update={"tasks": [pens[3].claim.key]}), "gone", False
@@ -39,7 +42,7 @@ def test_one_write_takes_records_of_several_runs_and_refuses_a_superseded_holder
 def test_no_effect_begins_once_its_run_is_cancelled_but_one_under_way_is_recorded(memory):
     run = Driver(memory, {"id": "a"})
     lease, [claim] = run.claim("a")
-    run.record(pen := Pen(lease, claim), "first", "begun", effect="external")
+    run.record(pen := Pen(memory.graph, lease, claim), "first", "begun", effect="external")
     memory.control.cancel(run.id, "test")
     assert run.record(pen, "first", "done") is not None
     assert run.record(pen, "second", "begun", effect="external") is None

@@ -80,7 +80,7 @@ def test_no_query_but_the_commit_writes_the_state_of_a_task():
     moving = [
         name for name in QUERIES if re.search(r"(SET|,) t(\.state =| \+=)", queries.load(name))
     ]
-    keeps_it = ["format2/tasks", "append_record", "append_records"]
+    keeps_it = ["format2/tasks", "append_records"]
     plays_what_the_machine_stored = ["commit/dependents", "commit/needs", "parts/free"]
     wakes = ["commit/budget", "commit/children", "commit/signal", "parts/wake"]
     assert sorted(moving) == sorted(

@@ -24,7 +24,7 @@ from agenttrace.graph.store.fleet.allowances import Limits
 from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.leases.outputs import Handed
 from agenttrace.graph.store.staleness.marking import Writer
-from agenttrace.graph.store.steps.journals import Pen
+from agenttrace.graph.store.steps.pen import Pen
 from agenttrace.plan.models import DEFAULT_POOL, Step
 from agenttrace.plan.trust import Trust
 from agenttrace.states import Category, Effect
@@ -72,7 +72,7 @@ class Job:
 
     @cached_property
     def pen(self) -> Pen:
-        return Pen(self.lease, self.claim)
+        return Pen(self.memory.graph, self.lease, self.claim)
 
     @property
     def trust(self) -> Trust:

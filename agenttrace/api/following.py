@@ -19,7 +19,7 @@ from agenttrace.views.runs import RunStatus
 MAX_WAIT_SECONDS = 30
 FIRST_POLL_SECONDS = 0.005
 LAST_POLL_SECONDS = 0.1
-SHARE_OF_WAIT = 0.06  # by which the answer may be late
+SHARE_OF_WAIT = 0.03  # by which the answer may be late
 LEAST_SECONDS_A_TASK = 0.00005
 KEEP_ALIVE_SECONDS = 10
 

@@ -1,20 +1,21 @@
 """The connection to FalkorDB, and the few safe ways to talk to it."""
 
-import json
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+import hiredis
 import redis
 from falkordb import FalkorDB
+from pydantic_core import to_json
 
 from agenttrace.errors import Refused, TooSlow, Unavailable
 from agenttrace.graph.database import queries
+from agenttrace.graph.database.encoding import query_text, value_of
 from agenttrace.graph.database.formats import (
     FORMAT_VERSION,
     MOVED_IN,
@@ -32,20 +33,10 @@ MAX_RETRY_SECONDS = 0.5
 
 # Replies that mean "not now" rather than "never".
 _PASSING_TROUBLE = re.compile(r"MISCONF|OOM |READONLY|Max pending queries|timed out|empty key")
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
-
-# The kinds of values in a reply: null, text and integer; lists and maps; truths and floats.
-_PLAIN, _LIST, _MAP = {1, 2, 3}, 6, 10
-_SCALARS: dict[int, Callable[[str], Any]] = {4: "true".__eq__, 5: float}
-_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 type Row = dict[str, Any]
 
 log = logging.getLogger(__name__)
-
-
-class Plain(list[Any]):
-    """Of integers, and text without control characters. As JSON, it is quick to send."""
 
 
 def without_password(url: str) -> str:
@@ -87,13 +78,22 @@ class Database:
     def reaching(self) -> Iterator[None]:
         try:
             yield
-        except (redis.RedisError, OSError) as error:
-            if isinstance(error, redis.ResponseError) and not _PASSING_TROUBLE.search(str(error)):
-                raise
-            address = without_password(self.url)
-            raise (TooSlow if "Query timed out" in str(error) else Unavailable)(
-                f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
-            ) from error
+        except Exception as error:
+            if outage := self.outage_in(error):
+                raise outage from error
+            raise
+
+    def outage_in(self, error: Exception) -> Unavailable | None:
+        """None if trying again would not help."""
+        is_final = isinstance(error, redis.ResponseError) and not _PASSING_TROUBLE.search(
+            str(error)
+        )
+        if is_final or not isinstance(error, redis.RedisError | OSError):
+            return None
+        address = without_password(self.url)
+        return (TooSlow if "Query timed out" in str(error) else Unavailable)(
+            f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
+        )
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -107,12 +107,12 @@ class Database:
             if kept:
                 kept.close()
 
-    def execute(self, *words: str) -> Any:
+    def execute(self, *words: str | bytes) -> Any:
         if not (kept := self.kept):
             return self.client.connection.execute_command(*words)
         # Past the client's hooks, which cost as much as a small query. An error disconnects it.
         with kept.single_connection_lock:
-            kept.connection.send_command(*words, check_health=False)
+            kept.connection.send_packed_command([hiredis.pack_command(words)], False)  # type: ignore[arg-type]
             return kept.connection.read_response()
 
     def close(self) -> None:
@@ -189,11 +189,11 @@ class Graph:
     ) -> None:
         self.constants = constants or {}
         self.database = database
-        self.name = name
+        self.name, self._stored_name = name, stored_name(name)
         self._is_open = is_open
 
     def read(self, query: str, /, **params: Any) -> list[Row]:
-        return self._ask("GRAPH.RO_QUERY", _text(queries.load(query), self.constants | params))
+        return self._ask("GRAPH.RO_QUERY", query_text(queries.load(query), self.constants | params))
 
     def write(self, query: str, /, **params: Any) -> list[Row]:
         return self.send(query, queries.load(query), params)
@@ -201,33 +201,29 @@ class Graph:
     def send(self, name: str, text: str, params: Row) -> list[Row]:
         """A write. Its `name` is that of its crash points, and shows in the database's logs."""
         with crash_points(name.replace("/", "_")):
-            return self._ask("GRAPH.QUERY", _text(text, self.constants | params, f'w="{name}"'))
+            return self._ask("GRAPH.QUERY", query_text(text, self.constants | params, name))
 
     def _ask(self, command: str, text: str) -> list[Row]:
-        try:
-            if not self._is_open:
-                self._open()
-            *table, _ = self.database.execute(command, stored_name(self.name), text, "--compact")
-        except Exception:
-            with self._closing_in_outage(), self.database.reaching():
-                raise
-        header, rows = table or ((), ())
+        header, rows = self.reply(command, text)[:-1] or ((), ())
         return [
-            {name: _value(*cell) for (_, name), cell in zip(header, row, strict=True)}
+            {name: value_of(*cell) for (_, name), cell in zip(header, row, strict=True)}
             for row in rows
         ]
 
+    def reply(self, command: str, text: str | bytes) -> Any:
+        try:
+            if not self._is_open:
+                self._open()
+            return self.database.execute(command, self._stored_name, text, "--compact")
+        except Exception as error:
+            if outage := self.database.outage_in(error):
+                self._is_open = False  # what comes back may be another database
+                raise outage from error
+            raise
+
     @cached_property
     def _graph(self) -> Any:
-        return self.database.client.select_graph(stored_name(self.name))
-
-    @contextmanager
-    def _closing_in_outage(self) -> Iterator[None]:
-        try:
-            yield
-        except Unavailable:
-            self._is_open = False  # what comes back may be another database
-            raise
+        return self.database.client.select_graph(self._stored_name)
 
     def _open(self) -> None:
         signpost = self.database.client.select_graph(self.name)
@@ -255,37 +251,16 @@ class Graph:
         return None
 
 
-def _value(kind: int, value: Any) -> Any:
-    """Of a compact reply. The client's own decoder takes three times as long."""
-    if kind == _MAP:
-        pairs = zip(value[::2], value[1::2], strict=True)
-        return {name: v if k in _PLAIN else _value(k, v) for name, (k, v) in pairs}
-    if kind == _LIST:
-        return [v if k in _PLAIN else _value(k, v) for k, v in value]
-    return value if kind in _PLAIN else _SCALARS[kind](value)
+class Repeated:
+    """A write that returns nothing and is sent often, so all of it but the list $x is made once."""
 
+    def __init__(self, graph: Graph, name: str, **fixed: Any) -> None:
+        text = query_text(query := queries.load(name), graph.constants | fixed, name)
+        self._start, self._end = f"{text.removesuffix(query)}x=".encode(), f" {query}".encode()
+        self._graph, self._name = graph, name
 
-def _text(query: str, params: Row, label: str = "") -> str:
-    """With the parameters that it uses. The client's own encoder is several times slower."""
-    used = queries.parameters(query)
-    header = " ".join([f"`{name}`={_literal(params[name])}" for name in used & params.keys()])
-    # Values that must come back exact are stored as JSON text, which escapes these.
-    return f"CYPHER {label} {_UNSENDABLE.sub('\ufffd', header)} {query}"
-
-
-def _literal(value: Any) -> str:
-    """Only known types get through, since anything else would be pasted in unquoted."""
-    kind = type(value)
-    if (kind is int and -(2**63) < value < 2**63) or kind is bool:
-        return str(value)
-    if kind is str or StrEnum in kind.__bases__:
-        return '"' + str.replace(value, "\\", "\\\\").replace('"', '\\"') + '"'
-    if value is None:
-        return "null"
-    if kind is Plain:
-        return _as_json(value)
-    if kind is list or isinstance(value, tuple):
-        return f"[{','.join(map(_literal, value))}]"
-    if kind is dict and all(map(str.isidentifier, value)):
-        return f"{{{','.join([f'`{name}`:{_literal(item)}' for name, item in value.items()])}}}"
-    raise TypeError(f"{value!r} cannot be a query parameter")
+    def creates(self, x: Sequence[object]) -> bool:
+        """Whether it has made a node. The only control character that `x` may hold is a newline."""
+        with crash_points(self._name):
+            [effects] = self._graph.reply("GRAPH.QUERY", self._start + to_json(x) + self._end)
+        return "Nodes created: 1" in effects

@@ -11,7 +11,8 @@ import redis
 from pydantic import Field, ValidationError
 
 from agenttrace.errors import Conflict, NotFound, Unreadable
-from agenttrace.graph.database.connection import Database, Graph, Plain, Row
+from agenttrace.graph.database.connection import Database, Graph, Row
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.database.faults import in_words
 from agenttrace.graph.database.formats import TENANT_PREFIX
 from agenttrace.graph.machine.change import Change

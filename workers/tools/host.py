@@ -109,8 +109,7 @@ class Host:
                 raise RuntimeError(
                     f"The attempt at {call.task} that this Context is for has ended."
                 )
-            tell(self.channel, tuple(request))
-            answer = self.answers.hear()
+            answer = self.answers.ask(request)
         if isinstance(answer, BaseException):
             raise answer
         return json.loads(answer) if isinstance(answer, bytes) else answer

@@ -28,6 +28,7 @@ from agenttrace.workers.tools.environment import host_command
 from agenttrace.workers.tools.logs import size_of
 
 TICK_SECONDS = 0.2
+SERIES_GAP_MS = 1
 LOAD_SECONDS = 300
 TIMEOUT_GRACE_SECONDS = 2.0
 LAST_WORDS_SECONDS = 5.0  # from the end of a host's channel to the guard's word of its exit
@@ -212,9 +213,7 @@ class Runner:
                 self._send([call, *self.ahead.calls], watch.log)
             while isinstance(heard := self._hear(watch, deadline), Request):
                 self._mind_limits(watch, deadline)
-                answer = serve(heard)
-                with suppress(ConnectionError):
-                    tell(self.host, answer)
+                self._serve_series(heard, serve, min(self._next_tick, deadline))
         assert isinstance(heard, Ended)
         assert self._output
         self.code, self.ahead.is_under_way = heard.code or self.code, heard.goes_on
@@ -223,6 +222,19 @@ class Runner:
             self._output.close(outlived=True)
             self._output = None
         return heard.answer
+
+    def _serve_series(
+        self, request: Request | None, serve: Callable[[Request], object], until: float
+    ) -> None:
+        """While requests follow each other closely nothing else is watched, which is quicker."""
+        assert self.host
+        while request:
+            answer = serve(request)
+            if time.monotonic() >= until:
+                with suppress(ConnectionError):
+                    tell(self.host, answer)
+                return
+            request = self.host.answer(answer, SERIES_GAP_MS)
 
     def _send(self, calls: list[Call], log: str) -> None:
         assert self.host

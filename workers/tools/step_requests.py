@@ -3,13 +3,14 @@
 import json
 from typing import Any
 
-from agenttrace.errors import Refused, TooLarge
+from agenttrace.errors import Refused, TooLarge, Unavailable
 from agenttrace.graph.blobs.content import INLINE
 from agenttrace.graph.blobs.values import MAX_VALUE_BYTES
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import waits_of
 from agenttrace.graph.store.fleet.roster import Roster
-from agenttrace.graph.store.steps.journals import Append, inline
+from agenttrace.graph.store.steps.journals import inline
+from agenttrace.graph.store.steps.pen import Append
 from agenttrace.text.masking import MARKED_MASK
 from agenttrace.text.sealing import seal, unseal
 from agenttrace.tools.context import LeaseLost
@@ -23,6 +24,11 @@ SEALED = "sealed "  # before a short result that the tool must ask for all the s
 
 def record(job: Job, written: Written) -> bool | LeaseLost:
     append = prepare(job, written)
+    try:
+        if job.pen.write_quickly(append):
+            return job.pen.is_limited
+    except Unavailable:
+        pass
     return answer_to(job, append, job.persist(lambda: job.memory.steps.append([append]))[0])
 
 
@@ -39,7 +45,7 @@ def prepare(job: Job, written: Written) -> Append:
 def answer_to(job: Job, append: Append, taken: bool | None) -> bool | LeaseLost:
     if taken is not None:
         return taken
-    job.pen.open.pop(append.row["name"], None)
+    job.pen.open.pop(append.record.name, None)
     job.is_called_off = True
     return LeaseLost()
 

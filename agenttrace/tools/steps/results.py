@@ -16,6 +16,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache, partial
 from pathlib import PurePath
+from types import CodeType
 from typing import Any
 from uuid import UUID
 
@@ -46,12 +47,20 @@ def return_type(fn: Callable[..., Any]) -> Any:
         return fn
     hint = getattr(fn, "__annotations__", {}).get("return", Any)
     if isinstance(hint, str):
+        inner = inspect.unwrap(fn) if hasattr(fn, "__wrapped__") else fn
         try:
-            hint = eval(hint, getattr(inspect.unwrap(fn), "__globals__", {}))
+            hint = eval(_compiled(hint), getattr(inner, "__globals__", {}))
         except Exception:  # such as a name that is imported only for type checkers
             return Any
+    if hint is None or isinstance(hint, type):
+        return hint
     is_awaited = typing.get_origin(hint) in (Awaitable, Coroutine)
     return typing.get_args(hint)[-1] if is_awaited else hint
+
+
+@lru_cache(1000)
+def _compiled(hint: str) -> CodeType:
+    return compile(hint, "<annotation>", "eval")
 
 
 def require_storable(value: Any, mask: Mask, around: tuple[int, ...] = ()) -> None:

@@ -8,7 +8,8 @@ from itertools import batched, groupby
 from typing import Any
 
 from agenttrace.graph.database import queries
-from agenttrace.graph.database.connection import Plain, Row
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import run_rules
@@ -40,7 +41,7 @@ _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
 _OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")
 _FREED = f"[t IN freed[..{MAX_FREED}] | [CASE WHEN t.attempts = 0 THEN t.queue END, t.key]]"
-_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def places(*states: TaskState) -> list[int]:
@@ -72,7 +73,7 @@ def journal_of(task: TaskRecord) -> str:
 
 
 def record_row(record: Written) -> Row:
-    fields = _compact(record.fields)
+    fields = compact(record.fields)
     return {"kind": record.event, "name": record.name, "fields": fields, "result": record.result}
 
 

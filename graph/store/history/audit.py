@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import batched, pairwise, product
 
-from agenttrace.graph.database.connection import Plain, Row
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import MOVES, run_state
 from agenttrace.graph.manager import Memory

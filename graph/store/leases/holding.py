@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agenttrace.errors import NotFound
-from agenttrace.graph.database.connection import Plain
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine import decisions, leases
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease, Report, Ruling, Verdict

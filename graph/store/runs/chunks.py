@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from agenttrace.graph.database.connection import Plain
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
 from agenttrace.graph.machine.records import present
 from agenttrace.graph.machine.snapshot import RunContext

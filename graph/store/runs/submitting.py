@@ -9,7 +9,8 @@ from operator import itemgetter
 from typing import Any
 
 from agenttrace.errors import Conflict
-from agenttrace.graph.database.connection import Plain, Row
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.snapshot import Snapshot
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
