@@ -59,14 +59,14 @@ def read_start(
     return document, folder
 
 
-def head_of_large(document: Document) -> Plan | None:
-    """The name, workspace and parameters of a large plan that is best checked once, by the API.
+def head_of(document: Document, is_tool: bool) -> Plan | None:
+    """The name, workspace and parameters of a plan that is best checked once, by the API.
 
-    A file is always checked here, where its faults can be given by line.
+    That is a large one, or a tool's. A file is checked here, where its faults can be given by line.
     """
     data = document.data
     tasks = data.get("tasks") if isinstance(data, dict) and not document.text else None
-    if not (isinstance(tasks, list) and LARGE_TASKS <= len(tasks) <= MAX_TASKS):
+    if not (is_tool or (isinstance(tasks, list) and LARGE_TASKS <= len(tasks) <= MAX_TASKS)):
         return None
     head = {name: data[name] for name in ("name", "workspace", "params") if name in data}
     with suppress(ValidationError):

@@ -177,7 +177,7 @@ class Context:
         """Inside a step it is recorded with that step, so that a replay counts nothing."""
         entry = self._steps.entry
         if record := entry.spend(cost, (input_tokens, output_tokens), model):
-            entry.is_limited = self._ask(Request("record", record))
+            entry.is_limited = self._ask(Request("record", record[:4]))
 
     def emit(self, data: Any) -> None:
         """For whoever follows `run.stream`, such as a model's tokens. It is not journalled."""

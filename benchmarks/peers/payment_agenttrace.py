@@ -34,11 +34,11 @@ async def refund(ctx: AsyncContext, order: str) -> str:
     return (await refund_agent(durability, lambda: ctx.idempotency_key).run(order)).output
 
 
-def kill_executors(client: Client, payers: set[int]) -> None:
+def kill_executors(client: Client, payer: int) -> None:
     """With their guards and tools, so that none is left to report the death of another."""
     executors = [psutil.Process(one.pid) for one in client.ps().processes if one.role == "executor"]
     victims = executors + [child for one in executors for child in one.children(recursive=True)]
-    if not payers <= {victim.pid for victim in victims}:
+    if payer not in {victim.pid for victim in victims}:
         raise SystemExit("a payment came from outside this fleet's executors")
     for act in (psutil.Process.suspend, psutil.Process.kill):
         for victim in victims:
@@ -63,7 +63,7 @@ def engine(lab: Lab) -> Iterator[Engine]:
 
     try:
         client.up()
-        yield Engine(start, lambda payers: kill_executors(client, payers), outcome)
+        yield Engine(start, lambda payer: kill_executors(client, payer), outcome)
         if violations := client.audit().violations:
             raise SystemExit(f"audit: {violations}")
     finally:

@@ -40,7 +40,7 @@ def idempotency_key() -> str:
 def agent() -> Agent[None, str]:
     config = workflow.ActivityConfig(
         start_to_close_timeout=timedelta(seconds=PATIENCE_SECONDS),
-        heartbeat_timeout=timedelta(seconds=10),
+        heartbeat_timeout=timedelta(seconds=3),
     )
     if variant() == "once":
         config["retry_policy"] = RetryPolicy(maximum_attempts=1)
@@ -64,6 +64,7 @@ async def worker() -> None:
         task_queue=QUEUE,
         workflows=[Refund],
         plugins=[AgentPlugin(agent())],
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
         common.announce_ready()

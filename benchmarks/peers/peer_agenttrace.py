@@ -2,7 +2,7 @@
 
 defaults: the tasks are `idempotent`.
 external: the tasks are `external`, so each is marked as begun by a synced write of its own.
-runs:     for `agents`, each is a run of its own, and not a task of one plan.
+runs:     for `agents`, each is a run of its own, and not a task of one plan. Threads start them.
 
 In `steps` all steps are safe, or with `external` all external. In `agents` every other one is.
 
@@ -15,12 +15,15 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import common
 from common import Job, Lab, Runner
 
-from agenttrace import AsyncContext, Client, Context, tool
+from agenttrace import AsyncContext, Client, Context, Run, tool
+
+STARTING_THREADS = 16
 
 
 @tool(effect="idempotent")
@@ -106,11 +109,16 @@ def peer(lab: Lab) -> Iterator[Runner]:
         raise SystemExit("benchmarks/takeover.py measures that")
     with fleet(lab) as client:
 
+        def start_agent(names: list[str]) -> Run:
+            return client.start(agent, args={"names": names}, workspace=lab.dir)
+
         def run(job: Job) -> None:
             if lab.variant != "runs":
                 return run_to_end(client, lab, plan_of(job, lab.variant == "external"))
-            runs = [client.start(agent, args={"names": x}, workspace=lab.dir) for x in job.loops()]
-            if {run.wait().state for run in runs} != {"succeeded"}:
+            with ThreadPoolExecutor(STARTING_THREADS) as pool:
+                runs = list(pool.map(start_agent, job.loops()))
+                states = {status.state for status in pool.map(Run.wait, runs)}
+            if states != {"succeeded"}:
                 raise SystemExit("a run did not succeed")
             return None
 

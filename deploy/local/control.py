@@ -2,7 +2,7 @@
 
 import json
 import socket
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from agenttrace.deploy.local.home import Home
@@ -45,7 +45,7 @@ class Answer:
 
 
 def send(connection: socket.socket, message: Wish | Answer) -> None:
-    connection.sendall(json.dumps(asdict(message)).encode() + b"\n")
+    connection.sendall(json.dumps(vars(message)).encode() + b"\n")
 
 
 def receive(connection: socket.socket) -> dict[str, Any]:

@@ -90,7 +90,8 @@ class LocalFleet:
                 fcntl.flock(lock, fcntl.LOCK_SH)
             if answer.notice:
                 self.notify(answer.notice)
-            self._until_ready(wish)
+            if answer.starting:
+                self._until_ready(wish)
             self._remember(tools)
             yield
 

@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import ValidationError
@@ -23,6 +24,10 @@ def this_process(role: Role | Literal["coordinator"]) -> Member:
     return Member(
         name=f"{role}-{pid}-{new_id()[:4]}", role=role, host=socket.gethostname(), pid=pid
     )
+
+
+# A profile has the schemas of all tools, and every start and status reads them all.
+_member_in = lru_cache(256)(Member.model_validate_json)
 
 
 class Roster:
@@ -68,5 +73,5 @@ class Roster:
         for row in self.graph.read("members"):
             with suppress(ValidationError):  # a damaged one counts as gone
                 is_alive = not row["left"] and row["silent_ms"] < SILENCE_MS
-                found.append((Member.model_validate_json(row["profile"]), is_alive))
+                found.append((_member_in(row["profile"]), is_alive))
         return found

@@ -98,6 +98,10 @@ class Plans(Subject):
             if len(settled) > CHUNK_EDGES:  # else the coordinator's next turn is soon enough
                 self.graph.keep_writes_quick()
 
+        if len(settled) <= CHUNK_TASKS:
+            for name, what in _writes(run, plan, settled, actor):
+                write(name, what)
+            return
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:
             writing = None
