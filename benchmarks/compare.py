@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from chart import bar_chart
 
 PEERS = Path(__file__).with_name("peers")
 SHAPES = {"fan": 1000, "layers": 1000, "chain": 200}
 SIZES = SHAPES | {"steps": 2000, "agents": 200}
+TURNS = 3  # a loop of steps is bound by the disk, whose speed drifts within a minute
 TITLES = {
     "fan": "Fan of 1,000 and a join",
     "layers": "20 layers of 50",
@@ -49,10 +51,12 @@ def compare_steps(folder: Path, repeat: int) -> None:
         return tasks_a_second(folder, system, shape, repeat, "--mode=plain", f"--variant={variant}")
 
     # DBOS runs its workflows in the caller's process, which is its quickest way.
-    safe, dbos = rate("agenttrace", "steps", "defaults"), rate("dbos", "steps", "steps")
+    loops = [("agenttrace", "defaults"), ("dbos", "steps"), ("agenttrace", "external")]
+    turns = [[rate(system, "steps", variant) for system, variant in loops] for _ in range(TURNS)]
+    safe, dbos, external = map(median, zip(*turns, strict=True))
     rows = {
         "2,000 safe steps in one task": [safe, None, dbos],
-        "2,000 external steps in one task": [rate("agenttrace", "steps", "external"), None, dbos],
+        "2,000 external steps in one task": [external, None, dbos],
     }
     peers = [rate("temporal", "agents", "tuned"), rate("dbos", "agents", "steps")]
     rows["200 agents of 20 steps, in one plan"] = [rate("agenttrace", "agents", "defaults"), *peers]

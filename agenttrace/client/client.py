@@ -99,8 +99,7 @@ class Client:
         from agenttrace.plan.spec import check_run_id, settle_params
 
         document, folder = plans.read_start(plan, args, params, budget, task_fields)
-        if head := plans.head_of(document, is_tool=callable(plan)):
-            self._add_tool_files(document)
+        if head := plans.head_of(document, self._add_tool_files(document)):
             written = document.data
         else:
             written = (head := self._validate(document)[0]).as_written()

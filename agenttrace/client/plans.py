@@ -59,14 +59,16 @@ def read_start(
     return document, folder
 
 
-def head_of(document: Document, is_tool: bool) -> Plan | None:
+def head_of(document: Document, names_tools: bool) -> Plan | None:
     """The name, workspace and parameters of a plan that is best checked once, by the API.
 
-    That is a large one, or a tool's. A file is checked here, where its faults can be given by line.
+    That is a large one, or one with tools, which needs the fleet anyway. A file is always checked
+    here, where its faults can be given by line.
     """
     data = document.data
     tasks = data.get("tasks") if isinstance(data, dict) and not document.text else None
-    if not (is_tool or (isinstance(tasks, list) and LARGE_TASKS <= len(tasks) <= MAX_TASKS)):
+    least = 1 if names_tools else LARGE_TASKS
+    if not (isinstance(tasks, list) and least <= len(tasks) <= MAX_TASKS):
         return None
     head = {name: data[name] for name in ("name", "workspace", "params") if name in data}
     with suppress(ValidationError):

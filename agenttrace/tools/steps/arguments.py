@@ -30,7 +30,7 @@ def given_to(fn: Callable[..., Any], args: Sequence[Any], is_external: bool) -> 
 
 def as_text(args: Sequence[Any], mask: Mask) -> str:
     if _SCALARS.issuperset(map(type, args)) and not mask:  # as most are
-        return _as_json(args)[1:-1]
+        return ", ".join(map(_as_json, args))
     return _as_json(mask.data(_plain(args, ()))[0])[1:-1]
 
 

@@ -41,7 +41,7 @@ _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
 _OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")
 _FREED = f"[t IN freed[..{MAX_FREED}] | [CASE WHEN t.attempts = 0 THEN t.queue END, t.key]]"
-compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def places(*states: TaskState) -> list[int]:
@@ -73,7 +73,7 @@ def journal_of(task: TaskRecord) -> str:
 
 
 def record_row(record: Written) -> Row:
-    fields = compact(record.fields)
+    fields = _compact(record.fields)
     return {"kind": record.event, "name": record.name, "fields": fields, "result": record.result}
 
 

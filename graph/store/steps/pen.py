@@ -4,6 +4,8 @@ import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from agenttrace.errors import TooLarge
 from agenttrace.graph.database.connection import Graph, Repeated, Row
 from agenttrace.graph.machine.records import Lease
@@ -11,7 +13,6 @@ from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.store.commit.composing import (
     MERGE_ONE_IN,
     RECORDS_A_PAGE,
-    compact,
     journal_of,
     record_row,
 )
@@ -94,7 +95,7 @@ class Pen:
         _, number, record, open_steps, probed_steps, values = append
         if values or "usage" in record.fields or number % MERGE_ONE_IN == 0:
             return False
-        stored = record.event, record.name, compact(record.fields), record.result
+        stored = record.event, record.name, to_json(record.fields), record.result
         return self._query.creates((number, *stored, open_steps, probed_steps, self.is_limited))
 
     @cached_property
