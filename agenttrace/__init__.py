@@ -25,7 +25,9 @@ if TYPE_CHECKING:
         Unavailable,
         WaitTimeout,
     )
-    from agenttrace.plan.models import Check, Plan, Probe, Procedure, Task
+    from agenttrace.plan.models import Plan, Procedure, Task
+    from agenttrace.plan.params import Param
+    from agenttrace.plan.steps import Check, Condition, Probe, Undo
     from agenttrace.tools.async_context import AsyncContext
     from agenttrace.tools.context import Context, Rejection
     from agenttrace.tools.protocol import Later
@@ -45,6 +47,7 @@ __all__ = [
     "Claim",
     "ClaimLost",
     "Client",
+    "Condition",
     "Conflict",
     "Context",
     "Done",
@@ -52,6 +55,7 @@ __all__ = [
     "Later",
     "NotFound",
     "OutcomeUnknown",
+    "Param",
     "Plan",
     "PlanError",
     "Probe",
@@ -67,6 +71,7 @@ __all__ = [
     "TaskView",
     "TooLarge",
     "Unavailable",
+    "Undo",
     "Usage",
     "WaitTimeout",
     "tool",
@@ -76,7 +81,9 @@ _MODULES = {
     "client": "Client Run",
     "client.awaiting": "AsyncClient AsyncRun",
     "client.claim": "Claim",
-    "plan.models": "Check Plan Probe Procedure Task",
+    "plan.models": "Plan Procedure Task",
+    "plan.params": "Param",
+    "plan.steps": "Check Condition Probe Undo",
     "tools.async_context": "AsyncContext",
     "tools.context": "Context Rejection",
     "tools.protocol": "Later",

@@ -17,6 +17,7 @@ class TaskState(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     SUSPENDED = "suspended"
+    SKIPPED = "skipped"
 
 
 class RunState(StrEnum):
@@ -26,6 +27,15 @@ class RunState(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+class UndoPhase(StrEnum):
+    STOPPING = "stopping"
+    """Until nothing is under way, and no effect that could be undone is in doubt."""
+    ADDING = "adding"
+    """The tasks that undo."""
+    UNDOING = "undoing"
+    DONE = "done"
 
 
 class Outcome(StrEnum):
@@ -123,9 +133,9 @@ IN_FLIGHT = _to("running", "verifying", "recovering")
 MOVING = IN_FLIGHT | _to("ready")
 WAITS_FOR_ANSWER = _to("held", "uncertain")
 NEEDS_OPERATOR = WAITS_FOR_ANSWER | _to("failed")
-SETTLED = _to("verified", "failed", "cancelled")
-# In these a task lets its dependents start.
-MET = _to("verified")
+SETTLED = _to("verified", "failed", "cancelled", "skipped")
+# In these a task holds up no dependent.
+MET = _to("verified", "skipped")
 MET_IF_OPTIONAL = MET | _to("failed")
 ENDED = frozenset({RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED})
 LEASE_EXPIRED = "its worker went silent, and the lease ran out"

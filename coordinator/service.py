@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -12,9 +12,15 @@ from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.dispatch.dispatcher import Dispatcher
 from agenttrace.coordinator.errands import Errands
 from agenttrace.coordinator.reporting.reporter import Reporter, outlets
-from agenttrace.coordinator.sweeps import sweep_alarms, sweep_chores, sweep_expired
+from agenttrace.coordinator.sweeps import (
+    sweep_alarms,
+    sweep_chores,
+    sweep_expired,
+    sweep_schedules,
+    sweep_undos,
+)
 from agenttrace.errors import Unavailable
-from agenttrace.graph.manager import Store
+from agenttrace.graph.manager import Memory, Store
 from agenttrace.graph.store.fleet.roster import HEARTBEAT_SECONDS, this_process
 from agenttrace.graph.store.schedule.lanes import Member
 from agenttrace.system.process import announce_ready, collect_garbage_rarely
@@ -24,7 +30,7 @@ POLL_SECONDS = 0.5  # covers a lost ring
 SWEEP_SECONDS = 0.05  # under load, alarms are read this often and not on every ring
 NEXT_BATCH_SECONDS = 0.005
 MAX_REST_SECONDS = 0.025
-EXPIRY_SECONDS = 0.25
+TIMED_SECONDS = 0.25
 EXPIRY_REST = 3.0  # so a tenant's expiries go on for a quarter of the time at most
 OUTAGE_RETRY_SECONDS = 0.1
 
@@ -39,14 +45,20 @@ class Coordinator:
         self.member = this_process("coordinator")
         self.reporters = [Reporter(self.store, self.member.name, to) for to in outlets()]
         self.chores = Errands(self.store, partial(sweep_chores, actor=self.member.name), rest=0)
-        self.expiries = Errands(
-            self.store, partial(sweep_expired, actor=self.member.name), EXPIRY_REST
-        )
+        actor, ring = self.member.name, self.broker.ring
+        self.timed: dict[Errands, Callable[[Memory], object]] = {
+            Errands(self.store, partial(sweep_expired, actor=actor), EXPIRY_REST): _has_expired,
+            Errands(
+                self.store, partial(sweep_schedules, store=self.store, ring=ring), 0
+            ): _has_tick,
+            Errands(self.store, partial(sweep_undos, actor=actor, ring=ring), 0): _has_undo,
+        }
+        """Each with a quick look at whether it has anything to do."""
         self.members: list[Member] = []
         self.tenants: set[str] = set()
         self.stopping = False
         self.trouble = ""
-        self.looked_around = self.swept = self.checked_expiry = self.last_outage = -math.inf
+        self.looked_around = self.swept = self.looked_at_times = self.last_outage = -math.inf
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -117,12 +129,13 @@ class Coordinator:
         if now - self.swept < SWEEP_SECONDS:
             return SWEEP_SECONDS
         self.swept = now
-        if now - self.checked_expiry >= EXPIRY_SECONDS:
-            for tenant in filter(self.expiries.is_due, self.tenants):
-                with self.store.containing(tenant):
-                    if self.store.memory(tenant).staleness.has_expired():
-                        self.expiries.start(tenant)
-            self.checked_expiry = now
+        if now - self.looked_at_times >= TIMED_SECONDS:
+            for errands, has_work in self.timed.items():
+                for tenant in filter(errands.is_due, self.tenants):
+                    with self.store.containing(tenant):
+                        if has_work(self.store.memory(tenant)):
+                            errands.start(tenant)
+            self.looked_at_times = now
 
         def steady_ms() -> int:
             return int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
@@ -135,3 +148,15 @@ class Coordinator:
                     wait_ms, sweep_alarms(memory, self.member.name, steady_ms, horizon_ms)
                 )
         return wait_ms / 1000
+
+
+def _has_expired(memory: Memory) -> bool:
+    return memory.staleness.has_expired()
+
+
+def _has_tick(memory: Memory) -> bool:
+    return bool(memory.schedules.due(limit=1))
+
+
+def _has_undo(memory: Memory) -> bool:
+    return bool(memory.undoing.due())

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from agenttrace.graph.machine.records import Lease
-from agenttrace.graph.manager import Memory
+from agenttrace.graph.manager import Memory, Store
 from agenttrace.graph.store.runs.submitting import ABANDONED_AFTER_MS
 from agenttrace.graph.store.schedule.lanes import Alarm
 from agenttrace.states import LEASE_EXPIRED
 
 ALARMS_A_SWEEP = 1000
 DISCARDS_A_SWEEP = 3
+UNDO_ROUNDS = 3  # enough to stop a run, see that nothing is left, and add its undo
 MARKING_REST = 1.0  # half of the time, a marking leaves the database to others
 
 
@@ -53,6 +54,22 @@ def sweep_alarms(memory: Memory, actor: str, steady: Callable[[], int], horizon_
 
 def sweep_expired(memory: Memory, actor: str) -> None:
     memory.staleness.mark_expired(actor, MARKING_REST)
+
+
+def sweep_schedules(memory: Memory, store: Store, ring: Callable[[str], None]) -> None:
+    catalog = store.roster.catalog()
+    for row in memory.schedules.due():
+        with store.containing(memory.graph.tenant):
+            memory.schedules.tick(row, catalog, store.tokens.is_good)
+        ring(memory.graph.tenant)
+
+
+def sweep_undos(memory: Memory, actor: str, ring: Callable[[str], None]) -> None:
+    for _ in range(UNDO_ROUNDS):
+        for key, run_id in memory.undoing.due():
+            with memory.graph.containing(key):
+                memory.undoing.tend(run_id, actor)
+            ring(memory.graph.tenant)
 
 
 def sweep_chores(memory: Memory, actor: str) -> None:

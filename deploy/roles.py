@@ -41,16 +41,17 @@ def _rehearse() -> None:
     from billiard.util import get_pdeathsig
 
     from agenttrace.graph.database import queries
-    from agenttrace.graph.machine import records, snapshot
+    from agenttrace.graph.machine import properties, records, snapshot
     from agenttrace.graph.store.schedule import lanes
-    from agenttrace.plan.models import Check, Task
+    from agenttrace.plan.models import Task
+    from agenttrace.plan.steps import Check
     from agenttrace.views.runs import CheckView
 
     stored = snapshot.RunContext, records.Lease, lanes.Member, lanes.Route
     for model in (*stored, records.Report, records.Failure, Task, Check, CheckView):
         model.model_rebuild()
     for record in (snapshot.TaskRecord, snapshot.AttemptRecord):
-        snapshot.validator_of(record)
+        properties.validator_of(record)
     queries.files()
     with suppress(OSError):
         get_pdeathsig()  # with cffi installed, this loads a parser for C

@@ -31,11 +31,15 @@ from agenttrace.graph.store.runs.submitting import Plans
 from agenttrace.graph.store.schedule.due import Schedule
 from agenttrace.graph.store.schedule.pools import pool_views
 from agenttrace.graph.store.staleness.marking import Staleness
+from agenttrace.graph.store.steps.addresses import Addresses
 from agenttrace.graph.store.steps.budgets import Budgets
 from agenttrace.graph.store.steps.children import Children
 from agenttrace.graph.store.steps.journals import Journals
 from agenttrace.graph.store.steps.waiting import Waiting
+from agenttrace.graph.store.succession.legacies import Legacies
 from agenttrace.graph.store.tenant import TenantGraph
+from agenttrace.graph.store.ticks.schedules import Schedules
+from agenttrace.graph.store.undo.undoing import Undoing
 from agenttrace.graph.store.upkeep.backup import back_up
 from agenttrace.graph.store.upkeep.pruning import Pruning
 from agenttrace.graph.store.upkeep.upgrading import upgrade_after_backup
@@ -71,6 +75,10 @@ class Memory:
         self.waiting = Waiting(self)
         self.children = Children(self)
         self.budgets = Budgets(self)
+        self.undoing = Undoing(self)
+        self.legacies = Legacies(self)
+        self.schedules = Schedules(self)
+        self.addresses = Addresses(self)
         self.explaining = Explaining(self)
 
 

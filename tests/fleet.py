@@ -21,7 +21,10 @@ from agenttrace.workers.guard import tree
 from tests import warm
 
 TOOLS = str(Path(__file__).with_name("tools.py"))
-STEP_TOOLS = str(Path(__file__).with_name("step_tools.py"))
+STEP_TOOLS = ",".join(
+    str(Path(__file__).with_name(f"{subject}_tools.py"))
+    for subject in ("step", "wait", "loop", "plan")
+)
 SECRET = {"STEP_SECRET": 'sk-"quoted"-0123456789abcdef'}
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
 PATIENCE_SECONDS = 90

@@ -5,7 +5,7 @@ import pytest
 
 from agenttrace.workers.loops import health
 from agenttrace.workers.loops.protocol import Pulse
-from tests import step_tools as tools
+from tests import loop_tools
 from tests.fleet import STEP_TOOLS, finish, is_running, kill, lines, outcomes, until
 
 NAMES = [f"n{number}" for number in range(3)]
@@ -62,7 +62,7 @@ def test_tenants_and_workspaces_share_no_process(one_slot, tmp_path):
     runs = []
     for client, folder in zip(clients, folders, strict=True):
         folder.mkdir(parents=True)
-        runs.append(client.start(tools.neighbour, workspace=folder))
+        runs.append(client.start(loop_tools.neighbour, workspace=folder))
     until(lambda: all(lines(folder / "ledger") for folder in folders))
     for run, folder in zip(runs, folders, strict=True):
         (folder / "go").touch()
@@ -71,7 +71,7 @@ def test_tenants_and_workspaces_share_no_process(one_slot, tmp_path):
 
 
 def test_a_tool_can_ask_for_a_process_of_its_own(one_slot, tmp_path):
-    run = one_slot.client().start(tools.hermit, workspace=tmp_path)
+    run = one_slot.client().start(loop_tools.hermit, workspace=tmp_path)
     assert (finish(run).state, run.result()) == ("succeeded", "main")
 
 

@@ -9,6 +9,7 @@ from agenttrace import AsyncClient, Conflict, Refused, Task, TooLarge
 from agenttrace.client import Client
 from agenttrace.errors import Forbidden
 from tests import step_tools as tools
+from tests import wait_tools
 from tests.fleet import (
     STEP_TOOLS,
     finish,
@@ -61,7 +62,7 @@ def test_a_question_blocks_its_run_until_an_answer_fits(fleet, start, tmp_path):
 
 
 def test_an_answer_that_only_the_type_refuses_is_asked_for_again(start):
-    run = start(tools.ask_typed)
+    run = start(wait_tools.ask_typed)
     finish(run)
     run.answer("main", "number", {"number": 3})
     assert "it is odd" in reason(run)
@@ -70,14 +71,14 @@ def test_an_answer_that_only_the_type_refuses_is_asked_for_again(start):
 
 
 def test_an_answer_after_the_timeout_is_refused(start):
-    run = start(tools.ask_in_time, {"timeout": 1.5})
+    run = start(wait_tools.ask_in_time, {"timeout": 1.5})
     until(lambda: "'late'" in str(run.task("main").reason))
     with pytest.raises(Conflict, match="has timed out"):
         run.answer("main", "agree", True)
 
 
 def test_other_branches_go_on_beside_a_question(start, tmp_path):
-    run = start(tools.ask_beside_work)
+    run = start(wait_tools.ask_beside_work)
     until(lambda: run.steps())
     assert run.task("main").state == "running"
     (tmp_path / "go").touch()
@@ -86,7 +87,7 @@ def test_other_branches_go_on_beside_a_question(start, tmp_path):
 
 
 def test_an_answer_reaches_a_task_that_is_still_running(start, tmp_path):
-    run = start(tools.ask_beside_work)
+    run = start(wait_tools.ask_beside_work)
     until(lambda: run.steps())
     run.answer("main", "agree", "early")
     (tmp_path / "go").touch()
@@ -95,7 +96,7 @@ def test_an_answer_reaches_a_task_that_is_still_running(start, tmp_path):
 
 def test_parallel_approvals_are_answered_out_of_order_across_restarts(new_fleet, tmp_path):
     fleet = new_fleet(AGENTTRACE_TOOLS=STEP_TOOLS).up(executors=1, verifiers=1)
-    run_id = fleet.client().start(tools.approvals, workspace=tmp_path).id
+    run_id = fleet.client().start(wait_tools.approvals, workspace=tmp_path).id
     for name, answer, left in (("c", True, "abc"), ("a", False, "ab"), ("b", True, "b")):
         [item] = finish(fleet.client().run(run_id)).attention
         assert sorted(question.key for question in item.questions) == list(left)
@@ -109,7 +110,7 @@ def test_parallel_approvals_are_answered_out_of_order_across_restarts(new_fleet,
 
 
 def test_signals_before_during_and_twice_each_count_once(fleet, start, tmp_path):
-    run = start(tools.listen, {"count": 3, "gate": "go"})
+    run = start(wait_tools.listen, {"count": 3, "gate": "go"})
     for _ in range(2):
         run.signal("news", "early", id="1")
     (tmp_path / "go").touch()
@@ -127,7 +128,7 @@ def test_signals_before_during_and_twice_each_count_once(fleet, start, tmp_path)
 
 
 def test_a_signal_after_the_timeout_is_kept_for_the_next_wait(start):
-    run = start(tools.listen, {"count": 2, "timeout": 1.2})
+    run = start(wait_tools.listen, {"count": 2, "timeout": 1.2})
     assert finish(run).state == "blocked"
     run.signal("news", "late")
     run.answer("main", "go-on", True)
@@ -135,7 +136,7 @@ def test_a_signal_after_the_timeout_is_kept_for_the_next_wait(start):
 
 
 def test_each_signal_goes_to_one_of_many_listeners(fleet, tmp_path):
-    run = fleet.start(tmp_path, *(Task(id=f"t{n}", tool=tools.listen) for n in range(20)))
+    run = fleet.start(tmp_path, *(Task(id=f"t{n}", tool=wait_tools.listen) for n in range(20)))
     for number in range(20):  # some find a task suspended, and some one that is suspending
         run.signal("news", number)
     assert finish(run).state == "succeeded"
@@ -143,7 +144,7 @@ def test_each_signal_goes_to_one_of_many_listeners(fleet, tmp_path):
 
 
 def test_an_agents_token_may_signal_and_not_answer(fleet, start):
-    run = suspended(start(tools.listen))
+    run = suspended(start(wait_tools.listen))
     token = fleet.client().tokens.create("agent").token
     theirs = Client(fleet.home.api_url.read_text(), token).run(run.id)
     with pytest.raises(Forbidden):
@@ -156,7 +157,7 @@ def test_an_agents_token_may_signal_and_not_answer(fleet, start):
 
 @pytest.mark.parametrize(("seconds", "entries"), [(0.2, 1), (2, 2)])
 def test_only_a_short_sleep_stays_in_its_process(start, seconds, entries):
-    run = start(tools.nap, {"seconds": seconds})
+    run = start(wait_tools.nap, {"seconds": seconds})
     assert finish(run).state == "succeeded"
     assert run.result() >= seconds
     assert len(outcomes(run, "main")) == entries
@@ -173,7 +174,7 @@ def test_a_suspended_task_holds_no_resource_and_minds_its_deadline(fleet, tmp_pa
 
 
 def test_a_wait_in_an_external_tool_says_what_to_change(start):
-    assert '`@tool(effect="idempotent")`' in reason(start(tools.wait_in_effect))
+    assert '`@tool(effect="idempotent")`' in reason(start(wait_tools.wait_in_effect))
 
 
 def test_more_parents_wait_for_children_than_there_are_slots(fleet, tmp_path):
@@ -186,13 +187,13 @@ def test_more_parents_wait_for_children_than_there_are_slots(fleet, tmp_path):
 
 
 def test_a_failed_child_is_its_parents_to_handle(start):
-    run = start(tools.parent, {"numbers": [1, -1], "catch": True})
+    run = start(wait_tools.parent, {"numbers": [1, -1], "catch": True})
     assert finish(run).state == "succeeded"
     assert "its child main.part.1 is failed: raised ValueError: it is negative" in run.result()
 
 
 def test_a_retry_of_the_parent_runs_only_its_failed_children_again(start, tmp_path):
-    run = start(tools.parent, {"numbers": [1, -1]})
+    run = start(wait_tools.parent, {"numbers": [1, -1]})
     assert finish(run).state == "failed"
     (tmp_path / "mended").touch()
     run.retry("main")
@@ -203,7 +204,7 @@ def test_a_retry_of_the_parent_runs_only_its_failed_children_again(start, tmp_pa
 @pytest.mark.parametrize("how", ["cancel", "deadline"])
 def test_children_stop_with_their_parent(start, tmp_path, how):
     args = {"numbers": list(range(6)), "each": {"gate": "go"}}
-    run = start(tools.parent, args, deadline=4 if how == "deadline" else None)
+    run = start(wait_tools.parent, args, deadline=4 if how == "deadline" else None)
     until(lambda: lines(tmp_path / "ledger"))
     assert run.why("main").blockers[0].startswith("main.part.")
     if how == "cancel":
@@ -218,7 +219,7 @@ def test_children_stop_with_their_parent(start, tmp_path, how):
 
 
 def test_children_that_go_too_deep_are_refused(start):
-    run = start(tools.deep)
+    run = start(wait_tools.deep)
     assert finish(run).state == "failed"
     assert "Children may be 20 deep" in run.tasks()[-1].reason
     assert len(run.tasks()) == 21
@@ -264,7 +265,9 @@ def test_the_async_client_streams_what_is_emitted_and_each_event(fleet, tmp_path
         async with AsyncClient(
             fleet.home.api_url.read_text(), fleet.home.token.read_text()
         ) as client:
-            run = await client.start(tools.talker, args={"words": ["a", "b"]}, workspace=tmp_path)
+            run = await client.start(
+                wait_tools.talker, args={"words": ["a", "b"]}, workspace=tmp_path
+            )
             items = []
             async for item in run.stream(timeout=60):
                 items.append(item)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.errors import NoRoom, TooSlow, Unavailable
+from agenttrace.errors import NoRoom, Refused, TooSlow, Unavailable
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
 from agenttrace.graph.files.boundaries import Reach, folder_refusal
@@ -21,13 +21,14 @@ from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory
 from agenttrace.graph.memory.signatures import signature_of, symptoms
 from agenttrace.graph.store.fleet.allowances import Limits
-from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.leases.outputs import Handed
 from agenttrace.graph.store.staleness.marking import Writer
 from agenttrace.graph.store.steps.pen import Pen
-from agenttrace.plan.models import DEFAULT_POOL, Step
+from agenttrace.plan.models import DEFAULT_POOL
+from agenttrace.plan.steps import Step
 from agenttrace.plan.trust import Trust
-from agenttrace.states import Category, Effect
+from agenttrace.plan.wording import describe
+from agenttrace.states import Category, Effect, TaskState
 from agenttrace.system.disk import spare_bytes
 from agenttrace.system.settings import Settings
 from agenttrace.text.masking import Mask, whole
@@ -38,6 +39,7 @@ from agenttrace.workers.tools.logs import excerpt_of, remove, size_of
 from agenttrace.workers.tools.runner import Runner
 from agenttrace.workers.tools.time_limit import limited
 
+NO_PUBLIC_URL = "its worker has no AGENTTRACE_PUBLIC_URL, which says where services reach the API"
 SIGNED_BYTES = 64 << 10
 MIN_DISTINCT_ID = 4  # a shorter run id could be any word of the output
 
@@ -64,7 +66,7 @@ class Job:
         self.folder = runner.guard.folder
         self.cwd = claim.folder
         self.mask = Mask(claim.run.secrets, runner.env, claim.spec.secrets)
-        self.is_executing = claim.attempt.outcome is None
+        self.is_executing = claim.state is TaskState.RUNNING
         self.log = self.folder.log
         self.has_files = False
         self.is_called_off = False
@@ -119,7 +121,10 @@ class Job:
 
     def note_code(self) -> None:
         """The modules that the tool host has loaded by now."""
-        if self.is_executing and (code := self.runner.code) is not self.runner.recorded_code:
+        if (
+            self.claim.state is not TaskState.RECOVERING
+            and (code := self.runner.code) is not self.runner.recorded_code
+        ):
             manifest = loaded_code.manifest_of(code)
             self.lease.code = self.persist(lambda: self.memory.blobs.put_shared(manifest))
             self.runner.recorded_code = code
@@ -155,6 +160,21 @@ class Job:
         spec = self.claim.spec.model_copy(update={"env": dict(variables)})
         other.claim = self.claim.in_its_runs_workspace().but(spec=spec)
         return other
+
+    def judging(self, result: str | None) -> "Job":
+        """The same job, for its condition, which no approval covers."""
+        self.has_files = True
+        other, claim = copy(self), self.claim.in_its_runs_workspace()
+        spec = claim.spec.model_copy(update={"approval": False})
+        other.claim = claim.but(attempt=claim.attempt.but(result=result), spec=spec)
+        other.cwd = other.claim.folder
+        return other
+
+    def signal_url(self, name: str) -> str:
+        if not self.settings.public_url:
+            raise Refused(f"A signal has no address, since {NO_PUBLIC_URL}.")
+        path = self.persist(lambda: self.memory.addresses.path(self.claim.run.key, name))
+        return self.settings.public_url + path
 
     def failure(self, category: Category, message: str, step: Step | None = None) -> Failure:
         """With what `step` printed, if it was run."""
@@ -241,9 +261,9 @@ class Job:
 
     @cached_property
     def handed(self) -> Handed:
-        if not self.claim.prerequisites:
+        if not (self.claim.prerequisites or self.claim.undoes):
             return Handed({}, {})
-        return self.persist(lambda: self.memory.outputs.handed_to(self.claim.key))
+        return self.persist(lambda: self.memory.outputs.handed_to(self.claim))
 
 
 def log_endings(endings: Iterable[tuple[Job, str]]) -> None:

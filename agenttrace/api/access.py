@@ -69,11 +69,11 @@ class Backend:
             return Caller(self, DEFAULT_TENANT, "operator", Access.OPERATOR, shell=True, token=None)
         if (found := await run_in_threadpool(self.store.tokens.find, token)) is None:
             raise Denied("The token is missing, unknown or revoked. Set AGENTTRACE_TOKEN.")
-        self._charge(found.id)
+        self.charge(found.id)
         name = found.name or f"{found.role}-{found.id}"
         return Caller(self, found.tenant, name, found.role, found.shell, token)
 
-    def _charge(self, token_id: str) -> None:
+    def charge(self, token_id: str) -> None:
         rate, now = self.store.settings.requests_a_second, time.monotonic()
         paid_until = max(self._paid_until.get(token_id, now), now) + 1 / rate
         if paid_until > now + BURST_SECONDS:

@@ -22,6 +22,8 @@ from agenttrace.api import (
     problems,
     procedures,
     runs,
+    schedules,
+    signals,
     steps,
     tasks,
     tenants,
@@ -76,10 +78,11 @@ def make_routes() -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    about_runs = runs, following, drafts, tasks, steps, claims, evidence
-    for subject in (*about_runs, procedures, tokens, tenants, fleet):
+    about_runs = runs, following, drafts, tasks, steps, signals, claims, evidence
+    for subject in (*about_runs, schedules, procedures, tokens, tenants, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(health.router)
+    app.include_router(signals.open_router, responses=problems.DOCUMENTED)
     return app
 
 

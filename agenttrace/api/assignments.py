@@ -12,10 +12,10 @@ from agenttrace.graph.files.boundaries import Reach, reach_of
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory
-from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.leases.agents import claim_id
-from agenttrace.plan.models import Check
 from agenttrace.plan.remarks import matches_nothing
+from agenttrace.plan.steps import Check
+from agenttrace.plan.wording import describe
 from agenttrace.states import RunState
 from agenttrace.system.settings import Settings
 from agenttrace.views.claims import Assignment
@@ -81,7 +81,7 @@ def take_snapshot(memory: Memory, lease: Lease, claim: Claim, settings: Settings
 
 def assignment(memory: Memory, lease: Lease, claim: Claim) -> Assignment:
     run, spec = memory.graph.run(claim.run.id), claim.spec
-    handed = memory.outputs.handed_to(claim.key)
+    handed = memory.outputs.handed_to(claim)
     earlier = memory.history.task(run.id, claim.id).attempts[:-1][-EARLIER_ATTEMPTS:]
     faults = [attempt.excerpt or attempt.error or "" for attempt in earlier if attempt.category]
     related = memory.explaining.recall(

@@ -18,14 +18,13 @@ from agenttrace.graph.store.leases.agents import Unclaimed, claim_id
 from agenttrace.plan.fields import Duration, FilledText, Id, Text
 from agenttrace.plan.models import MIN_LEASE_SECONDS
 from agenttrace.plan.spec import AGENT_LEASE_SECONDS
-from agenttrace.states import Category, Outcome, RunState, TaskState
+from agenttrace.states import SETTLED, Category, Outcome, RunState
 from agenttrace.text.masking import Mask
 from agenttrace.tools.context import MAX_NOTE_CHARACTERS
 from agenttrace.views.claims import Assignment, Brief, ClaimView, OnceAnswer
 
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20
-_ENDED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED)
 
 router = APIRouter(tags=["agents"])
 
@@ -126,7 +125,7 @@ def claim_task(caller: Agent, run: str, wanted: Wanted) -> Assignment:
             run_state=RunState(memory.graph.run(run).state),
             soon=won.soon,
             task=won.taken_over,
-            ended=bool(named and named.state in _ENDED),
+            ended=bool(named and named.state in SETTLED),
         )
     for name in mask_of(caller, won[1].run.secrets).missing:
         rest = "so it is masked only by an agent that has it too."

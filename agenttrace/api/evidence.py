@@ -11,6 +11,7 @@ from pydantic import Field
 from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.requests import Repeatable, Seq
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Order, rule
+from agenttrace.errors import Conflict
 from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
@@ -38,6 +39,8 @@ def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Sta
     """One round: finds what went stale, and marks it. The workers then redo it."""
     order, memory = order or Refresh(), caller.memory
     record = memory.graph.open_run(run)
+    if record.undo:
+        raise Conflict(f"Run {run} is being undone, so nothing in it is executed again.")
     drift = Drift(memory, run, caller.backend.store.settings)
     roots = drift.survey()
     if not order.dry_run:

@@ -9,16 +9,24 @@ from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
-from agenttrace.errors import NoRoom, Refused
+from agenttrace.errors import Forbidden, NoRoom, Refused
+from agenttrace.graph.files.keeping import Keeping
 from agenttrace.graph.store.history.audit import audit
+from agenttrace.graph.store.runs.submitting import settle
+from agenttrace.plan.drawing import Box, mermaid
 from agenttrace.plan.fields import Id, Text
+from agenttrace.plan.models import Plan
 from agenttrace.plan.outline import tools_named
+from agenttrace.plan.spec import stored_task
+from agenttrace.plan.tools import Catalog
 from agenttrace.plan.validation import validate_plan
-from agenttrace.states import RunState
+from agenttrace.states import Access, RunState
 from agenttrace.text.keys import new_id, new_run_id
+from agenttrace.views.explanations import Preview
 from agenttrace.views.runs import (
     AttentionPage,
     AuditReport,
+    Drawing,
     EventPage,
     Extended,
     RunPage,
@@ -31,39 +39,64 @@ LOG_BYTES_A_TASK = 1000
 RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
 
 
-class Submission(Body):
+class Planned(Body):
     plan: dict[str, Any] | str
     """The plan as data, or the text of a YAML or JSON file."""
-    id: Id | None = None
-    """With an id, sending the same submission again attaches to the run that it started."""
-    params: dict[str, Text] = Field(default_factory=dict)
+    params: dict[str, Text | list[Any] | dict[str, Any]] = Field(default_factory=dict)
     workspace: Text | None = None
     """An absolute path on the workers' machines. Else the plan's, else a new folder."""
 
 
+class Submission(Planned):
+    id: Id | None = None
+    """With an id, sending the same submission again attaches to the run that it started."""
+    from_run: Id | None = None
+    """A run to take over, for an operator. Its workspace and parameters are the defaults."""
+
+
 @router.post("/runs", status_code=201)
 def start_run(caller: Agent, submission: Submission) -> RunStatus:
-    document = read_document(submission.plan)
-    catalog = caller.backend.store.roster.catalog() if any(tools_named(document)) else {}
-    plan = validate_plan(document, catalog)
-    run_id = submission.id or new_run_id(plan.name)
+    plan, catalog = read_plan(caller, submission)
+    run_id, source = submission.id or new_run_id(plan.name), submission.from_run
+    if source and caller.role is not Access.OPERATOR:
+        raise Forbidden(
+            f"Taking a run over needs the role operator, and the token's is {caller.role}."
+        )
     if not (workspace := submission.workspace or plan.workspace):
         # Not named after the id, which a pruned run may have had.
-        earlier = caller.memory.graph.find_run(run_id)
+        earlier = caller.memory.graph.find_run(source or run_id)
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
     _require_room(caller, len(plan.tasks))
-    workspace = _provide(caller, workspace)
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
         params=submission.params,
-        workspace=workspace,
+        workspace=provide(caller, workspace),
         catalog=catalog,
         actor=caller.name,
         trust=caller.trust,
+        source=source,
     )
     caller.ring()
     return caller.status(run_id)
+
+
+@router.post("/runs/{run}/preview")
+def preview_run(caller: Operator, run: str, planned: Planned) -> Preview:
+    """What a run of this plan would do if it took that run over. It changes nothing."""
+    plan, catalog = read_plan(caller, planned)
+    source = caller.memory.legacies.source(run)
+    settled = settle(plan, planned.params, catalog, caller.trust, source)
+    workspace = caller.check_folder(planned.workspace or plan.workspace or source.workspace)
+    terms = workspace, settled.params, settled.trust.shell
+    keeping = Keeping(caller.memory, caller.backend.store.settings, run, *terms)
+    return keeping.preview(source, settled.tasks)
+
+
+def read_plan(caller: Caller, planned: Planned) -> tuple[Plan, Catalog]:
+    document = read_document(planned.plan)
+    catalog = caller.backend.store.roster.catalog() if any(tools_named(document)) else {}
+    return validate_plan(document, catalog), catalog
 
 
 def _require_room(caller: Caller, tasks: int) -> None:
@@ -73,7 +106,7 @@ def _require_room(caller: Caller, tasks: int) -> None:
         raise NoRoom("The database's disk has no room for this plan. Make room, or prune.")
 
 
-def _provide(caller: Caller, workspace: str) -> str:
+def provide(caller: Caller, workspace: str) -> str:
     if Path(workspace := caller.check_folder(workspace)).parent == caller.workspaces:
         try:
             Path(workspace).mkdir(parents=True, exist_ok=True)
@@ -146,7 +179,7 @@ class Resumption(Body):
 @router.post("/runs/{run}/resume")
 def resume_run(caller: Operator, run: str, order: Resumption | None = None) -> RunStatus:
     if order and order.workspace:
-        caller.memory.control.set_workspace(run, _provide(caller, order.workspace), caller.name)
+        caller.memory.control.set_workspace(run, provide(caller, order.workspace), caller.name)
     caller.memory.control.set_paused(run, False, caller.name)
     caller.ring()
     return caller.status(run)
@@ -159,6 +192,27 @@ def cancel_run(caller: Operator, run: str) -> RunStatus:
     caller.memory.agents.end_overdue(caller.name)
     caller.ring()
     return caller.status(run)
+
+
+@router.post("/runs/{run}/undo")
+def undo_run(caller: Operator, run: str) -> RunStatus:
+    """Stops the run, and undoes what took effect, last first. It is `undone` once that is over."""
+    caller.memory.undoing.request(run, caller.name)
+    caller.ring()
+    return caller.status(run)
+
+
+@router.get("/runs/{run}/graph")
+def get_graph(caller: Viewer, run: str) -> Drawing:
+    """Its tasks with their states, in Mermaid."""
+    rows = caller.memory.plans.definitions(caller.memory.graph.run(run))
+    return Drawing(mermaid=mermaid(map(_box, rows)))
+
+
+def _box(row: dict[str, Any]) -> Box:
+    beside = [(need, "") for need in row["inserted"]]
+    beside += [(row[n], word) for n, word in (("parent", "calls"), ("undoes", "undo")) if row[n]]
+    return Box(stored_task(row["spec"]), row["state"], beside)
 
 
 @router.get("/runs/{run}/history")

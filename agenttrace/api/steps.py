@@ -1,4 +1,4 @@
-"""Routes that read a task's steps and live output, end its waits, and set budgets."""
+"""Routes that read a task's steps and live output, answer it, and set budgets."""
 
 import asyncio
 import json
@@ -9,20 +9,16 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from agenttrace.api.access import Agent, Caller, Operator, Viewer
+from agenttrace.api.access import Operator, Viewer
 from agenttrace.api.following import MAX_WAIT_SECONDS
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
-from agenttrace.api.values import as_json, mask_of
-from agenttrace.errors import Refused
+from agenttrace.api.values import sealed_value
 from agenttrace.graph.machine.records import Request
-from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.plan.fields import FilledText, Text
 from agenttrace.plan.models import MAX_BUDGET_COST, MAX_BUDGET_TOKENS
 from agenttrace.states import ENDED, SETTLED
-from agenttrace.text.keys import new_id
-from agenttrace.text.sealing import seal
 from agenttrace.tools.steps.entry import MAX_KEY_CHARACTERS
-from agenttrace.views.runs import Moved, RunStatus
+from agenttrace.views.runs import Moved
 from agenttrace.views.steps import BudgetView, StepPage, StreamPage
 
 POLL_SECONDS = 0.02
@@ -37,13 +33,6 @@ Key = Annotated[FilledText, Field(max_length=10 * MAX_KEY_CHARACTERS)]
 class Answer(Repeatable):
     key: Key
     value: Any
-
-
-class Signal(Body):
-    name: FilledText = Field(max_length=MAX_KEY_CHARACTERS)
-    value: Any = None
-    id: FilledText = Field(default_factory=new_id, max_length=1000)
-    """A signal of the same name and id counts once."""
 
 
 class BudgetOrder(Body):
@@ -71,25 +60,10 @@ def list_steps(
 def answer_task(caller: Operator, run: str, task: str, order: Answer) -> Moved:
     """An answer that does not fit the question's schema is refused."""
     record, by = caller.memory.graph.open_run(run), Request(order.request, caller.name)
-    value = _sealed(caller, record, order.value)
+    value = sealed_value(caller, record.secrets, order.value)
     moved = caller.memory.waiting.answer(record, task, order.key, order.value, value, by)
     caller.ring()
     return moved
-
-
-@router.post("/signal")
-def signal_run(caller: Agent, run: str, order: Signal) -> RunStatus:
-    """One `wait_for` of that name gets it. Until then it is kept."""
-    if not order.name.isprintable():
-        raise Refused("A signal's name has only printable characters.")
-    value = _sealed(caller, caller.memory.graph.run(run), order.value)
-    caller.memory.waiting.signal(run, order.name, value, Request(order.id, caller.name))
-    caller.ring()
-    return caller.status(run)
-
-
-def _sealed(caller: Caller, run: RunRecord, value: Any) -> bytes:
-    return seal(as_json(value), mask_of(caller, run.secrets))
 
 
 @router.get("/budget")

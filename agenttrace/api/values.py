@@ -9,6 +9,7 @@ from agenttrace.api.access import Caller
 from agenttrace.errors import Refused
 from agenttrace.graph.blobs.values import storable
 from agenttrace.text.masking import Mask, held_a_secret, marked
+from agenttrace.text.sealing import seal
 
 
 def mask_of(caller: Caller, secrets: Sequence[str]) -> Mask:
@@ -20,6 +21,10 @@ def as_json(value: Any) -> bytes:
         return json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise Refused(f"The value cannot be stored as JSON: {error}.") from None
+
+
+def sealed_value(caller: Caller, secrets: Sequence[str], value: Any) -> bytes:
+    return seal(as_json(value), mask_of(caller, secrets))
 
 
 def stored_value(

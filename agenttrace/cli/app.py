@@ -19,6 +19,7 @@ from agenttrace.cli import (
     roles,
     rulings,
     running,
+    schedules,
     steps,
     tokens,
     ui,
@@ -26,7 +27,7 @@ from agenttrace.cli import (
 )
 
 GROUPS: dict[str, list[Callable[..., None]]] = {
-    "Plans": [demo.demo, plans.init, planning.plan, plans.validate, plans.schema],
+    "Plans": [demo.demo, plans.init, planning.plan, plans.validate, plans.graph, plans.schema],
     "Runs": [
         running.run,
         running.wait,
@@ -35,6 +36,7 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         running.extend,
         running.pause,
         running.cancel,
+        running.undo,
         steps.signal,
         steps.budget,
     ],
@@ -85,6 +87,7 @@ def make_app(only: str | None = None) -> typer.Typer:
         settings = steps.NUMBERS_ARE_VALUES if command in (steps.answer, steps.signal) else None
         app.command(rich_help_panel=group, context_settings=settings)(command)
     if not typed:
+        app.add_typer(schedules.app, name="schedule", rich_help_panel="Runs")
         app.add_typer(procedures.app, name="procedure", rich_help_panel="Decide")
         app.add_typer(tokens.app, name="token", rich_help_panel="The local fleet")
     return app

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from agenttrace.cli.output import inert, tell
 from agenttrace.client.claim import Claim
 from agenttrace.errors import ClaimLost, Refused
-from agenttrace.plan.models import param_variable
+from agenttrace.plan.params import param_variable
 from agenttrace.states import Outcome
 from agenttrace.system.settings import find_home
 from agenttrace.views.claims import Assignment, ClaimView

@@ -89,6 +89,8 @@ def print_why(found: "Why") -> None:
         error = f": {one_line(attempt.error)}" if attempt.error else ""
         signature = f" (signature {attempt.signature})" if attempt.signature else ""
         say(f"  {attempt.number}. {attempt.outcome or 'running'}{error}{signature}")
+        if attempt.kept_from:
+            say(f"     kept from {attempt.kept_from}")
         if attempt.code and (modules := found.code.get(attempt.code, {})) != earlier:
             changed = [name for name in modules if earlier and earlier.get(name) != modules[name]]
             news = f", with changes in {some(changed)}" if changed else ""

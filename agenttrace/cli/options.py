@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -21,6 +22,8 @@ Tools = Annotated[
 Timeout = Annotated[
     str | None, Option(metavar="DURATION", help="Stop following after this long, and exit 5.")
 ]
+Params = Annotated[list[str] | None, Option(metavar="NAME=VALUE")]
+Workspace = Annotated[Path | None, Option(help="Where commands run.")]
 At = Annotated[int | None, Option(metavar="SEQ", help="As it was at this event.")]
 
 
@@ -42,6 +45,17 @@ def seconds(duration: str | None) -> float | None:
     from agenttrace.client.durations import seconds_in
 
     return seconds_in(duration)
+
+
+def read_params(pairs: list[str] | None) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise Refused(f"--param takes NAME=VALUE, not {pair!r}.")
+        if params.setdefault(name, value) != value:
+            raise Refused(f"--param gives {name} two values.")
+    return params
 
 
 def parsed(text: str) -> Any:

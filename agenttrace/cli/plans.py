@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -72,6 +73,17 @@ def validate(
         emit({"valid": True, "faults": [], "advice": advice})
     else:
         say("\n".join([f"{plan} is valid.", *advice]))
+
+
+def graph(
+    source: Annotated[str, Argument(metavar="PLAN|RUN", show_default=False)],
+    as_json: AsJson = False,
+) -> None:
+    """Print a plan's or a run's tasks in Mermaid, for a README or a pull request."""
+    client = connect()
+    is_file = os.path.isfile(source) or source.endswith((".yaml", ".yml", ".json")) or "/" in source
+    drawing = client.graph(source) if is_file else client.run(source).graph()
+    emit({"mermaid": drawing}) if as_json else say(drawing.rstrip())
 
 
 def schema(as_json: AsJson = False) -> None:

@@ -91,7 +91,7 @@ def showing(run: Run, after: int) -> Iterator[Callable[[RunStatus], None]]:
             Text(f"  {state:<9} {now - since:4.0f}s  {task}", style="cyan", no_wrap=True)
             for task, (state, since) in list(progress.active.items())[:MAX_ACTIVE_SHOWN]
         ]
-        done = status.counts[TaskState.VERIFIED]
+        done = status.counts[TaskState.VERIFIED] + status.counts[TaskState.SKIPPED]
         bar = ProgressBar(sum(status.counts.values()), done, width=min(40, console.width))
         live.update(Group(*active, bar, Text(f" {tally(status.counts)}")), refresh=True)
 

@@ -3,6 +3,7 @@
 import gc
 import math
 import os
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +11,27 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
-from agenttrace.cli.options import AsJson, RunId, Timeout, Tools, connect, seconds
+from agenttrace.cli.options import (
+    AsJson,
+    Params,
+    RunId,
+    Timeout,
+    Tools,
+    Workspace,
+    connect,
+    read_params,
+    seconds,
+)
 from agenttrace.cli.output import emit, say, tell
-from agenttrace.cli.summary import EXIT_CODES, print_staleness, print_status, tally, warning_line
-from agenttrace.errors import Refused, WaitTimeout
+from agenttrace.cli.summary import (
+    EXIT_CODES,
+    print_preview,
+    print_staleness,
+    print_status,
+    tally,
+    warning_line,
+)
+from agenttrace.errors import Conflict, Refused, WaitTimeout
 from agenttrace.text.phrases import command_line, some
 
 if TYPE_CHECKING:
@@ -27,16 +45,31 @@ WATCH_SECONDS = 0.5
 def run(
     plan: Annotated[Path, Argument(help="A YAML or JSON file.", show_default=False)],
     id: Annotated[str | None, Option(help="Names the run. The same id and plan attach.")] = None,
-    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE")] = None,
-    workspace: Annotated[Path | None, Option(help="Where commands run.")] = None,
+    param: Params = None,
+    workspace: Workspace = None,
+    from_run: Annotated[
+        str | None, Option("--from", metavar="RUN", help="Take it over, and keep what still holds.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="With --from: only say what is kept.")
+    ] = False,
     detach: Annotated[bool, Option("--detach", help="Print the run's id and return.")] = False,
     tools: Tools = None,
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Submit a plan and follow it. Ctrl-C pauses the run."""
-    limit = seconds(timeout)
-    started = connect(tools).start(plan, id=id, params=_params(param or []), workspace=workspace)
+    limit, client, params = seconds(timeout), connect(tools), read_params(param)
+    if dry_run:
+        if from_run is None:
+            raise Refused("--dry-run needs --from. To check a plan, use `agenttrace validate`.")
+        found = client.preview(plan, from_run=from_run, params=params, workspace=workspace)
+        emit(found) if as_json else print_preview(found)
+        return
+    try:
+        started = client.start(plan, id=id, params=params, workspace=workspace, from_run=from_run)
+    except Conflict as error:  # the API does not know the file
+        raise Conflict(str(error).replace("run PLAN ", f"run {shlex.quote(str(plan))} ")) from None
     if id and workspace and (its_own := started.status().workspace) != os.path.abspath(workspace):
         tell(f"Run {id} exists already, and keeps its workspace {its_own}.")
     if not detach:
@@ -137,19 +170,21 @@ def cancel(run: RunId, as_json: AsJson = False) -> None:
     print_status(status, as_json)
 
 
-def _params(pairs: list[str]) -> dict[str, str]:
-    params: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise Refused(f"--param takes NAME=VALUE, not {pair!r}.")
-        if params.setdefault(name, value) != value:
-            raise Refused(f"--param gives {name} two values.")
-    return params
+def undo(run: RunId, timeout: Timeout = None, tools: Tools = None, as_json: AsJson = False) -> None:
+    """Stop a run, undo what took effect, last first, and follow that."""
+    limit, handle = seconds(timeout), connect(tools).run(run)
+    after = handle.status().seq
+    handle.undo()
+    follow(handle, limit, as_json, after, pause_on_interrupt=False, is_undo=True)
 
 
 def follow(
-    run: "Run", limit: float | None, as_json: bool, after: int, pause_on_interrupt: bool = True
+    run: "Run",
+    limit: float | None,
+    as_json: bool,
+    after: int,
+    pause_on_interrupt: bool = True,
+    is_undo: bool = False,
 ) -> NoReturn:
     from agenttrace.cli.progress import showing
 
@@ -168,9 +203,9 @@ def follow(
         status = run.pause()
         if as_json:
             tell(f"To go on: {command_line('resume', [run.id])}")
-    _end(status, as_json)
+    _end(status, as_json, is_undo)
 
 
-def _end(status: "RunStatus", as_json: bool) -> NoReturn:
+def _end(status: "RunStatus", as_json: bool, is_undo: bool = False) -> NoReturn:
     print_status(status, as_json)
-    raise Exit(EXIT_CODES[status.state])
+    raise Exit(0 if is_undo and status.undone else EXIT_CODES[status.state])

@@ -73,10 +73,19 @@ def signal(
     name: Annotated[str, Argument(show_default=False)],
     value: Annotated[str, Argument(metavar="JSON", show_default=False)] = "null",
     id: Annotated[str | None, Option(help="The same name and id twice count once.")] = None,
+    url: Annotated[
+        bool, Option("--url", help="Only print an address at which a POST sends it.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Send a signal to a run. It is kept until a task waits for it."""
-    print_status(connect().run(run).signal(name, parsed(value), id=id), as_json)
+    if not url:
+        print_status(connect().run(run).signal(name, parsed(value), id=id), as_json)
+    elif value != "null" or id is not None:
+        raise Refused("--url sends nothing, so it takes no value and no --id.")
+    else:
+        address = connect().run(run).signal_url(name)
+        emit({"url": address}) if as_json else say(address)
 
 
 def budget(

@@ -8,7 +8,7 @@ from agenttrace.states import NEEDS_OPERATOR, RunState, TaskState
 from agenttrace.text.phrases import command_line, some
 
 if TYPE_CHECKING:
-    from agenttrace.views.explanations import Staleness
+    from agenttrace.views.explanations import Preview, Staleness
     from agenttrace.views.runs import Attention, RunStatus
     from agenttrace.views.steps import Usage
 
@@ -35,7 +35,12 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         return
     state = "being cancelled" if status.cancelling else status.state
     verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
-    say(f"Run {status.id} {verb}{state}: {tally(status.counts)}.")
+    undo = ", and was undone" if status.undone else ", and is being undone" * status.undoing
+    say(f"Run {status.id} {verb}{state}{undo}: {tally(status.counts)}.")
+    if status.left_to_undo:
+        say(f"Left to undo: {some(status.left_to_undo)}.")
+    if status.taken_over_by:
+        say(f"It was taken over by {status.taken_over_by}.")
     if usage := spent(status.usage):
         say(f"Spent: {usage}.")
     for warning in status.warnings:
@@ -70,6 +75,21 @@ def print_staleness(found: "Staleness") -> None:
         say(f"To verify again, or redo if what they need differs: {some(found.downstream)}")
     if not found.stale:
         say("Nothing is stale.")
+
+
+def print_preview(found: "Preview") -> None:
+    say(f"Kept ({len(found.kept)}): {some(found.kept)}".removesuffix(": "))
+    groups = {
+        "Checked again": found.checked,
+        "Executed": found.executed,
+        "Held, since an external effect would be repeated": found.held,
+        "Skipped": found.skipped,
+    }
+    for title, tasks in groups.items():
+        if tasks:
+            say(f"{title} ({len(tasks)}):")
+        for task in tasks:
+            say(f"  {task}: {one_line(found.reasons[task], 500)}")
 
 
 def print_attention(item: "Attention") -> None:

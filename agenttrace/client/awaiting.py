@@ -87,10 +87,11 @@ class AsyncRun:
     approve, reject, resolve = _awaited(Run.approve), _awaited(Run.reject), _awaited(Run.resolve)
     retry, repair, extend = _awaited(Run.retry), _awaited(Run.repair), _awaited(Run.extend)
     invalidate, refresh = _awaited(Run.invalidate), _awaited(Run.refresh)
+    undo, graph, signal_url = _awaited(Run.undo), _awaited(Run.graph), _awaited(Run.signal_url)
 
 
 class _Awaiting:
-    """For a claim, the tokens and the procedures: each method of the handle, awaited."""
+    """For a claim, the tokens and the like: each method of the handle, awaited."""
 
     def __init__(self, blocking: Any) -> None:
         self.blocking = blocking
@@ -138,6 +139,11 @@ class AsyncClient:
     def tokens(self) -> Any:
         return _Awaiting(self.blocking.tokens)
 
+    @property
+    def schedules(self) -> Any:
+        return _Awaiting(self.blocking.schedules)
+
+    preview, graph = _awaited(Client.preview), _awaited(Client.graph)
     start, runs = _starting(Client.start), _iterated(Client.runs)
     validate, schema, plan = (
         _awaited(Client.validate),

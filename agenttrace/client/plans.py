@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from agenttrace.errors import PlanError, Refused
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import MAX_TASKS, Plan
+from agenttrace.plan.params import defaults_of
 from agenttrace.plan.tools import NAME_ATTRIBUTE, as_data, name_of, task_as_data
 from agenttrace.states import MAIN_TASK
 from agenttrace.tools.registry import REGISTRY
@@ -97,10 +98,10 @@ def idle_patterns(plan: Plan, folder: Path) -> list[str]:
     from agenttrace.system.settings import find_home
 
     workspace, reach = workspace_of(plan, None, folder), Reach(find_home())
-    params = {name: value for name, value in plan.params.items() if value is not None}
+    params = defaults_of(plan.params)
     found: dict[str, str] = {}
     seen = set()
-    for task in (merged(plan.defaults, own) for own in plan.tasks if not own.needs):
+    for task in (merged(plan.defaults, own) for own in plan.tasks if not own.prerequisites):
         for field in ("protect", "inputs"):
             if (key := (field, task.cwd, *getattr(task, field))) not in seen:
                 seen.add(key)

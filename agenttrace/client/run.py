@@ -4,21 +4,23 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
-from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
-from agenttrace.errors import NotFound, Refused, WaitTimeout
-from agenttrace.states import ENDED, MAIN_TASK, RunState, TaskState
+from agenttrace.client.handle import PAGE
+from agenttrace.client.rulings import Rulings
+from agenttrace.client.transport import path_of
+from agenttrace.errors import Refused, WaitTimeout
+from agenttrace.states import ENDED, RunState, TaskState
 from agenttrace.text.keys import new_id
 from agenttrace.views.runs import (
     ArtifactView,
+    Drawing,
     Event,
     EventPage,
     Extended,
-    Moved,
     RunStatus,
+    SignalAddress,
     TaskPage,
     TaskView,
     last_artifacts,
@@ -34,7 +36,6 @@ LONG_POLL_SECONDS = 5.0
 OUTAGE_SECONDS = 60.0  # how long following a run rides out an outage
 LOG_POLL_SECONDS = 0.2
 SOON_SECONDS = 15.0
-PAGE = 2000
 
 _WILL_PRINT = (
     TaskState.WAITING,
@@ -45,28 +46,7 @@ _WILL_PRINT = (
 )
 
 
-class Run:
-    def __init__(
-        self,
-        id: str,
-        transport: Transport,
-        workers: Callable[[], AbstractContextManager[None]],
-        wake: Callable[[], None],
-        follower: Transport,
-    ) -> None:
-        self.id = id
-        self._transport = transport
-        self._workers = workers
-        self._wake = wake
-        self._follower = follower
-
-    def __repr__(self) -> str:
-        return f"Run({self.id!r})"
-
-    def status(self, at: int | None = None) -> RunStatus:
-        """With `at`, the run as it was at that event."""
-        return RunStatus.model_validate_json(self._get(query={"at": at}))
-
+class Run(Rulings):
     def wait(self, timeout: Duration | None = None) -> RunStatus:
         """Until the run is no longer `running`. Raises WaitTimeout, and the run goes on."""
         for status in self.follow(timeout, every=LONG_POLL_SECONDS):  # noqa: B007
@@ -92,9 +72,6 @@ class Run:
         query = {"state": state, "at": at, "limit": PAGE}
         pages = self._transport.pages(TaskPage, path_of("runs", self.id, "tasks"), query)
         return [task for page in pages for task in page.tasks]
-
-    def task(self, task: str) -> TaskView:
-        return TaskView.model_validate_json(self._get("tasks", task))
 
     def result(self, task: str | None = None) -> Any:
         """The result of a verified task, or None if it gave none.
@@ -133,12 +110,6 @@ class Run:
             if status.state in ENDED and after == status.seq:
                 return
 
-    def answer(self, task: str, key: str, value: Any) -> Moved:
-        """Answer a question that `status` shows."""
-        from agenttrace.client.claim import as_json_data
-
-        return self._move("tasks", task, "answer", key=key, value=as_json_data("answer", value))
-
     def signal(self, name: str, value: Any = None, *, id: str | None = None) -> RunStatus:
         """One `wait_for` of that name gets it. The same name and `id` twice count once."""
         from agenttrace.client.claim import as_json_data
@@ -149,6 +120,10 @@ class Run:
         if status.state is RunState.RUNNING:
             self._wake()
         return status
+
+    def signal_url(self, name: str) -> str:
+        """An address for an outside service. A POST to it sends this run that signal."""
+        return SignalAddress.model_validate_json(self._post("signal-url", body={"name": name})).url
 
     def budget(
         self,
@@ -231,6 +206,10 @@ class Run:
 
         return Impact.model_validate_json(self._get("tasks", task, "impact"))
 
+    def graph(self) -> str:
+        """Its tasks with their states, in Mermaid."""
+        return Drawing.model_validate_json(self._get("graph")).mermaid
+
     def history(self, after: int = 0) -> Iterator[Event]:
         path, query = path_of("runs", self.id, "history"), {"after": after, "limit": PAGE}
         for page in self._transport.pages(EventPage, path, query):
@@ -293,58 +272,12 @@ class Run:
             self._wake()
         return status
 
-    def approve(self, task: str, *, attempt: int | None = None) -> Moved:
-        return self._rule(task, "approve", attempt)
-
-    def reject(self, task: str, reason: str = "", *, attempt: int | None = None) -> Moved:
-        return self._rule(task, "reject", attempt, reason=reason)
-
-    def resolve(
-        self,
-        task: str,
-        *,
-        done: bool,
-        key: str | None = None,
-        attempt: int | None = None,
-        result: Any = None,
-    ) -> Moved:
-        """Say whether the effect of an `uncertain` task happened, or its step or `once` `key`.
-
-        `result` is what that would have returned.
-        """
-        given = {}
-        if result is not None:
-            from agenttrace.client.claim import as_json_data
-
-            given["result"] = as_json_data("result", result)
-        return self._rule(task, "resolve", attempt, done=done, key=key, **given)
-
-    def retry(
-        self,
-        task: str | None = None,
-        *,
-        again: bool = False,
-        accept_protected: bool = False,
-        attempt: int | None = None,
-        from_step: str | None = None,
-    ) -> Moved:
-        """Retry one task, or every failed one. An external effect is repeated only with `again`.
-
-        `from_step` has its journal forget the safe steps from that one on.
-        """
-        options: dict[str, Any] = {"again": again, "accept_protected": accept_protected}
-        if from_step is not None:
-            task, options["from_step"] = self._named(task), from_step
-        if task is not None:
-            return self._rule(task, "retry", attempt, **options)
-        return self._move("retry", seq=self.status().seq, **options)
-
-    def repair(self, task: str, plan: "PlanSource") -> Moved:
-        """Run the plan's tasks, and then the failed task again."""
-        from agenttrace.client.plans import sending
-
-        with sending(plan, self._workers) as written:
-            return self._move("tasks", task, "repair", plan=written)
+    def undo(self) -> RunStatus:
+        """Stop the run, and undo what took effect, last first. `wait` waits for that."""
+        status = RunStatus.model_validate_json(self._post("undo"))
+        if status.state is RunState.RUNNING:
+            self._wake()
+        return status
 
     def extend(self, tasks: "PlanSource | Sequence[Any]") -> Extended:
         """Add tasks and dependencies, all or nothing. The same extension twice counts once."""
@@ -354,11 +287,6 @@ class Run:
             done = Extended.model_validate_json(self._post("extend", body={"tasks": written}))
         self._wake()
         return done
-
-    def invalidate(self, task: str, reason: str = "", *, attempt: int | None = None) -> Moved:
-        """Have the task executed again, and all that is downstream verified again."""
-        pinned = {} if attempt is None else {"attempt": attempt}
-        return self._move("tasks", task, "invalidate", reason=reason, **pinned)
 
     def refresh(
         self,
@@ -390,16 +318,6 @@ class Run:
                     **dict(status), stale=list(reasons), reasons=reasons, downstream=others
                 )
 
-    def _named(self, task: str | None) -> str:
-        if task is not None:
-            return task
-        with suppress(NotFound):
-            return self.task(MAIN_TASK).id
-        first = TaskPage.model_validate_json(self._get("tasks", query={"limit": PAGE})).tasks
-        if len(own := [one for one in first if not (one.parent or one.repair)]) > 1:
-            raise Refused(f"Run {self.id} has several tasks, and none is called main. Name one.")
-        return own[0].id
-
     def _patience(self, timeout: Duration | None) -> Iterator[float]:
         """The seconds for each long poll, with the workers that the run needs."""
         deadline = deadline_in(timeout)
@@ -410,17 +328,6 @@ class Run:
             if time.monotonic() >= deadline:
                 raise WaitTimeout(f"Run {self.id} has not ended, and the time limit is over.")
 
-    def _rule(self, task: str, verb: str, attempt: int | None, **order: Any) -> Moved:
-        # The number pins the order to one attempt, however late or often it arrives.
-        seen = len(self.task(task).attempts) if attempt is None else attempt
-        return self._move("tasks", task, verb, attempt=seen, **order)
-
-    def _move(self, *parts: str, **order: Any) -> Moved:
-        moved = Moved.model_validate_json(self._post(*parts, body={**order, "request": new_id()}))
-        if set(moved.tasks.values()) - {TaskState.FAILED, TaskState.HELD}:
-            self._wake()
-        return moved
-
     def _next_status(self, seconds: float, deadline: float) -> RunStatus:
         left = max(0.0, deadline - time.monotonic())
         reply = self._follower.request(
@@ -430,10 +337,3 @@ class Run:
             patience=min(OUTAGE_SECONDS, left),
         )
         return RunStatus.model_validate_json(reply.content)
-
-    def _get(self, *parts: str, query: dict[str, Any] | None = None) -> bytes:
-        return self._transport.request("GET", path_of("runs", self.id, *parts), query).content
-
-    def _post(self, *parts: str, body: dict[str, Any] | None = None) -> bytes:
-        path = path_of("runs", self.id, *parts)
-        return self._transport.request("POST", path, body=body, timeout=LONG_ANSWER_SECONDS).content

@@ -9,9 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue, WithJsonSchema
 
+from agenttrace.text.keys import key_of
+
 MAX_ID_LENGTH = 200
 MAX_SECONDS = 3650 * 86400
 MAX_RATE = 10_000  # the time of each start in the period is stored
+BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 _PERIOD_WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
@@ -75,6 +78,11 @@ def check_id(text: str) -> str:
                     f"{text!r} holds {character!r}; use letters, digits, '_', '-', '.' and ':'"
                 )
     return text
+
+
+def fitting_id(name: str) -> str:
+    """For one that is made from others."""
+    return name if len(name) <= MAX_ID_LENGTH else f"{key_of(name)}.{name[-150:]}"
 
 
 def check_pool(text: str) -> str:

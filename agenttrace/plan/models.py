@@ -1,44 +1,46 @@
 """A plan as its author wrote it. `validation` holds the rules that span tasks."""
 
-import re
 from collections.abc import Collection
-from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
     Tag,
-    field_validator,
     model_validator,
 )
 
-from agenttrace.model import Model
 from agenttrace.plan.fields import (
-    Command,
     Duration,
     FilledText,
     Id,
-    JsonObject,
     Names,
     Paths,
     Pattern,
-    Plain,
     Pool,
     Rate,
     Text,
     VariableName,
     as_list,
-    is_null,
+    one_or_many,
 )
-from agenttrace.plan.tools import name_of
+from agenttrace.plan.params import Params
+from agenttrace.plan.steps import (
+    Check,
+    Checks,
+    Condition,
+    PlanModel,
+    Reconcile,
+    Step,
+    Undo,
+    text_means_run,
+)
+from agenttrace.plan.waits import Ask, SignalName, Wait
 from agenttrace.states import Effect
 
 DEFAULT_POOL = "default"
-DEFAULT_CHECK_TIMEOUT = 600.0
 MAX_CAPACITY = 1_000_000
 MAX_TASKS = 200_000
 MAX_REPAIR_TASKS = 100
@@ -46,134 +48,12 @@ MAX_EXTENSION_TASKS = 5000  # it is one write, during which the database serves 
 MAX_PROCEDURES = 1000
 MAX_BUDGET_COST = 10**9
 MAX_BUDGET_TOKENS = 10**15
+_NOT_FOR_WAITS = {"timeout": "; use `deadline`", "reconcile": "", "undo": "", "signal_urls": ""}
 MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
-
-
-class PlanModel(Model):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_default(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        if {Plain, type(None)}.isdisjoint(map(type, data.values())):
-            return data
-        # `id: null` is the text that it looks like.
-        return {k: v for k, v in data.items() if not is_null(v) or (k == "id" and v)}
-
-
-class Step(PlanModel):
-    """Something that a worker can run: a command, or a tool with its arguments."""
-
-    run: Command | None = None
-    """A string for `sh -c`, or a list of arguments."""
-    tool: Annotated[FilledText | None, BeforeValidator(name_of)] = None
-    """The name of a registered Python tool."""
-    args: JsonObject = Field(default_factory=dict)
-    """The tool's arguments."""
-    stop_on_error: bool | None = None
-    """End a script at its first failing line, as `sh -e` does. By default as for its task."""
-
-    KINDS: ClassVar[tuple[str, ...]] = ("run", "tool")
-    BESIDE: ClassVar[dict[str, str]] = {"args": "tool"}
-    """Fields that only have a meaning beside another."""
-
-    @classmethod
-    def faults_of_kind(cls, given: Collection[str]) -> list[str]:
-        """From the names of the fields, so that it can be asked even if their values are wrong."""
-        faults = [
-            f"`{field}` only has a meaning beside `{owner}`"
-            for field, owner in cls.BESIDE.items()
-            if field in given and owner not in given
-        ]
-        is_one = sum(kind in given for kind in cls.KINDS) == 1
-        return faults if is_one else [f"needs exactly one of {', '.join(cls.KINDS)}"]
-
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        for fault in _faults_of_kind(type(self), frozenset(self.model_fields_set)):
-            raise ValueError(fault)
-        return self
-
-
-@lru_cache(100)  # the tasks of a large plan mostly give the same fields
-def _faults_of_kind(model: type[Step], given: frozenset[str]) -> list[str]:
-    return model.faults_of_kind(given)
-
-
-class Check(Step):
-    """Something that the verifier observes for itself."""
-
-    junit: FilledText | None = None
-    """The JUnit reports that `run` must write afresh, with no failure: a file, folder or glob."""
-    min_tests: int = Field(default=1, ge=0)
-    """How many tests in them must have run."""
-    must_pass: Paths = Field(default_factory=list)
-    """Tests, classes or files in them that must have run and passed."""
-    keep_tests: bool = False
-    """Every test that ran before the task's first attempt must now run and pass."""
-    file: FilledText | None = None
-    """A file that must exist."""
-    contains: Text | None = None
-    sha256: Text | None = None
-    result: JsonObject | None = None
-    """A JSON Schema that the task's result must fit."""
-    timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
-
-    KINDS = ("run", "file", "result", "tool")
-    BESIDE: ClassVar[dict[str, str]] = {
-        "args": "tool",
-        "junit": "run",
-        "contains": "file",
-        "sha256": "file",
-        **dict.fromkeys(("min_tests", "must_pass", "keep_tests"), "junit"),
-    }
-
-    @field_validator("sha256")
-    @classmethod
-    def _is_a_digest(cls, digest: str) -> str:
-        if not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
-            raise ValueError("must be 64 hexadecimal digits")
-        return digest.lower()
-
-
-class Probe(Step):
-    """Asks the outside world whether an effect happened. It answers `done` or `absent`."""
-
-    after: Duration = 0.0
-    """How long after the attempt ended to ask."""
-    timeout: Duration = Field(default=DEFAULT_CHECK_TIMEOUT, gt=0)
-
-
-def _text_means_run(value: Any) -> Any:
-    if isinstance(value, str):
-        return {"run": value}
-    return {"tool": value} if callable(value) else value
-
-
-def _checks(value: Any) -> Any:
-    return [_text_means_run(check) for check in as_list(value)]
 
 
 def _blank_means_empty(value: Any) -> Any:
     return "" if value is None else value
-
-
-def _blank_means_required(value: Any) -> Any:
-    return None if is_null(value) else value
-
-
-def _parameter_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-        raise ValueError(f"{name!r} is no parameter name; use A-Z, a-z, 0-9, '_' and '-'")
-    return name
-
-
-Params = dict[
-    Annotated[Text, AfterValidator(_parameter_name)],
-    Annotated[Text | None, BeforeValidator(_blank_means_required)],
-]
 
 
 class Budget(PlanModel):
@@ -196,13 +76,8 @@ class TaskOptions(PlanModel):
     title: Text | None = None
     effect: Effect | None = None
     """`none` only reads, `idempotent` is safe to repeat, and `external` is not."""
-    reconcile: Annotated[
-        Probe | None, BeforeValidator(_text_means_run, json_schema_input_type=Probe | str | None)
-    ] = None
-    verify: Annotated[
-        list[Check],
-        BeforeValidator(_checks, json_schema_input_type=list[Check | str] | Check | str),
-    ] = Field(default_factory=list)
+    reconcile: Reconcile = None
+    verify: Checks = Field(default_factory=list)
     """Checks, in order. All must pass."""
     inputs: Paths = Field(default_factory=list)
     """Files that the task reads, hashed as evidence."""
@@ -218,6 +93,8 @@ class TaskOptions(PlanModel):
     """The limit for one attempt."""
     deadline: Annotated[Duration, Field(gt=0)] | None = None
     """The limit for all attempts, from the start of the first."""
+    claim_within: Annotated[Duration, Field(gt=0)] | None = None
+    """How long an agent's task may be ready and unclaimed, before it fails."""
     fresh_for: Annotated[Duration, Field(gt=0)] | None = None
     """How long a verification holds."""
     lease: Annotated[Duration, Field(ge=MIN_LEASE_SECONDS)] | None = None
@@ -249,17 +126,67 @@ class TaskOptions(PlanModel):
 
 
 class Task(TaskOptions, Step):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     id: Id
     needs: Names = Field(default_factory=list)
     """The tasks that must be verified first."""
+    needs_any: Names = Field(default_factory=list)
+    """Tasks that must each be verified or skipped first. If all are skipped, so is this one."""
+    condition: Annotated[
+        Condition | None,
+        BeforeValidator(text_means_run, json_schema_input_type=Condition | str | None),
+    ] = Field(default=None, alias="if")
+    """A check that must hold, or the task is skipped."""
     agent: FilledText | None = None
     """Instructions for an outside agent, which claims the task itself."""
-
+    wait: Wait | None = None
+    """A duration, or a signal, whose value is the task's result."""
+    ask: Ask | None = None
+    """A question for an operator, whose answer is the task's result."""
+    undo: Annotated[
+        Undo | None, BeforeValidator(text_means_run, json_schema_input_type=Undo | str | None)
+    ] = None
+    """What takes its effect back if the run is undone."""
+    signal_urls: Annotated[
+        list[SignalName], BeforeValidator(as_list), one_or_many({"type": "string"})
+    ] = Field(default_factory=list)
+    """Signals whose addresses it gets, as AGENTTRACE_SIGNAL_URL_<NAME>."""
     lists_tests: FilledText | None = None
     """JUnit reports that `run` writes. The result names their tests, whether they pass or not."""
 
-    KINDS = ("run", "tool", "agent")
+    KINDS = ("run", "tool", "agent", "wait", "ask")
     BESIDE: ClassVar[dict[str, str]] = {"args": "tool", "lists_tests": "run"}
+
+    @classmethod
+    def faults_of_kind(cls, given: Collection[str]) -> list[str]:
+        faults = super().faults_of_kind(given)
+        if "wait" in given or "ask" in given:
+            faults += [
+                f"a task that only waits has no `{field}`{advice}"
+                for field, advice in _NOT_FOR_WAITS.items()
+                if field in given
+            ]
+        if "agent" in given and "signal_urls" in given:
+            faults.append("an agent gets a signal's address with `agenttrace signal --url`")
+        if "claim_within" in given and "agent" not in given:
+            faults.append("`claim_within` only has a meaning beside `agent`")
+        return faults
+
+    @property
+    def only_waits(self) -> bool:
+        return self.wait is not None or self.ask is not None
+
+    @property
+    def prerequisites(self) -> list[str]:
+        return [*self.needs, *self.needs_any] if self.needs_any else self.needs
+
+    @property
+    def full_condition(self) -> Condition | None:
+        """With its `of`, if that goes without saying."""
+        if self.condition and not self.condition.of and len(self.prerequisites) == 1:
+            return self.condition.model_copy(update={"of": self.prerequisites[0]})
+        return self.condition
 
 
 class Symptom(PlanModel):
@@ -285,7 +212,7 @@ class Procedure(PlanModel):
     title: Text | None = None
     when: Symptom
     precondition: Annotated[
-        Check | None, BeforeValidator(_text_means_run, json_schema_input_type=Check | str | None)
+        Check | None, BeforeValidator(text_means_run, json_schema_input_type=Check | str | None)
     ] = Field(default=None, alias="if")
     """A check that must pass, or the procedure is turned down."""
     repair: list[Task] = Field(min_length=1, max_length=MAX_REPAIR_TASKS)
@@ -338,16 +265,9 @@ class Plan(PlanModel):
     """Repairs that are approved for the runs of this plan."""
     budget: Budget | None = None
     """For what the whole run spends."""
+    on_failure: Literal["stop", "undo"] = "stop"
+    """With `undo`, what took effect is undone if the run fails."""
     origin: Origin | None = None
-
-    @field_validator("params")
-    @classmethod
-    def _names_fit_variables(cls, params: dict[str, str | None]) -> dict[str, str | None]:
-        seen: dict[str, str] = {}
-        for name in params:
-            if (twin := seen.setdefault(param_variable(name), name)) != name:
-                raise ValueError(f"{twin!r} and {name!r} would both be {param_variable(name)}")
-        return params
 
     def as_yaml(self) -> str:
         import yaml
@@ -392,7 +312,3 @@ class Extension(PlanModel):
             Discriminator(_kind_of_entry),
         ]
     ] = Field(min_length=1, max_length=MAX_EXTENSION_TASKS)
-
-
-def param_variable(name: str) -> str:
-    return "AGENTTRACE_PARAM_" + name.upper().replace("-", "_")

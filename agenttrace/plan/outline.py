@@ -5,9 +5,11 @@ from typing import Any
 
 from agenttrace.plan.document import Document, Location
 from agenttrace.plan.fields import as_list, as_names, is_null
-from agenttrace.plan.models import Check, Probe, Step, Task
+from agenttrace.plan.models import Task
+from agenttrace.plan.steps import Check, Condition, Probe, Step, Undo
 
 type Found = list[tuple[Location, dict[str, Any]]]
+type Steps = Iterator[tuple[Location, dict[str, Any], type[Step] | None]]
 
 
 def listed(data: Any, field: str, within: Location = ()) -> Found:
@@ -21,8 +23,8 @@ def task_lists(data: Any) -> list[Found]:
     return [listed(data, "tasks"), *repairs]
 
 
-def steps_in(data: Any) -> Iterator[tuple[Location, dict[str, Any], type[Step] | None]]:
-    """The defaults and each task, with their checks and probes, and the procedures' checks."""
+def steps_in(data: Any) -> Steps:
+    """The defaults and each task, with all that they run, and the procedures' checks."""
     for location, procedure in listed(data, "procedures"):
         if isinstance(precondition := procedure.get("if"), dict):
             yield (*location, "if"), precondition, Check
@@ -30,12 +32,25 @@ def steps_in(data: Any) -> Iterator[tuple[Location, dict[str, Any], type[Step] |
     if isinstance(data, dict) and isinstance(data.get("defaults"), dict):
         owners.append((("defaults",), data["defaults"]))
     for location, owner in owners:
-        yield location, owner, Task if len(location) > 1 else None
-        if isinstance(probe := owner.get("reconcile"), dict):
-            yield (*location, "reconcile"), probe, Probe
-        for index, check in enumerate(as_list(owner.get("verify", ()))):
-            if isinstance(check, dict):
-                yield (*location, "verify", index), check, Check
+        yield from _with_checks(location, owner, Task if len(location) > 1 else None)
+        if isinstance(condition := condition_in(owner), dict):
+            yield (*location, "if"), condition, Condition
+        if isinstance(undo := owner.get("undo"), dict):
+            yield from _with_checks((*location, "undo"), undo, Undo)
+
+
+def _with_checks(location: Location, owner: dict[str, Any], model: type[Step] | None) -> Steps:
+    yield location, owner, model
+    if isinstance(probe := owner.get("reconcile"), dict):
+        yield (*location, "reconcile"), probe, Probe
+    for index, check in enumerate(as_list(owner.get("verify", ()))):
+        if isinstance(check, dict):
+            yield (*location, "verify", index), check, Check
+
+
+def condition_in(task: dict[str, Any]) -> Any:
+    """In Python, where `if` is taken, the field is called `condition`."""
+    return task.get("if", task.get("condition"))
 
 
 def names_in(value: Any) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from agenttrace.errors import Refused
-from agenttrace.plan.fields import MAX_ID_LENGTH
+from agenttrace.plan.fields import fitting_id
 from agenttrace.plan.models import Library, Plan, Procedure, Task
 from agenttrace.plan.spec import fill_paths, settle_task
 from agenttrace.plan.tools import Catalog
@@ -24,6 +24,10 @@ def settle_repair(tasks: Sequence[Task], owner: Plan | Library, catalog: Catalog
     for written, task in zip(tasks, settled, strict=True):
         if any(check.keep_tests for check in task.verify):
             raise Refused(f"Task {task.id} is part of a repair, which cannot have `keep_tests`.")
+        for field in ("condition", "needs_any", "undo"):
+            if getattr(task, field):
+                name = Task.model_fields[field].alias or field
+                raise Refused(f"Task {task.id} is part of a repair, which cannot have `{name}`.")
         if task.effect is Effect.EXTERNAL and task.retries != written.retries:
             task.retries = 0  # those in `defaults` never repeat an effect
     return settled
@@ -100,11 +104,7 @@ def _free_names(
     ids: Sequence[str], target: str, taken: Container[str], keep_ids: bool
 ) -> dict[str, str]:
     for number in count(0 if keep_ids else 1):
-        names = {id: _fitting(f"{target}.repair{number}.{id}") if number else id for id in ids}
+        names = {id: fitting_id(f"{target}.repair{number}.{id}") if number else id for id in ids}
         if not any(name in taken for name in names.values()):
             break
     return names
-
-
-def _fitting(name: str) -> str:
-    return name if len(name) <= MAX_ID_LENGTH else f"{key_of(name)}.{name[-150:]}"

@@ -7,9 +7,7 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from agenttrace.plan.fields import Plain, typed
-
-BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+from agenttrace.plan.fields import BOOLEAN_WORDS, Plain, typed
 
 
 def validator(schema: dict[str, Any]) -> Validator:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from agenttrace.errors import Fault, PlanError
-from agenttrace.plan.models import Step, Task, param_variable
+from agenttrace.plan.models import Task
+from agenttrace.plan.params import param_variable
+from agenttrace.plan.steps import Step
 from agenttrace.plan.trust import steps_of
 
 # Linux's limits on one argument or variable, and with the usual stack on all of them together.

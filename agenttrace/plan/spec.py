@@ -12,6 +12,7 @@ from agenttrace.errors import Fault, PlanError, Refused
 from agenttrace.plan.fields import check_id
 from agenttrace.plan.models import Extension, Library, Plan, Task, TaskOptions
 from agenttrace.plan.remarks import on_scripts
+from agenttrace.plan.steps import Check, Undo
 from agenttrace.plan.test_lists import with_listers
 from agenttrace.plan.tools import Catalog
 from agenttrace.plan.trust import steps_of
@@ -23,7 +24,7 @@ AGENT_RETRIES = 2
 AGENT_LEASE_SECONDS = 1800.0
 DEFAULT_LEASE_SECONDS = 10.0
 EXTERNAL_LEASE_SECONDS = 60.0  # interrupting an effect is costly, so it rides out longer outages
-_OWN_FIELDS = ("id", "title", "needs", "args")
+_OWN_FIELDS = ("id", "title", "needs", "needs_any", "args")
 
 
 def stored_task(stored: str) -> Task:
@@ -95,32 +96,19 @@ def _expects_pasted_params(task: Task, plan: Plan) -> bool:
     return any(f"${{{name}}}" in written for name in plan.params)
 
 
-def settle_params(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
-    declared = ", ".join(plan.params) or "none"
-    faults = [
-        Fault(f"unknown parameter {name!r}; the plan declares {declared}")
-        for name in given
-        if name not in plan.params
-    ]
-    values = {**plan.params, **given}
-    faults += [
-        Fault(f"the parameter {name!r} is required; pass --param {name}=VALUE")
-        for name, value in values.items()
-        if value is None
-    ]
-    if faults:
-        raise PlanError(faults)
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def effect_of(task: Task, plan: Plan | Library | Extension, catalog: Catalog) -> Effect | None:
+def effect_of(
+    task: Task | Undo, plan: Plan | Library | Extension, catalog: Catalog
+) -> Effect | None:
     """None if nobody says, which counts as `external`."""
+    if isinstance(task, Task) and task.only_waits:
+        return Effect.NONE
     tools_own = catalog[task.tool].effect if task.tool else None
+    by_agent = isinstance(task, Task) and task.agent
     return (
         task.effect
         or tools_own
         or plan.defaults.effect
-        or (Effect.IDEMPOTENT if task.agent else None)
+        or (Effect.IDEMPOTENT if by_agent else None)
     )
 
 
@@ -143,6 +131,11 @@ def settle_task(
     settled.effect = effect_of(task, plan, catalog) or Effect.EXTERNAL
     if task.agent and "retries" not in settled.model_fields_set:
         settled.retries = AGENT_RETRIES
+    if task.undo:
+        effect = effect_of(task.undo, plan, catalog) or Effect.EXTERNAL
+        settled.undo = task.undo.model_copy(update={"effect": effect})
+    if task.condition:
+        settled.condition = task.full_condition
     if params:
         fill_paths(settled, params)
     return settled
@@ -167,20 +160,19 @@ def fill_paths(task: Task, params: Mapping[str, str]) -> None:
     def fill_pattern(pattern: str) -> str:
         return fill(pattern, glob.escape) or "."
 
+    def fill_check[C: Check](check: C) -> C:
+        paths = {field: getattr(check, field) for field in ("file", "junit")}
+        return check.model_copy(update={n: fill(path) or "." for n, path in paths.items() if path})
+
     for field in ("inputs", "outputs", "protect"):
         if patterns := getattr(task, field):
             setattr(task, field, [fill_pattern(pattern) for pattern in patterns])
     if task.verify:
-        task.verify = [
-            check.model_copy(
-                update={
-                    field: fill(path) or "."
-                    for field in ("file", "junit")
-                    if (path := getattr(check, field))
-                }
-            )
-            for check in task.verify
-        ]
+        task.verify = list(map(fill_check, task.verify))
+    if task.condition:
+        task.condition = fill_check(task.condition)
+    if task.undo and task.undo.verify:
+        task.undo = task.undo.model_copy(update={"verify": [*map(fill_check, task.undo.verify)]})
     if task.lists_tests:
         task.lists_tests = fill(task.lists_tests) or "."
     if task.cwd:

@@ -22,6 +22,10 @@ class ToolSpec(Model):
     """The JSON Schema of its arguments."""
     shares_loop: bool = False
     """Many of its calls run in one process."""
+    file: str = ""
+    function: str = ""
+    code: str = ""
+    """The digest of what that function ran when its worker started."""
 
 
 type Catalog = Mapping[str, ToolSpec]
@@ -43,14 +47,14 @@ def as_data(written: Any) -> Any:
 
 
 def task_as_data(tool: Any, args: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A function among its checks, or as its probe, stands for that tool."""
+    """A function among its checks, or as its probe or undo, stands for that tool."""
 
     def step(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return list(map(step, value))
         return {"tool": value} if callable(value) else value
 
-    steps = {name: step(fields[name]) for name in fields.keys() & {"verify", "reconcile"}}
+    steps = {name: step(fields[name]) for name in fields.keys() & {"verify", "reconcile", "undo"}}
     given = {} if args is None else {"args": args}
     return dict(as_data({**fields, **steps, **given, "tool": tool}))
 

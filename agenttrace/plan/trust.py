@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agenttrace.errors import Forbidden
-from agenttrace.plan.models import Step, Task
+from agenttrace.plan.models import Task
 from agenttrace.plan.patterns import leads_out
+from agenttrace.plan.steps import Condition, Step
 from agenttrace.plan.tools import Catalog
+from agenttrace.plan.undoing import undo_task
 from agenttrace.states import Effect
 
 _STRENGTH = list(Effect)
@@ -29,6 +31,8 @@ class Trust:
     def admit(self, task: Task, catalog: Catalog) -> Task:
         """The settled task as it is to be stored."""
         self.require_allowed(task)
+        if task.condition and not self.shell:
+            _require_harmless(task, task.condition, catalog)
         if task.tool and task.effect and not self.operator:
             declared = catalog[task.tool].effect or Effect.EXTERNAL
             if _STRENGTH.index(task.effect) < _STRENGTH.index(declared):
@@ -36,8 +40,13 @@ class Trust:
                     f"Task {task.id} gives the tool {task.tool} the effect {task.effect}, and it "
                     f"counts as {declared}. Only an operator can weaken that."
                 )
+        undo = task.undo and self.admit(undo_task(task, task.undo), catalog)
         if self.shell or not (
-            commands_of(task) or task.env or outside_paths(task) or _acts_in_checks(task, catalog)
+            (undo and undo.approval)
+            or commands_of(task)
+            or task.env
+            or outside_paths(task)
+            or _acts_in_checks(task, catalog)
         ):
             return task
         return task.model_copy(update={"approval": True})
@@ -48,7 +57,10 @@ MODEL = Trust(shell=False, operator=False)
 
 
 def steps_of(task: Task) -> list[Step]:
-    return [task, *task.verify, *filter(None, [task.reconcile])]
+    steps: list[Step] = [task, *task.verify, *filter(None, [task.reconcile, task.condition])]
+    if undo := task.undo:
+        steps += [undo, *undo.verify, *filter(None, [undo.reconcile])]
+    return steps
 
 
 def commands_of(task: Task) -> list[Step]:
@@ -57,11 +69,21 @@ def commands_of(task: Task) -> list[Step]:
 
 def outside_paths(task: Task) -> list[str]:
     """So that an operator can allow them. Unapproved, none is opened, whatever its text."""
-    paths = [*task.inputs, *task.outputs, *task.protect, *(c.file for c in task.verify if c.file)]
+    checks = [*task.verify, *(task.undo.verify if task.undo else ())]
+    paths = [*task.inputs, *task.outputs, *task.protect, *(c.file for c in checks if c.file)]
     return list(filter(leads_out, paths))
 
 
 def _acts_in_checks(task: Task, catalog: Catalog) -> bool:
     """Checks and probes are repeated freely."""
-    tools = (catalog[step.tool] for step in steps_of(task)[1:] if step.tool)
+    tools = (catalog[step.tool] for step in (*task.verify, task.reconcile) if step and step.tool)
     return any(tool.effect is Effect.EXTERNAL for tool in tools)
+
+
+def _require_harmless(task: Task, condition: Condition, catalog: Catalog) -> None:
+    acts = condition.tool and (task.env or catalog[condition.tool].effect is Effect.EXTERNAL)
+    if condition.run or acts or (condition.file and leads_out(condition.file)):
+        raise Forbidden(
+            f"The condition of task {task.id} would need an approval, and is judged before any. "
+            "Put it into a task of its own, and judge that task's result."
+        )

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from agenttrace.errors import Fault, PlanError
 from agenttrace.model import Model
+from agenttrace.plan.branches import BRANCHING_FIELDS, dead_branches, faults_as_written
 from agenttrace.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location, layout_advice
 from agenttrace.plan.fields import as_list, as_text, is_null, typed
 from agenttrace.plan.models import MAX_EXTENSION_TASKS, MAX_TASKS, Extension, Library, Plan
@@ -35,7 +36,8 @@ class Surroundings(NamedTuple):
     resources: Collection[str]
 
 
-def validate_plan(document: Document, catalog: Catalog) -> Plan:
+def validate_plan(document: Document, catalog: Catalog | None) -> Plan:
+    """Without a catalog, its tools are not checked."""
     return _validate(document, catalog, Plan)
 
 
@@ -59,7 +61,7 @@ def validate_extension(document: Document, catalog: Catalog, run: Surroundings) 
 
 
 def _validate[M: Model](
-    document: Document, catalog: Catalog, model: type[M], run: Surroundings | None = None
+    document: Document, catalog: Catalog | None, model: type[M], run: Surroundings | None = None
 ) -> M:
     _check_limits(document, MAX_EXTENSION_TASKS if model is Extension else MAX_TASKS)
     inspection = _Inspection(document, catalog, model, run or Surroundings({}, (), ()))
@@ -97,7 +99,11 @@ def _check_limits(document: Document, most_tasks: int) -> None:
 
 class _Inspection:
     def __init__(
-        self, document: Document, catalog: Catalog, model: type[Model], existing: Surroundings
+        self,
+        document: Document,
+        catalog: Catalog | None,
+        model: type[Model],
+        existing: Surroundings,
     ) -> None:
         self.existing = existing
         self.model = model
@@ -125,13 +131,19 @@ class _Inspection:
                 self._check_tool(location, step)
             if isinstance(step.get("result"), dict):
                 self._check_schema((*location, "result"), step["result"])
+            if isinstance(ask := step.get("ask"), dict) and isinstance(ask.get("schema"), dict):
+                self._check_schema((*location, "ask", "schema"), ask["schema"])
         try:
-            return self.model.model_validate(self.data)
+            valid = self.model.model_validate(self.data)
         except ValidationError as error:
             for details in error.errors(include_url=False):
                 self._add(details["loc"], self.wording.explain(details))
-        self._check_kinds()
-        return None
+            self._check_kinds()
+            return None
+        if isinstance(valid, Plan) and not self.faults:
+            for index, message in dead_branches(valid):
+                self._add(("tasks", index), message)
+        return valid
 
     def _check_kinds(self) -> None:
         """The models ask this only of a step whose fields are all valid."""
@@ -150,7 +162,7 @@ class _Inspection:
     def _check_dependencies(self, tasks: Found) -> None:
         first: dict[str, Location] = {}
         graph = {name: list(needs) for name, needs in self.existing.needs.items()}
-        needs = [names_in(task.get("needs")) for _, task in tasks]
+        needs = [names_in(task.get("needs")) + names_in(task.get("needs_any")) for _, task in tasks]
         for (location, task), needed in zip(tasks, needs, strict=True):
             if not isinstance(name := as_text(task.get("id")), str):
                 continue
@@ -159,10 +171,14 @@ class _Inspection:
                 earlier = f"on line {line}" if line else f"as task {int(first[name][-1]) + 1}"
                 self._add((*location, "id"), f"repeated id {name!r} (first {earlier})")
             graph.setdefault(name, []).extend(needed)
-        for (location, _), needed in zip(tasks, needs, strict=True):
-            for index, name in enumerate(needed):
-                if name not in graph:
-                    self._unknown((*location, "needs", index), "dependency", name, graph)
+        for (location, task), needed in zip(tasks, needs, strict=True):
+            for field in ("needs", "needs_any") if any(n not in graph for n in needed) else ():
+                for index, name in enumerate(names_in(task.get(field))):
+                    if name not in graph:
+                        self._unknown((*location, field, index), "dependency", name, graph)
+            if not task.keys().isdisjoint(BRANCHING_FIELDS):
+                for inner, message in faults_as_written(task, needed, graph):
+                    self._add((*location, *inner), message)
         for number, cycle in enumerate(find_cycles(graph), 1):
             shown = cycle if len(cycle) <= 50 else [*cycle[:25], "...", *cycle[-25:]]
             place = next((first[name] for name in cycle if name in first), ())
@@ -198,6 +214,8 @@ class _Inspection:
         from agenttrace.plan import schemas
 
         name = str(step["tool"])
+        if self.catalog is None:
+            return
         if name not in self.catalog:
             advice = "" if self.catalog else "; name the file that defines it with --tools"
             self._unknown((*location, "tool"), "tool", name, self.catalog, advice)

@@ -1,22 +1,18 @@
-"""Puts a fault in the words of whoever wrote the plan."""
+"""Puts a step or a fault in the words of whoever wrote the plan."""
 
 import difflib
+import shlex
 from collections.abc import Collection
 
 from pydantic_core import ErrorDetails
 
 from agenttrace.model import Model
 from agenttrace.plan.document import Location
-from agenttrace.plan.models import (
-    Check,
-    Plan,
-    Probe,
-    Procedure,
-    Resource,
-    Symptom,
-    Task,
-    TaskOptions,
-)
+from agenttrace.plan.models import Plan, Procedure, Resource, Symptom, Task, TaskOptions
+from agenttrace.plan.params import Param
+from agenttrace.plan.steps import Check, Condition, Probe, Step, Undo
+from agenttrace.plan.waits import Question, Signal
+from agenttrace.text.phrases import duration
 
 MAX_NAME_COMPARISONS = 300_000  # keeps "did you mean" quick when a huge plan has many faults
 
@@ -33,7 +29,25 @@ SYNONYMS = {
     "jobs": "tasks",
     "name": "title",
     "checks": "verify",
+    "when": "if",
+    "sleep": "wait",
+    "rollback": "undo",
+    "compensate": "undo",
 }
+
+
+def describe(step: Step) -> str:
+    if isinstance(step, Check) and (step.file or step.result is not None):
+        return f"file {step.file}" if step.file else "result"
+    if isinstance(step, Task) and step.agent:
+        return f"agent: {step.agent}"
+    if isinstance(step, Task) and step.ask:
+        return f"ask: {step.ask.text}"
+    if isinstance(step, Task) and (wait := step.wait) is not None:
+        return f"wait for {wait.signal}" if isinstance(wait, Signal) else f"wait {duration(wait)}"
+    if isinstance(step.run, list):
+        return shlex.join(step.run)
+    return step.run.strip() if step.run else f"tool {step.tool}"
 
 
 class Wording:
@@ -84,7 +98,11 @@ def _fields_at(location: Location, top: type[Model]) -> Collection[str]:
         "tasks": Task,
         "procedures": Procedure,
         "when": Symptom,
-        "if": Check,
+        "if": Check if location[:1] == ("procedures",) else Condition,
+        "undo": Undo,
+        "ask": Question,
+        "wait": Signal,
+        "params": Param,
         "repair": Task,
     }
     inside = [models[step] for step in location if isinstance(step, str) and step in models]

@@ -73,6 +73,8 @@ class Settings:
     sandbox_bytes: int
     sandbox_processes: int
     sandbox_paths: tuple[str, ...]
+    public_url: str = ""
+    """Where outside services reach the API."""
 
     @property
     def workspaces(self) -> Path:
@@ -96,6 +98,7 @@ class Settings:
                 variables, "AGENTTRACE_INTERRUPTIONS", DEFAULT_INTERRUPTION_BUDGET
             ),
             requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
+            public_url=_public_url(variables.get("AGENTTRACE_PUBLIC_URL", "").strip()),
             idle_seconds=_idle_seconds(variables),
             sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,
             sandbox_processes=_count(
@@ -118,6 +121,12 @@ def _idle_seconds(variables: Mapping[str, str]) -> float:
         return parse_duration(value)
     except ValueError as error:
         raise Refused(f"AGENTTRACE_IDLE_SECONDS: {error}.") from None
+
+
+def _public_url(url: str) -> str:
+    if url and not url.startswith(("http://", "https://")):
+        raise Refused("AGENTTRACE_PUBLIC_URL must be an http:// or https:// address.")
+    return url.rstrip("/")
 
 
 def _blobs(place: str) -> str:

@@ -75,6 +75,7 @@ class AsyncContext:
         retry_if: Callable[[Exception], bool] | None = ...,
         returns: Any = ...,
         checkpoint: bool = ...,
+        undo: str | Callable[..., Any] | None = ...,
     ) -> T: ...
     @overload
     async def step[T](
@@ -90,6 +91,7 @@ class AsyncContext:
         retry_if: Callable[[Exception], bool] | None = ...,
         returns: Any = ...,
         checkpoint: bool = ...,
+        undo: str | Callable[..., Any] | None = ...,
     ) -> T: ...
     async def step(
         self,
@@ -104,9 +106,10 @@ class AsyncContext:
         retry_if: Callable[[Exception], bool] | None = None,
         returns: Any = None,
         checkpoint: bool = False,
+        undo: str | Callable[..., Any] | None = None,
     ) -> Any:
         """A function that is not async runs in a thread."""
-        how = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint
+        how = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint, undo
         return await self._steps.step(self._way, key, fn, args, *how)
 
     async def sleep(self, key: str, duration: Duration) -> None:
@@ -119,6 +122,9 @@ class AsyncContext:
 
     async def wait_for(self, name: str, timeout: Duration | None = None) -> Any:
         return await self._steps.wait_for(self._way, name, timeout)
+
+    def signal_url(self, name: str) -> str:
+        return self._context.signal_url(name)
 
     async def call(
         self,

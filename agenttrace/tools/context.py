@@ -60,7 +60,7 @@ class Context:
         self.task = call.task
         self.attempt = call.attempt
         self._workspace = call.workspace
-        self.params: Mapping[str, str] = call.params
+        self.params: Mapping[str, Any] = call.params
         self.fence = call.fence
         """Higher for every later holder. Give it to a service that refuses late writers."""
 
@@ -95,7 +95,7 @@ class Context:
 
     @cached_property
     def result(self) -> Any:
-        """In a check: the result that is being checked."""
+        """In a check: the result that is being checked. In an undo: that of what it undoes."""
         return self._ask(Request("result"))
 
     @cached_property
@@ -122,14 +122,16 @@ class Context:
         retry_if: Callable[[Exception], bool] | None = None,
         returns: Any = None,
         checkpoint: bool = False,
+        undo: str | Callable[..., Any] | None = None,
     ) -> T:
         """Returns `fn(*args)`, or what was recorded of it. Its error is raised as StepFailed.
 
         `reconcile` gets the same arguments, and returns `Done(result)` or "absent". `retry_if`
         says which errors are worth a retry. `returns` is the result's type, if `fn` declares none.
-        A `checkpoint` stands for the steps before it, and no budget stops it.
+        A `checkpoint` stands for the steps before it, and no budget stops it. `undo` is a tool
+        that gets the same arguments if the run is undone.
         """
-        options = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint
+        options = effect, retries, backoff, timeout, reconcile, retry_if, returns, checkpoint, undo
         how = key, fn, args, *options
         if (way := self._blocking).is_on_loop() and inspect.iscoroutinefunction(fn):
             return self._steps.step(self._awaiting, *how)  # type: ignore[return-value]
@@ -146,6 +148,12 @@ class Context:
     def wait_for(self, name: str, timeout: Duration | None = None) -> Any:
         """Returns the value of the oldest signal of that name that no wait has had."""
         return self._wait(self._steps.wait_for, name, timeout)
+
+    def signal_url(self, name: str) -> str:
+        """An address for an outside service. A POST to it sends this run that signal."""
+        if not (isinstance(name, str) and name.strip() and name.isprintable()) or name[200:]:
+            raise Refused("A signal's name is a text of 1 to 200 printable characters.")
+        return str(self._ask(Request("signal_url", name)))
 
     def call(
         self,

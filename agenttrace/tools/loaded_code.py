@@ -11,8 +11,12 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from pathlib import Path
 from types import CodeType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+if TYPE_CHECKING:
+    from agenttrace.tools.fingerprints import Fingerprint
+
+IN_MANIFEST = "tool "  # before a tool's name, as no module's name begins
 SETTLED_NS = 3 * 10**9  # a file can change twice within one tick of its file system's clock
 
 
@@ -25,14 +29,14 @@ class Source(NamedTuple):
 
 
 type Code = dict[str, Source]
-"""By path."""
+"""By path. A tool's fingerprint is among them, under a name that is no path."""
 
 
 def record_imports(sources: Collection[str]) -> Code:
     """From here on, the result gains each module that is loaded and is not an installed one."""
     folders = [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]
     installed = tuple(path + os.sep for path in (*folders, sysconfig.get_path("stdlib")))
-    code = {folder: Source("", "", _version(folder)) for folder in folders}
+    code = {os.path.abspath(folder): Source("", "", _version(folder)) for folder in folders}
     get_code = SourceFileLoader.get_code
 
     def get_recorded_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
@@ -53,10 +57,17 @@ def record_imports(sources: Collection[str]) -> Code:
     return code
 
 
+def record_tool(code: Code, tool: str, found: "Fingerprint") -> None:
+    """Unless a file has changed since it was loaded, so that nobody knows what runs."""
+    is_loaded = all(code[p].digest == sha256 for p, sha256 in found.sources.items() if p in code)
+    name = IN_MANIFEST + tool
+    code[name] = Source(name, found.digest if is_loaded else "changed while it was loaded", None)
+
+
 def is_current(code: Code) -> bool:
     try:
         for path, source in code.items():
-            if source.version != _version(path):
+            if os.path.isabs(path) and source.version != _version(path):
                 if not source.digest:
                     return False
                 version = _settled_version(path)

@@ -24,7 +24,7 @@ class Call(NamedTuple):
     attempt: int
     fence: int
     idempotency_key: str
-    params: dict[str, str]
+    params: dict[str, Any]
     workspace: str
     cwd: str
     env: dict[str, str]
@@ -49,6 +49,7 @@ class Request(NamedTuple):
         "extend",
         "rejections",
         "emit",
+        "signal_url",
         "journal",
         "journal_page",
         "record",

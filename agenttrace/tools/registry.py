@@ -1,12 +1,12 @@
 """Registers Python functions as tools."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -14,6 +14,9 @@ from agenttrace.plan.tools import NAME_ATTRIBUTE, ToolSpec
 from agenttrace.states import Effect
 from agenttrace.tools.async_context import AsyncContext
 from agenttrace.tools.context import Context, EffectName
+
+if TYPE_CHECKING:
+    from agenttrace.tools.fingerprints import Fingerprint
 
 
 @dataclass
@@ -37,7 +40,31 @@ class Tool:
             effect=self.effect,
             parameters=self._arguments.model_json_schema(),
             shares_loop=self.shares_loop,
+            file=str(self.file or ""),
+            function=self._top_name,
+            code=self.fingerprint.digest if self.fingerprint else "",
         )
+
+    @cached_property
+    def fingerprint(self) -> "Fingerprint | None":
+        from agenttrace.tools.fingerprints import fingerprint
+
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+            return fingerprint(self.file, self._top_name) if self.file else None
+        return None
+
+    @property
+    def _top_name(self) -> str:
+        """For a function that another makes, or that has no name, all of its file counts."""
+        name = getattr(inspect.unwrap(self.function), "__qualname__", "")
+        return name if name.isidentifier() else "*"
+
+    def arguments_for(self, values: Sequence[Any]) -> dict[str, Any]:
+        """By name. Raises TypeError if they do not fit its parameters."""
+        own = [
+            p for p in self._parameters if not _context_type(p) and p.kind is not p.VAR_POSITIONAL
+        ]
+        return dict(inspect.Signature(own).bind(*values).arguments)
 
     @property
     def shares_loop(self) -> bool:

@@ -24,13 +24,17 @@ def versions(sources: Iterable[str]) -> list[str]:
     return [f"{file} {changed}" for file, changed in sorted(found.items())]
 
 
+def is_ours(file: Path) -> bool:
+    return _OURS in file.parents
+
+
 def _reached_from(path: Path) -> dict[Path, int]:
     root = import_root(path)
     waiting = list(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
     waiting += _files_of(root, path.relative_to(root).parts[:-1])
     found: dict[Path, int] = {}
     while waiting:
-        if (file := waiting.pop()) not in found and file.is_file() and _OURS not in file.parents:
+        if (file := waiting.pop()) not in found and file.is_file() and not is_ours(file):
             found[file] = file.stat().st_mtime_ns
             waiting += _imported_by(file, root, found[file])
     return found

@@ -80,6 +80,19 @@ class Staleness(RunStatus):
     """Those that will be verified again, and executed only if something that they need differs."""
 
 
+class Preview(Model):
+    """What a run of an edited plan would do with each task."""
+
+    kept: list[str] = Field(default_factory=list)
+    checked: list[str] = Field(default_factory=list)
+    executed: list[str] = Field(default_factory=list)
+    held: list[str] = Field(default_factory=list)
+    skipped: list[str] = Field(default_factory=list)
+    undecided: list[str] = Field(default_factory=list)
+    """Those of the others that may be kept or skipped after all, by a result or a condition."""
+    reasons: dict[str, str] = Field(default_factory=dict)
+
+
 class ProcedureView(Model):
     id: str
     version: str

@@ -46,9 +46,16 @@ class RunSummary(Model):
     created: datetime
     updated: datetime
     usage: Usage = Field(default_factory=Usage)
+    undoing: bool = False
+    undone: bool = False
+    from_run: str | None = None
+    """The run that it has taken over."""
+    taken_over_by: str | None = None
 
 
 class RunStatus(RunSummary):
+    left_to_undo: list[str] = Field(default_factory=list)
+    """The next few of the tasks that undo it."""
     budget: BudgetView | None = None
     attention: list[Attention]
     """The first few tasks that need somebody. `counts` says how many there are."""
@@ -89,6 +96,8 @@ class AttemptView(Model):
     artifacts: list[ArtifactView] = Field(default_factory=list)
     code: str | None = None
     """For a Python tool: the same for all attempts that ran the same code."""
+    kept_from: str | None = None
+    """The attempt in an earlier run that did the work, as RUN/TASK#NUMBER."""
     late_outcome: Outcome | None = None
     """What its worker reported after the attempt had been given up."""
 
@@ -98,6 +107,8 @@ class TaskView(Model):
     title: str
     state: TaskState
     needs: list[str]
+    needs_any: list[str] = Field(default_factory=list)
+    """Those of its `needs` that may be skipped without it."""
     effect: Effect
     checked: bool
     """False if it has no check and no declared file, so that its own word was taken."""
@@ -111,6 +122,8 @@ class TaskView(Model):
     excused: bool = False
     parent: str | None = None
     """The task whose tool called it."""
+    undoes: str | None = None
+    """The task whose effect, or whose step's, it takes back."""
     reason: str | None = None
     attempts: list[AttemptView] = Field(default_factory=list)
 
@@ -172,6 +185,14 @@ class Extended(Model):
     added: list[str]
     linked: dict[str, list[str]]
     """The new prerequisites of tasks that the run had already."""
+
+
+class SignalAddress(Model):
+    url: str
+
+
+class Drawing(Model):
+    mermaid: str
 
 
 class Pruned(Model):

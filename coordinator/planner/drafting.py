@@ -18,6 +18,8 @@ from agenttrace.views.explanations import Recollection
 
 MAX_FAULTS_SENT = 20
 
+_KEPT = ("name", "tasks", "on_failure")
+
 
 def ask_until_valid(
     endpoint: Endpoint,
@@ -76,7 +78,7 @@ def _read(text: str, goal: str, catalog: Catalog) -> Plan:
     document = Document.from_text(_plan_in(text))
     if isinstance(document.data, dict):
         # Where it runs, and with what rights, is not the model's to say.
-        kept = {name: document.data[name] for name in ("name", "tasks") if name in document.data}
+        kept = {name: document.data[name] for name in _KEPT if name in document.data}
         document = document.showing(kept | {"goal": goal, "defaults": {"stop_on_error": True}})
     plan = validate_plan(document, catalog)
     try:

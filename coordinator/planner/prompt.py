@@ -15,19 +15,26 @@ You plan work as a graph of tasks. Answer with one JSON object, {"tasks": [...]}
 A task has:
 - "id": a short name of its own, without spaces
 - "needs": the ids of the tasks that must be done before it
-- one of: "tool" with its "args"; "run", a shell command; "agent", instructions for a coding agent
+- one of: "tool" with its "args"; "run", a shell command; \
+"agent", instructions for a coding agent; \
+"wait", a duration such as "10m", or {"signal": NAME}; "ask", a question for a person
 - "verify": checks of the result that you expect. Each is {"file": PATH}, \
 {"file": PATH, "contains": TEXT} or {"run": COMMAND}
+and only where the goal calls for it:
+- "if": {"of": ID, "result": {"const": VALUE}} skips it unless that task of its "needs" \
+gave VALUE. All that needs a skipped task is skipped too
+- "needs_any": ids of tasks of which some may be skipped
+- "undo": {"run": COMMAND} takes its effect back. It needs "on_failure": "undo" beside "tasks"
 Prefer a tool where one fits. Use as few tasks as the goal needs. Paths are relative."""
 
 _TEXT = {"type": "string", "minLength": 1}
 _ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
 
 
-def _object(**properties: Any) -> dict[str, Any]:
+def _object(optional: dict[str, Any] | None = None, /, **properties: Any) -> dict[str, Any]:
     return {
         "type": "object",
-        "properties": properties,
+        "properties": properties | (optional or {}),
         "required": list(properties),
         "additionalProperties": False,
     }
@@ -45,12 +52,19 @@ def plan_schema(catalog: Catalog) -> dict[str, Any]:
     checks = [_object(file=_TEXT), _object(file=_TEXT, contains=_TEXT), _object(run=_TEXT)]
     verify = {"type": "array", "items": {"anyOf": checks}, "maxItems": 5}
     needs = {"type": "array", "items": _ID, "maxItems": MAX_TASKS}
+    condition = _object(of=_ID, result=_object(const={"type": ["string", "number", "boolean"]}))
+    branching = {"if": condition, "needs_any": needs}
     tasks = [
-        _object(id=_ID, needs=needs, **kind, verify=verify)
+        _object(
+            branching | {"undo": _object(run=_TEXT)}, id=_ID, needs=needs, **kind, verify=verify
+        )
         for kind in (*kinds, {"run": _TEXT}, {"agent": _TEXT})
     ]
+    waits = {"wait": {"anyOf": [_TEXT, _object(signal=_TEXT)]}}, {"ask": _TEXT}
+    tasks += [_object(branching, id=_ID, needs=needs, **kind) for kind in waits]
     listed = {"type": "array", "items": {"anyOf": tasks}, "minItems": 1, "maxItems": MAX_TASKS}
-    return _object(tasks=listed) | ({"$defs": definitions} if definitions else {})
+    plan = _object({"on_failure": {"const": "undo"}}, tasks=listed)
+    return plan | ({"$defs": definitions} if definitions else {})
 
 
 def first_messages(goal: str, catalog: Catalog, past: Sequence[Recollection]) -> list[Message]:

@@ -1,6 +1,7 @@
 """Decides when a fleet that was started on demand may leave."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from agenttrace.system.settings import Settings
 from agenttrace.workers.guard.folders import guard_folders
 
 if TYPE_CHECKING:
-    from agenttrace.graph.manager import Store
+    from agenttrace.graph.manager import Memory, Store
 
 LOOKS_A_PERIOD = 6
 PERIODS_FOR_A_BROWSER = 9  # a tab in the background may ask only once a minute
@@ -37,7 +38,7 @@ class Idleness:
         with suppress(FileNotFoundError):
             lingering = self.home.browsed.stat().st_mtime + self.period * PERIODS_FOR_A_BROWSER
             self.last_active = max(self.last_active, min(lingering, now))
-        if has_workers and self.is_busy():
+        if has_workers and (self.is_busy() or self._in_any(_expects_work)):
             self.last_active = now
         return now - self.last_active >= self.period
 
@@ -47,8 +48,22 @@ class Idleness:
         except AgentTraceError:
             return any(folder.leases() for folder in guard_folders(self.home.path))
 
+    def has_schedules(self) -> bool:
+        return self._in_any(lambda memory: memory.schedules.any_active())
+
+    def _in_any(self, holds: Callable[["Memory"], bool]) -> bool:
+        with suppress(AgentTraceError):
+            return any(self._store.gather(lambda memory: [holds(memory)]))
+        return False
+
     @cached_property
     def _store(self) -> "Store":
         from agenttrace.graph.manager import Store
 
         return Store(self.settings)
+
+
+def _expects_work(memory: "Memory") -> bool:
+    """Nothing is due, but something will be without any command."""
+    is_awaited = memory.schedules.any_active() or memory.graph.read("any_awaiting")
+    return bool(is_awaited) or memory.agents.any_must_be_claimed()

@@ -18,12 +18,17 @@ _INCIDENTAL = {
 }
 
 
-def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape, str]:
+def grant(
+    wish: Wish, shape: Shape, is_busy: Callable[[], bool], has_schedules: Callable[[], bool] = bool
+) -> tuple[Shape, str]:
     """The new shape, and what to tell the caller if the workers are not as they asked."""
     if not wish.work:
         return shape, ""
-    tools = wish.tools
-    if shape.standing and not (wish.standing and tools):
+    tools, stamp = wish.tools, _stamp(wish.environment)
+    is_another = (tools, stamp) != (shape.tools, shape.environment_stamp)
+    # Schedules need their tools and their environment after the command that added them.
+    stands = shape.standing or (shape.work and is_another and has_schedules())
+    if stands and not (wish.standing and tools):
         kept = [source for source in shape.tools if os.sep not in source or os.path.exists(source)]
         tools = list(dict.fromkeys([*kept, *tools]))
     wished = replace(
@@ -31,7 +36,7 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
         work=True,
         tools=tools,
         tools_stamp=digest_of([tools, versions(tools)]),
-        environment_stamp=_stamp(wish.environment),
+        environment_stamp=stamp,
     )
     if wish.standing:
         pools = [pool for pool in dict.fromkeys([*shape.pools, *wish.pools]) if pool != "default"]
@@ -41,9 +46,7 @@ def grant(wish: Wish, shape: Shape, is_busy: Callable[[], bool]) -> tuple[Shape,
     if not shape.work:
         return wished, ""
     # `up` chose a standing fleet's environment, and only `up` changes it.
-    allowed = (
-        replace(wished, environment_stamp=shape.environment_stamp) if shape.standing else wished
-    )
+    allowed = replace(wished, environment_stamp=shape.environment_stamp) if stands else wished
     if allowed != shape and wish.may_restart and not is_busy():
         shape = allowed
     differences = [

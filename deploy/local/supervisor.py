@@ -161,7 +161,7 @@ class Supervisor:
             self.noted, wish = wish, Wish()
         elif wish.wake and not self.shape.work:
             wish = self.noted
-        shape, notice = grant(wish, self.shape, self.idleness.is_busy)
+        shape, notice = grant(wish, self.shape, self.idleness.is_busy, self.idleness.has_schedules)
         if shape != self.shape:
             is_same = shape.environment_stamp == self.shape.environment_stamp
             self._take_shape(shape, self.environment if is_same else wish.environment)
@@ -276,7 +276,7 @@ class Supervisor:
         return True
 
     def _start(self, service: Service) -> None:
-        env = {**self.environment, **self.home.addresses}
+        env = {"AGENTTRACE_PUBLIC_URL": self.api_url, **self.environment, **self.home.addresses}
         for name in ("AGENTTRACE_URL", "AGENTTRACE_TOKEN", "AGENTTRACE_TOOLS"):
             env.pop(name, None)
         keep = []

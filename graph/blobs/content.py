@@ -10,7 +10,8 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,6 +31,7 @@ class Blobs:
     def __init__(self, shelf: Shelf, tenant: str) -> None:
         self.shelf = shelf
         self.tenant = tenant
+        self._shared = lru_cache(16)(self.get_manifest)
 
     def put(self, content: bytes) -> str:
         if len(content) <= MAX_INLINE_BYTES and content.isascii() and b"\0" not in content:
@@ -96,6 +98,10 @@ class Blobs:
 
     def get_manifest(self, reference: str) -> dict[str, str]:
         return dict(json.loads(self.get(reference)))
+
+    def get_shared_manifest(self, reference: str) -> Mapping[str, str]:
+        """The last few are kept, since many attempts name the same."""
+        return self._shared(reference)
 
     def exists(self, reference: str) -> bool:
         return reference.startswith(INLINE) or self.stored_at(reference) is not None

@@ -1,6 +1,7 @@
 // Indexes hold only keys that we made, and numbers above 0: once a graph has been loaded from a
 // snapshot, its indexes miss every 0. Constraints can crash the server, so there are none.
 CREATE INDEX FOR (r:Run) ON (r.key, r.state, r.number);
+CREATE INDEX FOR (r:Run) ON (r.undo);
 CREATE INDEX FOR (m:Marking) ON (m.open);
 CREATE INDEX FOR (t:Task) ON (t.key, t.queue, t.alarm, t.expires);
 CREATE INDEX FOR (e:Event) ON (e.run, e.seq);
@@ -12,6 +13,7 @@ CREATE INDEX FOR (f:Failure) ON (f.signature);
 CREATE INDEX FOR (p:Procedure) ON (p.key);
 CREATE FULLTEXT INDEX FOR (m:Memo) ON (m.terms);
 CREATE INDEX FOR (g:Agent) ON (g.key);
+CREATE INDEX FOR (schedule:Schedule) ON (schedule.key, schedule.due);
 CREATE INDEX FOR (s:Step) ON (s.page);
 CREATE INDEX FOR (signal:Signal) ON (signal.key, signal.box);
 // A query that waits for its turn stays blind to a label or an edge type that did not exist when it

@@ -1,4 +1,4 @@
-"""Finds the tasks whose files are no longer as their evidence says.
+"""Finds the tasks whose files or tools are no longer as their evidence says.
 
 The API looks on a refresh, and a worker after a repair. Either only raises a doubt: the verifier
 looks again, where the task runs, before anything is executed.
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agenttrace.graph.files import digests
 from agenttrace.graph.files.boundaries import Reach, folder_refusal
+from agenttrace.graph.files.tool_code import ToolCode
 from agenttrace.graph.machine.records import Marking
 from agenttrace.graph.machine.snapshot import stays_in_workspace
 from agenttrace.graph.manager import Memory
@@ -25,6 +26,7 @@ class Drift:
         self.run = memory.graph.run(run_id)
         self.settings = settings
         self.limits = memory.limits()
+        self.tools = ToolCode(memory)
         self._asked: set[str] = set()
         self._written: dict[tuple[str, str], set[tuple[str, bool]]] = {}
 
@@ -36,8 +38,11 @@ class Drift:
             is_verified = task.state is TaskState.VERIFIED
             if is_verified and task.expired:
                 found[task.id] = "its `fresh_for` ran out"
-            else:
+            elif task.state is TaskState.VERIFYING:
                 found[task.id] = self.changes(task, is_verified)
+            else:
+                own = self.edited_tool(task) or self.changes(task, is_verified)
+                found[task.id] = own or (self._edited_check(task) if is_verified else "")
         return {task: reason for task, reason in found.items() if reason}
 
     def mark_after_repair(self, repair: str, actor: str) -> None:
@@ -60,6 +65,15 @@ class Drift:
         except OSError as error:
             return f"its files cannot be read: {error}"
         return ""
+
+    def edited_tool(self, task: Files) -> str:
+        """Only for a task that has ended. One that is under way goes on with the new code."""
+        name = self.tools.edited([task.spec.tool], task.code)
+        return f"its tool {name} has changed" if name else ""
+
+    def _edited_check(self, task: Files) -> str:
+        name = self.tools.edited((check.tool for check in task.spec.verify), task.verified[0].code)
+        return f"the tool {name} of its checks has changed" if name else ""
 
     def manifest(self, task: Files, kind: str, earlier: str) -> digests.Manifest:
         """The files now, but as they were `earlier` where a descendant has rewritten them.

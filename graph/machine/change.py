@@ -1,7 +1,7 @@
 """What one write is to do to a run. Rules fill it in, and the store commits all of it or none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, repeat
 from operator import is_not
 from typing import Any, NamedTuple
@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 from agenttrace.graph.machine.records import Changes, Failure, Lease
 from agenttrace.graph.machine.snapshot import Snapshot, TaskRecord
 from agenttrace.graph.machine.table import MOVES, IllegalMove
-from agenttrace.states import IN_FLIGHT, NEEDS_OPERATOR, ROLE_FOR, SETTLED, Outcome, TaskState
+from agenttrace.states import (
+    IN_FLIGHT,
+    NEEDS_OPERATOR,
+    ROLE_FOR,
+    SETTLED,
+    Outcome,
+    TaskState,
+    UndoPhase,
+)
 from agenttrace.tools.steps.journal import Written
 
 DEFAULTS = {name: getattr(TaskRecord, name, None) for name in TaskRecord.__annotations__}
@@ -35,6 +43,8 @@ class NewTasks(NamedTuple):
     needs: list[tuple[str, str]]
     rows: Mapping[str, Any]
     """As the store writes them."""
+    values: Sequence[tuple[str, Mapping[str, Any]]] = ()
+    """Further properties, by the keys of the few tasks that have them."""
 
 
 class Tally(NamedTuple):
@@ -128,6 +138,8 @@ class Change:
         self.events += new.events
         self.needs += [(task, need, None) for task, need in new.needs]
         self.parts["new_tasks"] = new.rows
+        if new.values:
+            self.parts["new_values"] = {"new_values": new.values}
 
     def move(
         self,
@@ -141,8 +153,9 @@ class Change:
     ) -> None:
         """Ends the lease, and takes the task as far towards `aim` as it may go for now."""
         was, diverted = task.state, task.review is not None and aim in _REVIEWED_FIRST
+        is_over = task.called_off or (self.run.undo and task.is_stopped and kind != "probe")
         if (self.run.cancel and (diverted or aim is not TaskState.VERIFIED)) or (
-            task.called_off and aim in _TO_RUN_AGAIN
+            is_over and aim in _TO_RUN_AGAIN
         ):
             to = TaskState.CANCELLED
         elif task.unmet and (diverted or aim is TaskState.READY):
@@ -168,6 +181,10 @@ class Change:
         detail = '{"asks":true}' if asks and aim is TaskState.SUSPENDED else None
         self.move(task, "suspended", aim, reason, detail, outcome=Outcome.SUSPENDED)
 
+    def end_undo(self) -> None:
+        self.run_values["undo"] = UndoPhase.DONE
+        self.events.append(NewEvent(None, "undone"))
+
     def close(self) -> Tally:
         """Derives what follows from the moves, and refuses any that the table lacks."""
         counts: Counter[str | None] = Counter()
@@ -189,6 +206,10 @@ class Change:
                 if lost := before.is_met - task.is_met:
                     self.write("dependents", task.node, unmet=lost)
                 excused += task.is_passed_over - before.is_passed_over
+                if task.state is TaskState.SKIPPED:
+                    self.write("skipped", task.node)
+                elif task.ends_undo and task.state is TaskState.VERIFIED:
+                    self.end_undo()
             excused += task.excused - before.excused
             expecting += task.expects - before.expects
             if task.calls or task.call:
@@ -220,21 +241,21 @@ class Change:
     def _queue(self, task: TaskRecord, state: TaskState) -> str | None:
         if state is TaskState.FAILED and (task.excused or task.optional):
             return None
-        if state is TaskState.VERIFYING and task.uses and not task.holds:
-            return f"{task.lane}:rechecking"
-        return queue_of(self.run.uid, task.lane, state)
+        return queue_of(self.run.uid, task.lane, state, bool(task.uses and not task.holds))
 
 
-def queue_of(run_uid: str, lane: str, state: TaskState) -> str | None:
+def queue_of(run_uid: str, lane: str, state: TaskState, lacks_resources: bool) -> str | None:
     """Where the coordinator, or `status`, finds a task."""
+    if state is TaskState.VERIFYING and lacks_resources:
+        return f"{lane}:rechecking"
     if state in ROLE_FOR:
         return f"{lane}:{state}"
     return f"{run_uid}:{state}" if state in NEEDS_OPERATOR else None
 
 
-def first_states(waits: bool, asks: bool) -> tuple[TaskState, TaskState | None]:
+def first_states(waits: bool, asks: bool, gated: bool) -> tuple[TaskState, TaskState | None]:
     """The state in which a task is added, and its next if it has prerequisites."""
-    free = TaskState.HELD if asks else TaskState.READY
+    free = TaskState.VERIFYING if gated else TaskState.HELD if asks else TaskState.READY
     return (TaskState.WAITING, free) if waits else (free, None)
 
 

@@ -46,9 +46,11 @@ def reject(task: TaskRecord, reason: str = "") -> Ruling:
 
 
 def invalidate(task: TaskRecord, reason: str = "") -> Invalidation:
+    if task.run.undo:
+        raise Conflict(f"Run {task.run.id} is being undone, so nothing in it is executed again.")
     if task.depth:
         raise Conflict(f"Task {task.id} is part of a repair. Invalidate the task that it mended.")
-    if not (task.attempts or task.is_passed_over):
+    if not (task.attempts or task.is_met):
         raise Conflict(f"Task {task.id} has not started, so it has nothing to invalidate.")
     return Invalidation(reason="invalidated by an operator" + (f": {reason}" if reason else ""))
 
@@ -83,6 +85,8 @@ def retry(
     ruling = Ruling(task.key, "retry", TaskState.READY, "retried by an operator", asks)
     ruling.permit = Permit.AGAIN if again and task.needs_permit else None
     ruling.changes = dict.fromkeys([*BUDGETS, "redone", *["baseline"] * accept_protected])
+    if task.gated and not task.has_begun:
+        ruling.changes["review"] = "before_start"
     if task.records and task.attempt.outcome not in (Outcome.REJECTED, Outcome.SUSPENDED):
         ruling.changes["retried"] = task.attempts
     if task.records and again:
@@ -150,14 +154,21 @@ def _require_no_open_effect(task: TaskRecord, but: tuple[str, ...] = ()) -> None
 
 
 def resolve(task: TaskRecord, done: bool, result: str | None = None) -> Ruling:
-    _require(task, "resolved", TaskState.UNCERTAIN)
+    is_undone_by_hand = task.undoes and task.attempts and task.state is TaskState.FAILED and done
+    _require(task, "resolved", task.state if is_undone_by_hand else TaskState.UNCERTAIN)
     _require_no_open_effect(task)
+    if task.is_stopped:
+        reason = f"an operator found the effect {'done' if done else 'absent'}"
+        found: Changes = {"acted": "yes" if done or task.acted == "yes" else "no"}
+        found["acted_with"] = result or task.acted_with
+        return Ruling(task.key, "resolve", TaskState.CANCELLED, reason, changes=found)
     if task.restored_as and done:
         reason = "an operator found that it had its effect after the backup"
         return Ruling(task.key, "presumed", TaskState.VERIFYING, reason, result=result)
     if task.restored_as:
         reason = "an operator found that it has not run since the backup"
         goes_on: Changes = {"bound_for": task.restored_as}  # a stale task, with its review
+        goes_on |= {"acted": None} if task.acted == "maybe" else {}
         return Ruling(task.key, "resolve", TaskState.READY, reason, task.asks, changes=goes_on)
     to, permit = (TaskState.VERIFYING, None) if done else (TaskState.READY, Permit.RESOLVE)
     reason = f"an operator found the effect {'done' if done else 'absent'}"
@@ -167,6 +178,8 @@ def resolve(task: TaskRecord, done: bool, result: str | None = None) -> Ruling:
 def _require(task: TaskRecord, action: str, *states: TaskState) -> None:
     if task.excused:
         raise Conflict(f"Task {task.id} belongs to a repair that was withdrawn when it failed.")
+    if task.is_stopped and action != "resolved":
+        raise Conflict(f"Run {task.run.id} is being undone, so task {task.id} cannot be {action}.")
     if task.state not in states:
         raise Conflict(
             f"Task {task.id} is {task.state}, and only a task that is {' or '.join(states)} "

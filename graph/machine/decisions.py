@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from agenttrace.graph.machine import repairs
+from agenttrace.graph.machine import effects, repairs, succession
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.leases import record_verdict, under_verification
 from agenttrace.graph.machine.records import Lease, Ruling, Verdict
@@ -22,9 +22,11 @@ def recover(change: Change, lease: Lease, rulings: Sequence[Ruling]) -> None:
 
 
 def review(change: Change, lease: Lease, rulings: Sequence[tuple[Ruling, Verdict | None]]) -> None:
-    """On stale tasks that are not verified again, each with any failed checks that led to it."""
+    """On tasks that are stale or about to start, each with any checks that led to it."""
     for ruling, verdict in rulings:
         if task := under_verification(change, lease, ruling.task):
+            if ruling.kind in succession.TAKING_OVER:
+                succession.take_over(change, task)
             if verdict:
                 record_verdict(change, task, verdict)
             task.review = task.bound_for = None
@@ -63,6 +65,8 @@ def decide(change: Change, task: TaskRecord, ruling: Ruling, request: str) -> No
     task.asks = ruling.asks or ("start" if task.revoked and ruling.kind != "approve" else None)
     if ruling.permit:
         task.permit, task.permit_from = task.attempts, ruling.permit
+    if task.undoable:
+        effects.after_ruling(task, ruling)
     change.edit(task, ruling.changes)
     if task.attempts:
         if ruling.to is TaskState.VERIFYING:

@@ -6,7 +6,7 @@ from pydantic import Json
 
 from agenttrace.graph.machine.records import Evidence
 from agenttrace.model import Model
-from agenttrace.states import Category, ProcedureState
+from agenttrace.states import Category, ProcedureState, TaskState
 from agenttrace.views.explanations import PastFailure, ProcedureView
 from agenttrace.views.runs import CheckView
 
@@ -74,3 +74,15 @@ class Reverified(Model):
     before: Product
     after: Product
     began_meanwhile: bool
+
+
+class Prerequisite(Model):
+    """As it stands now. Only a verified one has the rest."""
+
+    task: str
+    state: TaskState
+    evidence: Evidence | None = None
+    origin: str | None = None
+    """The id of the attempt that did the work, in whichever run."""
+    result: str | None = None
+    outputs: str | None = None

@@ -4,11 +4,20 @@ from collections.abc import Collection, Iterable, Sequence
 
 from pydantic import TypeAdapter
 
-from agenttrace.graph.machine import repairs, waits
+from agenttrace.graph.machine import effects, repairs, waits
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Lease, Report, Verdict
 from agenttrace.graph.machine.snapshot import FALLS_TO_BE_APART, AttemptRecord, TaskRecord
-from agenttrace.states import IN_FLIGHT, SETTLED, Category, Effect, Outcome, RunState, TaskState
+from agenttrace.states import (
+    IN_FLIGHT,
+    SETTLED,
+    Category,
+    Effect,
+    Outcome,
+    RunState,
+    TaskState,
+    UndoPhase,
+)
 from agenttrace.views.runs import CheckView
 
 _REPORTED = ("outcome", "result", "log", "exit_code", "later_ms", "step")
@@ -27,7 +36,8 @@ def start(change: Change, lease: Lease, keys: Iterable[str]) -> None:
         is_alone = task.uses or task.effect is Effect.EXTERNAL
         is_theirs = task.agent is (lease.held_ms is None)
         is_too_late = is_alone and "new_attempt" in change.rows
-        if not is_due or task.needs_permit or is_theirs or is_too_late:
+        is_stopped = change.run.undo and not _starts_in_undo(task)
+        if not is_due or task.needs_permit or is_theirs or is_too_late or is_stopped:
             continue
         permit = task.permit_from if task.permit == task.attempts else None
         task = change.edit(task)
@@ -42,6 +52,10 @@ def start(change: Change, lease: Lease, keys: Iterable[str]) -> None:
             change.write("start_evidence", task.node)
         if is_alone:
             break
+
+
+def _starts_in_undo(task: TaskRecord) -> bool:
+    return task.probed if task.is_stopped else task.run.undo is UndoPhase.UNDOING
 
 
 def advance(change: Change, lease: Lease, reports: Sequence[Report]) -> None:
@@ -87,6 +101,11 @@ def finish(
             said |= {} if halt.kind == "wait" and not task.open_effects else {"error": halt.reason}
         change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **said)
         change.fail(task, failure)
+        if task.undoable and not unstarted:
+            effects.after_attempt(task, report.outcome, failure, report.result)
+        if report.timer:
+            task.waits = None
+            waits.open_wait(change, task, report.timer)
         if report.apart or task.falls:  # else it has come through, and the count begins anew
             task.falls = FALLS_TO_BE_APART * (report.apart or task.is_apart)
         if halt:
@@ -127,8 +146,6 @@ def judge(change: Change, lease: Lease, verdicts: Sequence[Verdict]) -> None:
         if task.review or task.reason or task.asks or task.stands_if_undone:
             change.edit(task, dict.fromkeys(["review", "reason", "asks", "stands_if_undone"]))
         record_verdict(change, task, verdict)
-        for file in verdict.artifacts:
-            change.write("artifact", task.node, **dict(file))
         if failure := verdict.failure:
             change.write("attempt", task.node, outcome=Outcome.REJECTED)
             change.fail(task, failure)
@@ -145,7 +162,11 @@ def record_verdict(change: Change, task: TaskRecord, verdict: Verdict | None) ->
     passed = not (verdict and verdict.failure)
     checks = verdict and _CHECKS.dump_json(verdict.checks, exclude_defaults=True).decode()
     seen = verdict and {"checks": checks, "inputs": verdict.inputs, "outputs": verdict.outputs}
+    if seen and verdict and verdict.code:
+        seen["code"] = verdict.code
     change.write("verification", task.node, passed=passed, **seen or {})
+    for file in verdict.artifacts if verdict else ():
+        change.write("artifact", task.node, **dict(file))
     if passed and task.stale:
         task.stale = False
     if passed and task.fresh_ms and not (verdict and verdict.keeps_expiry):
@@ -185,6 +206,8 @@ def interrupt(
             continue
         task.interruptions += charge
         unstarted = (lease.unstarted and task.key != lease.at_work) or None
+        if task.undoable and not unstarted:
+            effects.after_attempt(task, Outcome.INTERRUPTED)
         own_log = None if shared or lease.at_work not in (None, task.key) else log
         ending = {"outcome": Outcome.INTERRUPTED, "error": reason, "lapsed": True, "log": own_log}
         change.write("attempt", task.node, code=lease.code, unstarted=unstarted, **ending)

@@ -33,7 +33,7 @@ def mark(
     """Some of all the `marked` tasks. They come prerequisites first."""
     change.parts["if_open"] = {"marking": marking.id}
     unmet: set[str] = set()
-    for before in () if change.run.cancel else change.found(keys):
+    for before in () if change.run.cancel or change.run.undo else change.found(keys):
         if before.marked_by == marking.id:
             continue
         task = change.edit(before)
@@ -70,9 +70,13 @@ def _mark(change: Change, task: TaskRecord, marking: Marking, review: Review, re
     if is_news:
         task.review = review
         change.write("stale", task.node, marking=marking.id, reason=reason)
+    elif task.gated and not task.has_begun:
+        task.review = "before_start"
 
     aim = None
-    if is_settled:
+    if state is TaskState.SKIPPED:
+        aim, task.reason = TaskState.READY, reason
+    elif is_settled:
         aim = state if is_news else TaskState.READY if leaves else None
     elif not task.lease and (is_news or task.unmet or (task.asks and state is TaskState.READY)):
         if state is TaskState.HELD and task.stands_if_undone:

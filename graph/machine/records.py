@@ -9,10 +9,10 @@ from pydantic import Field, InstanceOf
 from agenttrace.graph.machine.snapshot import Question, Review, TaskRecord
 from agenttrace.graph.memory.signatures import signature_of
 from agenttrace.model import Model
-from agenttrace.states import Category, Outcome, Permit, TaskState
+from agenttrace.states import Category, Effect, Outcome, Permit, TaskState
 from agenttrace.text.terms import terms_of
 from agenttrace.tools.steps.journal import Written
-from agenttrace.tools.steps.protocol import Halt
+from agenttrace.tools.steps.protocol import Halt, Wanted
 from agenttrace.views.runs import CheckView, TurnedDown
 
 type Changes = dict[str, int | str | tuple[str, ...] | None]
@@ -86,6 +86,8 @@ class Report(Model):
     later_ms: int | None = None
     step: str | None = None
     halt: InstanceOf[Halt] | None = None
+    timer: InstanceOf[Wanted] | None = None
+    """For a task that only waits for a time, which needs no journal."""
     apart: bool = False
     """A process that it shared had to be ended because of it."""
     failure: Failure | None = None
@@ -107,6 +109,8 @@ class Verdict:
     failure: Failure | None = None
     artifacts: Sequence[Artifact] = ()
     keeps_expiry: bool = False
+    code: str | None = None
+    """As an attempt's, if a check is a tool."""
 
 
 @dataclass
@@ -133,6 +137,17 @@ class Ruling:
     """What an operator says that the attempt would have returned."""
     record: Written | None = None
     """For the task's journal."""
+
+
+class StepToUndo(Model):
+    """An external step that is done, and the call of the tool that undoes it."""
+
+    name: str
+    at: int
+    result: str | None
+    tool: str
+    args: dict[str, Any]
+    effect: Effect
 
 
 class Request(NamedTuple):

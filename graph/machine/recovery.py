@@ -4,16 +4,15 @@ from enum import StrEnum
 from typing import Any
 
 from agenttrace.graph.machine.commands import next_generation
+from agenttrace.graph.machine.effects import KNOWN_ENDINGS
 from agenttrace.graph.machine.records import Failure, Ruling
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.plan.fields import MAX_SECONDS
 from agenttrace.states import Category, Effect, Outcome, Permit, TaskState
+from agenttrace.text.phrases import duration
 from agenttrace.tools.steps.backoff import growing
 
 MAX_EXECUTIONS_ON_CHANGING_INPUTS = 3
-
-# The tool itself said that it failed. Anything else may have been cut short.
-_KNOWN_ENDINGS = (Category.EXIT, Category.EXCEPTION)
 
 
 class Answer(StrEnum):
@@ -27,7 +26,7 @@ class Answer(StrEnum):
 def wants_probe(claim: Claim) -> bool:
     attempt = claim.attempt
     return (
-        claim.spec.effect is Effect.EXTERNAL
+        (claim.spec.effect is Effect.EXTERNAL or claim.probed)
         and claim.spec.reconcile is not None
         and attempt.outcome not in (Outcome.REJECTED, Outcome.DEFERRED, Outcome.SUCCEEDED)
         and not (claim.doubts or attempt.halt == "held")
@@ -124,7 +123,7 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     if claim.failures >= claim.spec.retries or attempt.category is Category.POISON:
         return ruling("fail", TaskState.FAILED, what, changes=changes)
     if external and not permit:
-        if not (claim.own_retries and attempt.category in _KNOWN_ENDINGS):
+        if not (claim.own_retries and attempt.category in KNOWN_ENDINGS):
             reason = f"{what}; its effect is external, so it is not retried unasked"
             return ruling("fail", TaskState.FAILED, reason, changes=changes)
         permit = Permit.RETRIES
@@ -133,9 +132,18 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     return ruling("retry", TaskState.READY, reason, delay_ms=delay_ms, changes=changes)
 
 
+def unclaimed(task: Claim) -> Ruling:
+    reason = f"no agent claimed it within {duration(task.spec.claim_within or 0)}"
+    return Ruling(task.key, "fail", TaskState.FAILED, reason)
+
+
 def may_repair(claim: Claim, ruling: Ruling) -> bool:
     """Only a failure that would otherwise be retried, or be final."""
-    return "failures" in ruling.changes and claim.attempt.category is not Category.POISON
+    return (
+        "failures" in ruling.changes
+        and not claim.is_stopped
+        and claim.attempt.category is not Category.POISON
+    )
 
 
 def backoff_ms(first: float, earlier_failures: int, jitter: float) -> int:

@@ -7,7 +7,7 @@ from agenttrace.graph.machine.change import Change, NewEvent, NewTasks
 from agenttrace.graph.machine.decisions import decide
 from agenttrace.graph.machine.records import Changes, Lease, Ruling
 from agenttrace.graph.machine.snapshot import RunContext, TaskRecord
-from agenttrace.states import ENDED, IN_FLIGHT, SETTLED, RunState, TaskState
+from agenttrace.states import ENDED, IN_FLIGHT, SETTLED, RunState, TaskState, UndoPhase
 
 RESTORED = "it was restored from a backup, and may have run since that was taken"
 
@@ -17,11 +17,13 @@ def pause(change: Change, paused: bool) -> None:
     if change.run.state not in ENDED and not change.run.cancel:
         change.run_was["state"] = change.run.state
         change.run_values |= {"pause": True} if paused else {"pause": False, "fault": None}
+        change.run_values |= {"resumed": change.now} if change.run.pause and not paused else {}
 
 
 def cancel(change: Change) -> None:
     """From here on the run takes no claim, and every move but a success ends in cancelled."""
-    if change.run.state != RunState.SUCCEEDED and not change.run.cancel:
+    is_over = change.run.state == RunState.SUCCEEDED or change.run.undo is UndoPhase.DONE
+    if not (is_over or change.run.cancel):
         change.run_was["state"] = change.run.state
         change.run_values["cancel"] = True
         change.events.append(NewEvent(None, "cancel_requested"))
@@ -55,7 +57,11 @@ def extend(
 ) -> bool:
     """The caller has looked for cycles, so the graph must still be as it saw it."""
     run = change.run
-    if not run.is_steady or (run.loaded, run.extensions) != (seen.loaded, seen.extensions):
+    if (
+        not run.is_steady
+        or run.undo
+        or (run.loaded, run.extensions) != (seen.loaded, seen.extensions)
+    ):
         return False
     targets = list(change.found(map(run.task_key, links)))
     for task in targets:
@@ -65,7 +71,7 @@ def extend(
     if holder:
         if not (held := change.held(holder[0], holder[1].key, TaskState.RUNNING)):
             return False
-        change.edit(held)
+        change.edit(held).extended = True
     change.run_was["extensions"] = run.extensions
     change.run_values["extensions"] = run.extensions + 1
     change.add(new)
@@ -95,4 +101,6 @@ def _doubt(task: TaskRecord) -> Ruling:
         bound_for = TaskState.READY
     ruling = Ruling(task.key, "doubt", TaskState.UNCERTAIN, RESTORED, task.asks)
     ruling.changes = {} if bound_for in IN_FLIGHT else {"restored_as": bound_for}
+    if task.undoable and task.acted != "yes":
+        ruling.changes["acted"] = "maybe"
     return ruling

@@ -1,13 +1,14 @@
 """What the rules read: a run, and some of its tasks, as the graph had them at one moment."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NotRequired, Self, TypedDict
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, Json, TypeAdapter
+from pydantic import Field, Json
 
+from agenttrace.graph.machine.properties import Record
 from agenttrace.model import Model
 from agenttrace.plan.models import Task
 from agenttrace.plan.spec import stored_task
@@ -22,11 +23,13 @@ from agenttrace.states import (
     RunState,
     SandboxRule,
     TaskState,
+    UndoPhase,
 )
 from agenttrace.text.keys import key_of
 
 type Question = Literal["start", "repeat", "step"]
-type Review = Literal["suspect", "invalidated"]
+type Review = Literal["suspect", "invalidated", "before_start"]
+type Acted = Literal["yes", "maybe", "no"]
 
 FALLS_TO_BE_APART = 2
 
@@ -65,6 +68,14 @@ class RunContext(Model):
     """Its own budget is reached."""
     raises: int | None = None
     """How often a budget in it was set."""
+    param_types: Json[dict[str, str]] | None = None
+    undoes_on_failure: bool | None = None
+    undo: UndoPhase | None = None
+    undo_from: int | None = None
+    """The position of the first task that belongs to its undo."""
+    undo_ends: RunState | None = None
+    successor: str | None = None
+    """The run that has taken it over."""
 
     @property
     def is_active(self) -> bool:
@@ -73,45 +84,10 @@ class RunContext(Model):
     @property
     def is_steady(self) -> bool:
         """It takes claims and orders."""
-        return not (self.cancel or self.marking)
+        return not (self.cancel or self.marking or self.successor)
 
     def task_key(self, task_id: str) -> str:
         return key_of(self.uid, task_id)
-
-
-class Record:
-    """A node's properties. It holds those that are stored, and its class has the defaults.
-
-    A batch reads, copies and compares many, which takes a model several times as long.
-    """
-
-    GIVEN: ClassVar[tuple[str, ...]] = ()
-    """What comes with a read, and is no property."""
-
-    def __init__(self, **values: Any) -> None:
-        self.__dict__ = values
-
-    @classmethod
-    def read(cls, stored: Mapping[str, Any], **given: Any) -> Self:
-        record = object.__new__(cls)
-        record.__dict__ = validator_of(cls)(stored) | given  # type: ignore[arg-type]
-        return record
-
-    def but(self, **changes: Any) -> Self:
-        copy = object.__new__(type(self))
-        copy.__dict__ = self.__dict__ | changes
-        return copy
-
-
-@cache
-def validator_of(kind: Any) -> Callable[[Any], dict[str, Any]]:
-    fields = {
-        name: NotRequired[hint] if hasattr(kind, name) else hint
-        for name, hint in kind.__annotations__.items()
-        if name not in kind.GIVEN
-    }
-    shape = TypedDict(kind.__name__, fields)  # type: ignore[misc]
-    return TypeAdapter(shape).validator.validate_python
 
 
 class AttemptRecord(Record):
@@ -137,6 +113,8 @@ class AttemptRecord(Record):
     cwd: str | None = None
     confined: bool | None = None
     """Those two are its `Place`."""
+    kept_from: str | None = None
+    """The id of the attempt in an earlier run that it stands for."""
 
 
 class TaskRecord(Record):
@@ -154,6 +132,7 @@ class TaskRecord(Record):
     key: str
     id: str
     spec_json: Annotated[str, Field(alias="spec")]
+    position: int = 0
     lane: str
     effect: Effect
     checked: bool
@@ -276,6 +255,26 @@ class TaskRecord(Record):
     stands_if_undone: bool = False
     """It is held to repeat an effect, and its evidence holds again if the change is undone."""
 
+    # Before its start
+    gated: bool = False
+    """The verifier rules on its start: it has an `if`, a legacy or a skipped prerequisite."""
+    legacy: str | None = None
+    """What an earlier run left of it. See succession.py."""
+    extended: bool = False
+    """Its tool has added tasks to the run."""
+
+    # Undoing
+    undoable: bool = False
+    acted: Acted | None = None
+    """Whether an undoable task has taken effect."""
+    acted_with: str | None = None
+    """The result that it gave then. For a task that undoes, the result of what it undoes."""
+    probed: bool = False
+    """Its run is being undone, and it was taken up again to settle an effect."""
+    undoes: str | None = None
+    undoes_step: str | None = None
+    ends_undo: bool = False
+
     # Repairs
     depth: int = 0
     """1 for a task of a repair, 2 for one that repairs such a task."""
@@ -299,6 +298,12 @@ class TaskRecord(Record):
     def is_passed_over(self) -> bool:
         """Its dependents have gone on without it."""
         return self.optional and self.state is TaskState.FAILED
+
+    @property
+    def is_stopped(self) -> bool:
+        """Its run is being undone, and it is no part of that."""
+        run = self.run
+        return bool(run.undo) and (run.undo_from is None or self.position < run.undo_from)
 
     @property
     def has_begun(self) -> bool:

@@ -5,9 +5,9 @@ The commit refuses any other move, the audit holds history to it, and the docs d
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from agenttrace.states import IN_FLIGHT, MOVING, WAITS_FOR_ANSWER, RunState, TaskState
+from agenttrace.states import IN_FLIGHT, MOVING, WAITS_FOR_ANSWER, RunState, TaskState, UndoPhase
 
 # A task that is to run again may first wait for prerequisites, an approval or a review. Or its
 # run was cancelled, or its parent has ended.
@@ -29,7 +29,14 @@ _ROWS = [
     ("suspended", "running", f"suspended recovering {_AGAIN}"),
     ("woken", "suspended", f"recovering {_AGAIN}"),
     ("revived", "cancelled", _AGAIN),
+    # Conditions, and results from another run
+    ("skip", "verifying", "skipped cancelled"),
+    ("proceed", "verifying", "ready held cancelled"),
+    ("fail", "verifying", "failed cancelled"),
+    ("keep", "verifying", "verified"),
+    ("recheck", "verifying", "verifying cancelled"),
     # Recovery
+    ("fail", "ready", "failed"),
     ("wait", "recovering", "recovering cancelled"),
     ("doubt", "recovering", "uncertain cancelled"),
     ("reconcile", "recovering", "verifying waiting cancelled"),
@@ -38,7 +45,7 @@ _ROWS = [
     ("withdrawn", "waiting uncertain", "recovering failed verifying waiting cancelled"),
     # Staleness
     ("stale", "verified failed held ready verifying suspended", "verifying waiting cancelled"),
-    ("blocked", "failed held ready verifying suspended", _AGAIN),
+    ("blocked", "failed held ready verifying suspended skipped", _AGAIN),
     ("redo restore", "verifying", "ready waiting held failed cancelled"),
     # Operators
     ("approve", "held failed uncertain", _AGAIN),
@@ -49,6 +56,11 @@ _ROWS = [
     ("extended", "waiting held ready", _AGAIN),
     ("revoked", "ready", "held waiting cancelled"),
     ("cancelled", "waiting held ready verifying recovering uncertain suspended", "cancelled"),
+    # Before an undo
+    ("probe", "cancelled failed", "recovering ready waiting"),
+    ("doubt", "cancelled failed", "uncertain"),
+    ("revived", "cancelled", "recovering"),
+    ("resolve", "failed", "verifying"),
     # After a restore
     ("doubt", "waiting held ready verifying", "uncertain"),
     ("presumed", "uncertain", "verifying waiting"),
@@ -72,19 +84,29 @@ class RunRule(NamedTuple):
     """Its budget is reached; or no task expects a timer or a signal."""
 
 
-def run_rules(*, paused: bool, cancelled: bool) -> list[RunRule]:
+UNSETTLED = MOVING | WAITS_FOR_ANSWER | {TaskState.SUSPENDED}
+
+
+def run_rules(
+    *, paused: bool, cancelled: bool, undo: str | None = None, undo_ends: str | None = None
+) -> list[RunRule]:
     """A run is in the first of these states for which none of its tasks is in the listed ones.
 
     A failed task that is excused does not count.
     """
-    unsettled = MOVING | WAITS_FOR_ANSWER | {TaskState.SUSPENDED}
     running = RunRule(RunState.RUNNING, frozenset())
     if cancelled:
-        return [RunRule(RunState.CANCELLED, unsettled | {TaskState.WAITING}), running]
+        return [RunRule(RunState.CANCELLED, UNSETTLED | {TaskState.WAITING}), running]
+    if undo == UndoPhase.DONE:
+        return [RunRule(RunState(undo_ends or RunState.FAILED), frozenset())]
     ended = [
-        RunRule(RunState.SUCCEEDED, unsettled | {TaskState.FAILED}),
-        RunRule(RunState.FAILED, unsettled),
+        RunRule(RunState.SUCCEEDED, UNSETTLED | {TaskState.FAILED}),
+        RunRule(RunState.FAILED, UNSETTLED),
     ]
+    if undo == UndoPhase.UNDOING or (undo and paused):
+        ended = []
+    elif undo:  # the coordinator has work to do
+        ended = [RunRule(RunState.RUNNING, frozenset({TaskState.UNCERTAIN}))]
     if paused:
         return [*ended, RunRule(RunState.PAUSED, frozenset())]
     return [
@@ -99,14 +121,13 @@ def run_state(
     counts: Mapping[TaskState, int],
     *,
     excused: int,
-    paused: bool,
-    cancelled: bool,
     exhausted: bool = False,
     expecting: int = 0,
+    **flags: Any,
 ) -> RunState:
     present = {s for s, count in counts.items() if count > excused * (s is TaskState.FAILED)}
     holds = {"": True, "exhausted": exhausted, "unexpecting": not expecting}
-    rules = run_rules(paused=paused, cancelled=cancelled)
+    rules = run_rules(**flags)
     return next(r.state for r in rules if holds[r.only_if] and present.isdisjoint(r.absent))
 
 

@@ -70,6 +70,12 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
             [f"{t.id}: {t.reason}" for t in first(TaskState.SUSPENDED)],
             status.counts[TaskState.SUSPENDED],
         ),
+        Section("Left to undo", status.left_to_undo, len(status.left_to_undo)),
+        Section(
+            "Skipped: do not do these",
+            [f"{t.id}: {t.reason}" for t in first(TaskState.SKIPPED)],
+            status.counts[TaskState.SKIPPED],
+        ),
         Section("Steps of unfinished tasks: do not redo those that are done", steps, len(steps)),
         Section(
             "Notes, the latest first", [f"{n.task} ({n.kind}): {n.text}" for n in notes], len(notes)
@@ -99,6 +105,10 @@ def brief(memory: Memory, status: RunStatus, limit: int) -> Brief:
 
 def _next(status: RunStatus, has_ready: bool, has_claimed: bool) -> str:
     claim = command_line("claim", [status.id], "--agent", "NAME")
+    if status.taken_over_by:
+        return f"`{command_line('brief', [status.taken_over_by])}`, since that run took over."
+    if status.undone or status.undoing:
+        return f"nothing. The run {'was' if status.undone else 'is being'} undone."
     if status.state is RunState.RUNNING and has_ready:
         return f"`{claim}`, do the task, and submit it."
     if status.state is RunState.RUNNING:

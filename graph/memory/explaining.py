@@ -9,13 +9,14 @@ from typing import Literal
 from agenttrace.errors import NotFound, Refused, Unavailable
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import present
-from agenttrace.graph.store.history.attention import describe
 from agenttrace.graph.store.history.stuck_tasks import MAX_ATTENTION
 from agenttrace.graph.store.steps.budgets import budget_of
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.plan.models import Procedure
-from agenttrace.states import TaskState
+from agenttrace.plan.wording import describe
+from agenttrace.states import SETTLED, TaskState
 from agenttrace.text.terms import words_of
+from agenttrace.tools.loaded_code import IN_MANIFEST
 from agenttrace.views.explanations import (
     DecisionView,
     EvidenceView,
@@ -32,7 +33,7 @@ MAX_DECISIONS = 200
 MAX_STEPS = 20
 MAX_WORDS = 100
 
-_FINISHED = (TaskState.VERIFIED, TaskState.FAILED, TaskState.CANCELLED, "excused")
+_FINISHED = (*SETTLED, "excused")
 _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decision": "note"}
 
 
@@ -54,7 +55,8 @@ class Explaining(Subject):
         code = {}
         for reference in filter(None, {attempt.code for attempt in view.attempts}):
             with suppress(NotFound, Unavailable):  # the rest is worth having without it
-                code[reference] = self.blobs.get_manifest(reference)
+                manifest = self.blobs.get_manifest(reference).items()
+                code[reference] = {n: d for n, d in manifest if not n.startswith(IN_MANIFEST)}
         return Why(
             code=code,
             run=run_id,

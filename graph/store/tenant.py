@@ -26,7 +26,7 @@ from agenttrace.graph.machine.snapshot import (
 )
 from agenttrace.graph.store.commit import composing
 from agenttrace.graph.store.runs.dependencies import Dependencies
-from agenttrace.states import IN_FLIGHT, WAITS_FOR_ANSWER, SandboxRule, TaskState
+from agenttrace.states import IN_FLIGHT, WAITS_FOR_ANSWER, SandboxRule, TaskState, UndoPhase
 from agenttrace.text.keys import key_of
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ CONSTANTS = composing.CONSTANTS | {
 }
 # These guards look at what no snapshot holds, so reading again would not help.
 _FINAL_GUARDS = {"if_room", "if_open", "if_approved", "if_no_signal", "if_new_signal", "if_unread"}
-_ON_REPAIRS = {"judge", "review", "recover", "repair", "command"}
+_ON_REPAIRS = {"judge", "review", "recover", "repair", "command", "stop"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
 MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
 MAX_MERGE_REST_SECONDS = 30
@@ -71,6 +71,14 @@ class RunRecord(RunContext):
     output_tokens: int = 0
     budget_cost: int | None = None
     budget_tokens: int | None = None
+    source: str | None = None
+    """The run that it has taken over."""
+    given: list[str] | None = None
+    """The parameters that were not left to their defaults."""
+    planned: int | None = None
+    """How many tasks its plan had."""
+    resumed: int = 0
+    was_restored: bool = False
     announced: int = 0
     traced: int = 0
     created: int
@@ -114,6 +122,10 @@ class TenantGraph(Graph):
         run, now = RunContext.model_validate(row["run"]), row["now"]
         found = self.readable(row["tasks"], partial(_task, run, now), run.key)
         return Snapshot(run, now, {t.key: t for t in found if t.key == run.task_key(t.id)})
+
+    def change(self, run_key: str, actor: str) -> Change:
+        """For a write to the run alone that its caller tries again."""
+        return Change(self.snapshot(run_key, []), actor)
 
     def commit(self, name: str, change: Change) -> bool:
         """False if what it rests on has changed. Then nothing was written."""
@@ -225,6 +237,10 @@ class TenantGraph(Graph):
 
     def open_run(self, run_id: str) -> RunRecord:
         run = self.run(run_id)
+        if run.successor:
+            raise Conflict(f"Run {run_id} was taken over by {run.successor}. Go on with that one.")
+        if run.undo is UndoPhase.DONE:
+            raise Conflict(f"Run {run_id} was undone. Start the plan again as a new run.")
         if run.cancel:
             raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
         return run

@@ -12,6 +12,7 @@ from agenttrace.states import Category, Outcome
 from agenttrace.text.masking import held_a_secret
 from agenttrace.tools.steps.protocol import Halt
 from agenttrace.workers.batch import Batch
+from agenttrace.workers.executor.waiting import wait
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
 from agenttrace.workers.job import Job
@@ -57,7 +58,7 @@ def report_of(job: Job, ending: Ending) -> Report:
     if ending.is_cancelled or job.is_called_off:
         report.outcome = Outcome.CANCELLED
     elif ending.halt:
-        report.outcome, report.halt = Outcome.SUSPENDED, ending.halt
+        report.outcome, report.halt, report.timer = Outcome.SUSPENDED, ending.halt, ending.timer
     elif ending.later:
         seconds = claim.spec.backoff if ending.later.seconds is None else ending.later.seconds
         report.outcome, report.later_ms = Outcome.DEFERRED, round(seconds * 1000)
@@ -98,6 +99,8 @@ def seconds_for(job: Job) -> float:
 
 def _run(job: Job, trail: Trail) -> Ending:
     spec, seconds = job.claim.spec, seconds_for(job)
+    if spec.only_waits:
+        return wait(job)
     run = partial(run_step, job, spec, seconds, trail.tick)
     return _list_tests(job, spec.lists_tests, seconds, run) if spec.lists_tests else run()
 

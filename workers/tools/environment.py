@@ -1,10 +1,12 @@
 """The variables that tools get."""
 
+import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from agenttrace.graph.machine.snapshot import Claim
-from agenttrace.plan.models import param_variable
+from agenttrace.graph.machine.snapshot import Claim, RunContext
+from agenttrace.plan.params import param_variable, value_of
 
 
 def of_task(claim: Claim) -> dict[str, str]:
@@ -17,6 +19,16 @@ def of_task(claim: Claim) -> dict[str, str]:
         "AGENTTRACE_IDEMPOTENCY_KEY": claim.idempotency_key,
         "AGENTTRACE_FENCE": str(claim.fence),
     }
+
+
+def signal_variable(name: str) -> str:
+    return "AGENTTRACE_SIGNAL_URL_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
+
+
+def params_for_tools(run: RunContext) -> dict[str, Any]:
+    if not (types := run.param_types):
+        return run.params
+    return {name: value_of(types.get(name, "string"), text) for name, text in run.params.items()}
 
 
 def host_command(sources: Sequence[str], folder: str = "tools") -> list[str]:

@@ -21,7 +21,7 @@ from typing import Any
 from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_point
 from agenttrace.tools.context import Context
-from agenttrace.tools.loaded_code import Code, record_imports
+from agenttrace.tools.loaded_code import Code, record_imports, record_tool
 from agenttrace.tools.protocol import Answer, Call, Loaded, Raised, Request
 from agenttrace.tools.registry import REGISTRY
 from agenttrace.tools.sources import load_sources
@@ -125,6 +125,8 @@ def load(sources: Sequence[str], channel: Connection, describe: bool) -> Code | 
         for tool in REGISTRY.values():
             with suppress(Exception):  # its call says why
                 tool.read_signature(as_schema=False)  # before a call can rebind what it names
+            if tool.fingerprint:
+                record_tool(code, tool.name, tool.fingerprint)
         described = REGISTRY.values() if describe else ()
         tell(channel, Loaded([tool.spec().model_dump(mode="json") for tool in described], code))
     except BaseException as error:

@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 from agenttrace.errors import Refused
 from agenttrace.graph.machine.records import Failure
-from agenttrace.plan.models import Step
 from agenttrace.plan.scripts import fits, stops_on_error
+from agenttrace.plan.steps import Step
 from agenttrace.states import Category
 from agenttrace.system.disk import is_disk_full
 from agenttrace.text.masking import whole
 from agenttrace.tools.protocol import Call
 from agenttrace.workers.guard.handle import Interrupted
-from agenttrace.workers.job import Job
+from agenttrace.workers.job import NO_PUBLIC_URL, Job
 from agenttrace.workers.tools import environment, sandbox
 from agenttrace.workers.tools.logs import remove
 from agenttrace.workers.tools.requests import serve
@@ -57,6 +57,8 @@ def why_not_started(job: Job) -> Ending | None:
     # An agent's secrets are on its own machine.
     missing = [] if spec.agent else [name for name in spec.secrets if name in job.mask.missing]
     message = job.refusal() or (missing and f"its worker has no variable {', '.join(missing)}")
+    if spec.signal_urls and not (message or job.settings.public_url):
+        message = NO_PUBLIC_URL
     if not (message or os.path.isdir(job.cwd)):
         message = f"its folder {job.cwd} does not exist"
     return Ending(Failure(category=Category.NOT_STARTED, message=message)) if message else None
@@ -70,7 +72,7 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
         return refused
     if step.run is None:
         return _run_tool(job, _call(job, step), watch)
-    env = environment.of_task(job.claim)
+    env = _variables(job)
     try:
         paths, withheld = _write_files(job)
     except Refused as refusal:
@@ -93,6 +95,13 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
     return ending
 
 
+def _variables(job: Job) -> dict[str, str]:
+    variables = environment.of_task(job.claim)
+    for name in job.claim.spec.signal_urls:
+        variables[environment.signal_variable(name)] = job.signal_url(name)
+    return variables
+
+
 def _run_tool(job: Job, call: Call | None, watch: Watch) -> Ending:
     watch.preparing = job.note_code
     ending = job.runner.tool(call, watch, partial(serve, job))
@@ -106,7 +115,13 @@ def call_ahead(job: Job, step: Step) -> Call | None:
     claim, spec = job.claim, job.claim.spec
     has_files = spec.cwd or spec.inputs or spec.outputs or spec.protect or spec.lists_tests
     has_past = claim.attempts > 1 or claim.review or claim.lapses or claim.baseline
-    is_special = spec.secrets or spec.deadline or claim.folder_is_in_doubt or job.refusal()
+    is_special = (
+        spec.secrets
+        or spec.signal_urls
+        or spec.deadline
+        or claim.folder_is_in_doubt
+        or job.refusal()
+    )
     may_be_stopped = claim.ancestors and claim.run.limited
     is_plain = not (has_files or has_past or is_special or may_be_stopped)
     return _call(job, step) if step.tool and is_plain else None
@@ -173,12 +188,12 @@ def _write_input(job: Job, file: BinaryIO) -> None:
 
 def _call(job: Job, step: Step) -> Call:
     claim, run = job.claim, job.claim.run
-    env = environment.of_task(claim)
+    env = _variables(job)
     if claim.spec.env or run.params:
         # One that is too long would keep the tool from starting any program.
         env = {name: value for name, value in env.items() if fits(f"{name}={value}")}
     attempt = run.id, claim.id, claim.attempt.number, claim.fence, env["AGENTTRACE_IDEMPOTENCY_KEY"]
-    place = run.params, run.workspace, str(job.cwd), env
+    place = environment.params_for_tools(run), run.workspace, str(job.cwd), env
     return Call(str(step.tool), step.args, *attempt, *place, run.secrets, job.is_executing)
 
 

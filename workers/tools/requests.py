@@ -9,6 +9,7 @@ from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.plan.document import Document
 from agenttrace.text.keys import new_id
 from agenttrace.text.masking import whole
+from agenttrace.text.sealing import unseal
 from agenttrace.tools.context import LeaseLost
 from agenttrace.tools.protocol import Request
 from agenttrace.tools.steps.journal import Written
@@ -39,7 +40,11 @@ def _read(job: Job, request: Request) -> bytes | None:
         case "result_of":
             return job.result_of(request.argument)
         case "result":
+            if job.claim.undoes and job.is_executing:
+                return unseal(job.load(job.claim.acted_with), job.runner.env, "What it undoes")
             return job.load(job.claim.attempt.result)
+        case "signal_url":
+            return json.dumps(job.signal_url(request.argument)).encode()
         case "checkpoint":
             return whole(job.load(job.claim.checkpoint), "The checkpoint")
         case "rejections":

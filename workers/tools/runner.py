@@ -17,7 +17,7 @@ from agenttrace.states import Category
 from agenttrace.system.crashpoints import crash_points
 from agenttrace.tools import loaded_code
 from agenttrace.tools.protocol import Answer, Call, Deferred, Ended, Loaded, Raised, Request
-from agenttrace.tools.steps.protocol import Halt
+from agenttrace.tools.steps.protocol import Halt, Wanted
 from agenttrace.workers.guard import protocol
 from agenttrace.workers.guard.handle import LATE_ALARM_SECONDS, GuardHandle, Interrupted
 from agenttrace.workers.guard.output import Output
@@ -48,6 +48,7 @@ class Ending:
     later: Deferred | None = None
     """Set, beside the failure that it is for a check, if the step said "not yet"."""
     halt: Halt | None = None
+    timer: Wanted | None = None
     step: str | None = None
     """The external step whose failure it is."""
     is_cancelled: bool = False

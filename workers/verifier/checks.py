@@ -9,9 +9,9 @@ from typing import Any
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
 from agenttrace.graph.files.searching import Search
-from agenttrace.graph.store.history.attention import describe
-from agenttrace.plan.models import Check
+from agenttrace.plan.steps import Check
 from agenttrace.plan.test_lists import listers_of
+from agenttrace.plan.wording import describe
 from agenttrace.text.keys import key_of
 from agenttrace.text.phrases import printable
 from agenttrace.views.runs import CheckView
@@ -27,6 +27,10 @@ CHUNK_BYTES = 1 << 20
 type Observation = tuple[bool, str]
 
 
+class Unusable(Exception):
+    pass
+
+
 def run_check(job: Job, check: Check) -> CheckView:
     job.clear_log()
     began = time.monotonic()
@@ -35,14 +39,14 @@ def run_check(job: Job, check: Check) -> CheckView:
             passed, saw = False, refusal
         elif check.file is not None:
             with limited(job.runner.guard, check.timeout):
-                passed, saw = _file(job, check, check.file)
+                passed, saw = look_at_file(job, check, check.file)
         elif check.result is not None:
-            passed, saw = _result(job, check.result, check.timeout)
+            passed, saw = look_at_result(job, check.result, check.timeout)
         elif check.junit:
             passed, saw = _tests(job, check, check.junit)
         else:
             passed, saw = _step(job, check)
-    except (OSError, TimedOut) as error:
+    except (OSError, TimedOut, Unusable) as error:
         passed, saw = False, str(error)
     name = describe(check)
     log = persist(lambda: store_log(job.memory.blobs, job.log))
@@ -83,7 +87,7 @@ def _tests(job: Job, check: Check, pattern: str) -> Observation:
     return reading.judge(tests, max([check.min_tests, *map(len, lists)]), check.must_pass, earlier)
 
 
-def _file(job: Job, check: Check, pattern: str) -> Observation:
+def look_at_file(job: Job, check: Check, pattern: str) -> Observation:
     if check.contains is None and check.sha256 is None:
         matches = Search(job.cwd, job.reach).matches(pattern)
         if any(os.path.isdir(match.real) for match in matches):
@@ -109,7 +113,7 @@ def _contains(job: Job, name: str, wanted: bytes) -> bool:
     return False
 
 
-def _result(job: Job, schema: dict[str, Any], seconds: float) -> Observation:
+def look_at_result(job: Job, schema: dict[str, Any], seconds: float) -> Observation:
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
@@ -120,7 +124,7 @@ def _result(job: Job, schema: dict[str, Any], seconds: float) -> Observation:
         with limited(job.runner.guard, seconds):
             error = best_match(validator(schema).iter_errors(result))
     except (Unresolvable, RecursionError, re.error) as unusable:
-        return False, f"the schema cannot be used: {unusable}"
+        raise Unusable(f"the schema cannot be used: {unusable}") from None
     if error is None:
         return True, "the result fits the schema"
     return False, f"{error.json_path}: {error.message}"

@@ -16,6 +16,7 @@ from agenttrace.workers.job import Job
 from agenttrace.workers.tools.invoking import call_ahead
 from agenttrace.workers.verifier.artifacts import keep_artifacts
 from agenttrace.workers.verifier.checks import run_check
+from agenttrace.workers.verifier.starts import rule_on_start
 
 
 class _Rejection(Exception):
@@ -26,7 +27,7 @@ class _Rejection(Exception):
 class _Finding(NamedTuple):
     job: Job
     ruling: Ruling | None
-    """Set if a stale task is not verified again."""
+    """Set if a task is about to start, or is stale and is not verified again."""
     verdict: Verdict | None
 
     @property
@@ -59,6 +60,8 @@ def _lone_check(job: Job) -> Call | None:
 
 
 def _look_at(job: Job) -> _Finding:
+    if job.claim.review and job.claim.gated and (ruled := rule_on_start(job)):
+        return _Finding(job, *ruled)
     if job.claim.review and (ruling := _review(job)):
         return _Finding(job, job.remember_inputs(ruling), None)
     if (verdict := _judge(job)).failure and _was_verified(job):
@@ -79,7 +82,9 @@ def _review(job: Job) -> Ruling | None:
             return rebound
         if claim.bound_for is TaskState.VERIFYING:
             return ""  # its first verification compares them
-        return job.drift().changes(staleness.files(claim.key), _was_verified(job))
+        drift, files = job.drift(), staleness.files(claim.key)
+        edited = "" if claim.bound_for is TaskState.READY else drift.edited_tool(files)
+        return edited or drift.changes(files, _was_verified(job))
 
     return job.persist(
         lambda: reviews.review(claim, staleness.reverified(claim.key), own_changes())
@@ -167,6 +172,7 @@ def _observe_again(job: Job, verdict: Verdict) -> None:
 def _run_checks(job: Job, verdict: Verdict) -> None:
     for check in job.claim.spec.verify:
         verdict.checks.append(seen := run_check(job, check))
+        verdict.code = job.lease.code if check.tool else verdict.code
         if not seen.passed:
             message = f"the check `{seen.check}` failed: {seen.saw}"
             raise _Rejection(job.failure(Category.CHECK, message, check))

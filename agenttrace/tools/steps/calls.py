@@ -13,6 +13,7 @@ from agenttrace.tools.protocol import Call
 from agenttrace.tools.steps import results, waits
 from agenttrace.tools.steps.entry import Entry
 from agenttrace.tools.steps.running import Options, run_step
+from agenttrace.tools.steps.undo import undo_call
 from agenttrace.tools.steps.ways import Way
 
 _EFFECTS = {str(effect): effect for effect in Effect}
@@ -36,6 +37,7 @@ class Steps:
         retry_if: Callable[[Exception], bool] | None,
         returns: Any,
         checkpoint: bool,
+        undo: Any,
     ) -> Any:
         if not callable(fn):
             getattr(fn, "close", tuple)()  # a coroutine would warn that it was never awaited
@@ -50,10 +52,14 @@ class Steps:
             raise Refused(f"The `reconcile` of {key!r} is a function, and for an external step.")
         if checkpoint and effect == Effect.EXTERNAL:
             raise Refused(f'The checkpoint {key!r} only stores state. Give it `effect="none"`.')
+        if undo:
+            if effect != Effect.EXTERNAL:
+                raise Refused(f"The `undo` of {key!r} is for an external step.")
+            undo = undo_call(key, undo, fn, args, self.entry.mask)
         times = _seconds(key, backoff) or 0, _seconds(key, timeout)
         declared = results.return_type(fn) if returns is None else returns
         options = Options(
-            _EFFECTS[effect], retries, *times, reconcile, retry_if, declared, checkpoint
+            _EFFECTS[effect], retries, *times, reconcile, retry_if, declared, checkpoint, undo
         )
         return await run_step(self.entry, way, key, fn, args, options)
 

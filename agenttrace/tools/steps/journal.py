@@ -49,6 +49,8 @@ class StepRecord(NamedTuple):
     """For a call: what the ids of its tasks begin with, and for a map how many there are."""
     replaces: str | None = None
     """A recorded step that no longer counts against others, once this one has run."""
+    undo: dict[str, Any] | None = None
+    """The tool that takes its effect back, with that tool's arguments and effect."""
     usage: Spending = NOTHING_SPENT
     model: str | None = None
     # The rest is as its latest record has it.

@@ -44,6 +44,7 @@ class Options(NamedTuple):
     retry_if: Callable[[Exception], bool] | None
     returns: Any
     checkpoint: bool
+    undo: dict[str, Any] | None = None
 
 
 class _Again(NamedTuple):
@@ -181,7 +182,7 @@ class _Step:
     async def _act(self) -> Done | _Doubt | _Again:
         around = self.entry.begin_effect(self.way)
         try:
-            await self._write("begun", probed=bool(self.options.reconcile))
+            await self._write("begun", probed=bool(self.options.reconcile), undo=self.options.undo)
             return await self._try()
         finally:
             self.entry.count_effects(self.way, around, -1)
@@ -226,7 +227,9 @@ class _Step:
         try:
             results.require_storable(value, self.entry.mask)
             text, form, value = results.encode(value, self.options.returns)
-            await self._write("done", text, form=form, observed=observed)
+            await self._write(
+                "done", text, form=form, observed=observed, undo=observed and self.options.undo
+            )
         except (Unfit, TooLarge, RecursionError) as refusal:
             reason = self.entry.said(str(refusal))
             if self.is_external:

@@ -25,6 +25,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/runs/{run}/preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Preview Run
+         * @description What a run of this plan would do if it took that run over. It changes nothing.
+         */
+        post: operations["preview_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/workspace": {
         parameters: {
             query?: never;
@@ -156,6 +176,46 @@ export interface paths {
          * @description The run is `cancelled` once its tools have stopped, and `cancelling` until then.
          */
         post: operations["cancel_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Undo Run
+         * @description Stops the run, and undoes what took effect, last first. It is `undone` once that is over.
+         */
+        post: operations["undo_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/graph": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Graph
+         * @description Its tasks with their states, in Mermaid.
+         */
+        get: operations["get_graph"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -479,26 +539,6 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/api/v1/runs/{run}/signal": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Signal Run
-         * @description One `wait_for` of that name gets it. Until then it is kept.
-         */
-        post: operations["signal_run"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
     "/api/v1/runs/{run}/budget": {
         parameters: {
             query?: never;
@@ -534,6 +574,46 @@ export interface paths {
         get: operations["get_stream"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/signal": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Signal Run
+         * @description One `wait_for` of that name gets it. Until then it is kept.
+         */
+        post: operations["signal_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/signal-url": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Make Signal Url
+         * @description An address at which anybody can send this run that signal, and do nothing else.
+         */
+        post: operations["make_signal_url"];
         delete?: never;
         options?: never;
         head?: never;
@@ -884,6 +964,101 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/schedules": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Schedules */
+        get: operations["list_schedules"];
+        put?: never;
+        /**
+         * Add Schedule
+         * @description Its runs have the rights of this request's token, until that is revoked.
+         */
+        post: operations["add_schedule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/schedules/{schedule}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Schedule */
+        get: operations["get_schedule"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/schedules/{schedule}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Pause Schedule */
+        post: operations["pause_schedule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/schedules/{schedule}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Resume Schedule
+         * @description It goes on with its next tick.
+         */
+        post: operations["resume_schedule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/schedules/{schedule}/remove": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Remove Schedule
+         * @description Its runs stay.
+         */
+        post: operations["remove_schedule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run}/tasks/{task}/repair": {
         parameters: {
             query?: never;
@@ -1173,6 +1348,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/signals/{address}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Post Signal
+         * @description It needs no token. The body is the signal's value: JSON, or else text.
+         */
+        post: operations["post_signal"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1329,6 +1524,8 @@ export interface components {
             artifacts?: components["schemas"]["ArtifactView"][];
             /** Code */
             code?: string | null;
+            /** Kept From */
+            kept_from?: string | null;
             late_outcome?: components["schemas"]["Outcome"] | null;
         };
         /**
@@ -1486,6 +1683,11 @@ export interface components {
         Draft: {
             /** Text */
             text: string;
+        };
+        /** Drawing */
+        Drawing: {
+            /** Mermaid */
+            mermaid: string;
         };
         /**
          * Effect
@@ -1738,6 +1940,53 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /** Named */
+        Named: {
+            /** Name */
+            name: string | number | boolean;
+        };
+        /** NewSchedule */
+        NewSchedule: {
+            /**
+             * Plan
+             * @description The plan as data, or the text of a YAML or JSON file.
+             */
+            plan: {
+                [key: string]: unknown;
+            } | string;
+            /** Params */
+            params?: {
+                [key: string]: (string | number | boolean) | unknown[] | {
+                    [key: string]: unknown;
+                };
+            };
+            /**
+             * Workspace
+             * @description An absolute path on the workers' machines. Else the plan's, else a new folder.
+             */
+            workspace?: (string | number | boolean) | null;
+            /**
+             * Id
+             * @description Each run's id starts with it. The same schedule again counts once.
+             */
+            id: string | number | boolean;
+            /** Cron */
+            cron?: (string | number | boolean) | null;
+            /**
+             * Zone
+             * @description The time zone of `cron`. By default UTC.
+             */
+            zone?: (string | number | boolean) | null;
+            /** Every */
+            every?: (string | number) | null;
+            /**
+             * Overlap
+             * @description What becomes of a tick while the last run has not ended.
+             * @default skip
+             * @enum {string}
+             */
+            overlap?: "skip" | "allow";
+        };
         /** NewToken */
         NewToken: {
             /** Id */
@@ -1829,6 +2078,27 @@ export interface components {
             /** Line */
             line: number | null;
         };
+        /** Planned */
+        Planned: {
+            /**
+             * Plan
+             * @description The plan as data, or the text of a YAML or JSON file.
+             */
+            plan: {
+                [key: string]: unknown;
+            } | string;
+            /** Params */
+            params?: {
+                [key: string]: (string | number | boolean) | unknown[] | {
+                    [key: string]: unknown;
+                };
+            };
+            /**
+             * Workspace
+             * @description An absolute path on the workers' machines. Else the plan's, else a new folder.
+             */
+            workspace?: (string | number | boolean) | null;
+        };
         /** PoolView */
         PoolView: {
             /** Role */
@@ -1857,6 +2127,28 @@ export interface components {
             oldest_wait_seconds?: number;
             /** Stalled */
             stalled?: string | null;
+        };
+        /**
+         * Preview
+         * @description What a run of an edited plan would do with each task.
+         */
+        Preview: {
+            /** Kept */
+            kept?: string[];
+            /** Checked */
+            checked?: string[];
+            /** Executed */
+            executed?: string[];
+            /** Held */
+            held?: string[];
+            /** Skipped */
+            skipped?: string[];
+            /** Undecided */
+            undecided?: string[];
+            /** Reasons */
+            reasons?: {
+                [key: string]: string;
+            };
         };
         /** Problem */
         Problem: {
@@ -2240,6 +2532,22 @@ export interface components {
              */
             updated: string;
             usage?: components["schemas"]["Usage"];
+            /**
+             * Undoing
+             * @default false
+             */
+            undoing?: boolean;
+            /**
+             * Undone
+             * @default false
+             */
+            undone?: boolean;
+            /** From Run */
+            from_run?: string | null;
+            /** Taken Over By */
+            taken_over_by?: string | null;
+            /** Left To Undo */
+            left_to_undo?: string[];
             budget?: components["schemas"]["BudgetView"] | null;
             /** Attention */
             attention: components["schemas"]["Attention"][];
@@ -2285,6 +2593,20 @@ export interface components {
              */
             updated: string;
             usage?: components["schemas"]["Usage"];
+            /**
+             * Undoing
+             * @default false
+             */
+            undoing?: boolean;
+            /**
+             * Undone
+             * @default false
+             */
+            undone?: boolean;
+            /** From Run */
+            from_run?: string | null;
+            /** Taken Over By */
+            taken_over_by?: string | null;
         };
         /**
          * SandboxRule
@@ -2292,6 +2614,49 @@ export interface components {
          * @enum {string}
          */
         SandboxRule: "optional" | "required" | "offline";
+        /** SchedulePage */
+        SchedulePage: {
+            /** Schedules */
+            schedules: components["schemas"]["ScheduleView"][];
+            /** Next */
+            next?: string | null;
+        };
+        /** ScheduleView */
+        ScheduleView: {
+            /** Id */
+            id: string;
+            /** Plan */
+            plan: string;
+            /** Workspace */
+            workspace: string;
+            /** Cron */
+            cron: string | null;
+            /** Zone */
+            zone: string;
+            /** Every */
+            every: number | null;
+            /**
+             * Overlap
+             * @enum {string}
+             */
+            overlap: "skip" | "allow";
+            /** Author */
+            author: string;
+            /** Paused */
+            paused: boolean;
+            /** Next */
+            next: string | null;
+            /** Last Run */
+            last_run: string | null;
+            /** Runs */
+            runs: number;
+            /** Skipped */
+            skipped: number;
+            /** Missed */
+            missed: number;
+            /** Error */
+            error: string | null;
+        };
         /** Signal */
         Signal: {
             /** Name */
@@ -2303,6 +2668,11 @@ export interface components {
              * @description A signal of the same name and id counts once.
              */
             id?: string | number | boolean;
+        };
+        /** SignalAddress */
+        SignalAddress: {
+            /** Url */
+            url: string;
         };
         /** Staleness */
         Staleness: {
@@ -2343,6 +2713,22 @@ export interface components {
              */
             updated: string;
             usage?: components["schemas"]["Usage"];
+            /**
+             * Undoing
+             * @default false
+             */
+            undoing?: boolean;
+            /**
+             * Undone
+             * @default false
+             */
+            undone?: boolean;
+            /** From Run */
+            from_run?: string | null;
+            /** Taken Over By */
+            taken_over_by?: string | null;
+            /** Left To Undo */
+            left_to_undo?: string[];
             budget?: components["schemas"]["BudgetView"] | null;
             /** Attention */
             attention: components["schemas"]["Attention"][];
@@ -2433,20 +2819,27 @@ export interface components {
             plan: {
                 [key: string]: unknown;
             } | string;
-            /**
-             * Id
-             * @description With an id, sending the same submission again attaches to the run that it started.
-             */
-            id?: (string | number | boolean) | null;
             /** Params */
             params?: {
-                [key: string]: string | number | boolean;
+                [key: string]: (string | number | boolean) | unknown[] | {
+                    [key: string]: unknown;
+                };
             };
             /**
              * Workspace
              * @description An absolute path on the workers' machines. Else the plan's, else a new folder.
              */
             workspace?: (string | number | boolean) | null;
+            /**
+             * Id
+             * @description With an id, sending the same submission again attaches to the run that it started.
+             */
+            id?: (string | number | boolean) | null;
+            /**
+             * From Run
+             * @description A run to take over, for an operator. Its workspace and parameters are the defaults.
+             */
+            from_run?: (string | number | boolean) | null;
         };
         /** Surrender */
         Surrender: {
@@ -2469,7 +2862,7 @@ export interface components {
          * TaskState
          * @enum {string}
          */
-        TaskState: "waiting" | "held" | "ready" | "running" | "verifying" | "verified" | "recovering" | "uncertain" | "failed" | "cancelled" | "suspended";
+        TaskState: "waiting" | "held" | "ready" | "running" | "verifying" | "verified" | "recovering" | "uncertain" | "failed" | "cancelled" | "suspended" | "skipped";
         /** TaskView */
         TaskView: {
             /** Id */
@@ -2479,6 +2872,8 @@ export interface components {
             state: components["schemas"]["TaskState"];
             /** Needs */
             needs: string[];
+            /** Needs Any */
+            needs_any?: string[];
             effect: components["schemas"]["Effect"];
             /** Checked */
             checked: boolean;
@@ -2509,6 +2904,8 @@ export interface components {
             excused?: boolean;
             /** Parent */
             parent?: string | null;
+            /** Undoes */
+            undoes?: string | null;
             /** Reason */
             reason?: string | null;
             /** Attempts */
@@ -2571,6 +2968,21 @@ export interface components {
              * @default false
              */
             shares_loop?: boolean;
+            /**
+             * File
+             * @default
+             */
+            file?: string;
+            /**
+             * Function
+             * @default
+             */
+            function?: string;
+            /**
+             * Code
+             * @default
+             */
+            code?: string;
         };
         /** TurnedDown */
         TurnedDown: {
@@ -2777,6 +3189,52 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunStatus"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    preview_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Planned"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Preview"];
                 };
             };
             /** @description Try again */
@@ -3080,6 +3538,90 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunStatus"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    undo_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunStatus"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_graph: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drawing"];
                 };
             };
             /** @description Try again */
@@ -3876,52 +4418,6 @@ export interface operations {
             };
         };
     };
-    signal_run: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path: {
-                run: string;
-            };
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["Signal"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["RunStatus"];
-                };
-            };
-            /** @description Try again */
-            503: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": unknown;
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-            /** @description Refused */
-            "4XX": {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": unknown;
-                    "application/json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
     get_budget: {
         parameters: {
             query?: {
@@ -4034,6 +4530,98 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["StreamPage"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    signal_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Signal"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunStatus"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    make_signal_url: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Named"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SignalAddress"];
                 };
             };
             /** @description Try again */
@@ -4906,6 +5494,261 @@ export interface operations {
             };
         };
     };
+    list_schedules: {
+        parameters: {
+            query?: {
+                after?: string;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SchedulePage"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSchedule"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ScheduleView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                schedule: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ScheduleView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    pause_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                schedule: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ScheduleView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resume_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                schedule: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ScheduleView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                schedule: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ScheduleView"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     repair_task: {
         parameters: {
             query?: never;
@@ -5619,6 +6462,51 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+        };
+    };
+    post_signal: {
+        parameters: {
+            query?: {
+                id?: string | null;
+            };
+            header?: {
+                "idempotency-key"?: string | null;
+                "webhook-id"?: string | null;
+            };
+            path: {
+                address: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
             };
         };
     };

@@ -12,6 +12,7 @@ import {
   type LucideIcon,
   Pause,
   ScanSearch,
+  SkipForward,
   Unplug,
   X,
 } from "lucide-react";
@@ -33,6 +34,7 @@ const LOOKS: Record<string, [Tone, LucideIcon, glyph?: string]> = {
   suspended: ["quiet", Hourglass, "‖"],
   ready: ["quiet", CirclePlay, "○"],
   waiting: ["quiet", CircleDashed, "·"],
+  skipped: ["quiet", SkipForward, "»"],
   cancelled: ["quiet", Ban, "–"],
   succeeded: ["good", Check],
   paused: ["warning", Pause],

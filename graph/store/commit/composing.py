@@ -12,7 +12,7 @@ from agenttrace.graph.database.connection import Row
 from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import DEFAULTS, Change, NewEvent
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.machine.table import run_rules
+from agenttrace.graph.machine.table import UNSETTLED, run_rules
 from agenttrace.states import MET, MET_IF_OPTIONAL, MOVING, SETTLED, RunState, TaskState
 from agenttrace.text.keys import key_of
 from agenttrace.tools.steps.journal import Written
@@ -28,15 +28,16 @@ STATES = list(TaskState)
 _PARTS = [
     *("if_run", "if_tasks", "if_room", "if_lapsed", "if_open", "if_approved", "if_no_signal"),
     *("if_new_signal", "if_unread", "records", "events", "turn", "draft", "origin", "new_tasks"),
-    *("called", "new_marking", "new_attempt", "start_evidence", "attempt", "failure"),
+    *("new_values", "called", "new_marking", "new_attempt", "start_evidence", "attempt", "failure"),
     *("verification", "artifact", "decision", "stale", "take", "release", "new_repair", "score"),
     *("no_needs", "tasks", "no_attempt", "run", "counts", "expecting", "read_signal", "signal"),
-    *("budget", "call_off", "children", "needs", "dependents", "run_state"),
+    *("budget", "call_off", "children", "needs", "skipped", "dependents"),
+    *("undo_on_failure", "run_state"),
 ]
 _MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
-_MAY_LOSE_ROWS |= {"no_needs", "no_attempt"}
+_MAY_LOSE_ROWS |= {"no_needs", "no_attempt", "skipped"}
 _WAKING = {"signal", "budget", "call_off", "children"}
-_FLAGS = ("uid", "cancel", "pause", "marking", "exhausted")
+_FLAGS = ("uid", "cancel", "pause", "marking", "exhausted", "undo", "successor")
 _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
 _OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")
@@ -60,6 +61,7 @@ CONSTANTS = {
     "ready": STATES.index(TaskState.READY),
     "suspended": STATES.index(TaskState.SUSPENDED),
     "settled": sorted(SETTLED),
+    "unsettled": Plain(places(*UNSETTLED)),
 }
 
 
@@ -111,16 +113,19 @@ def compose(change: Change) -> tuple[str, Row]:
         params[part] = Plain((node, place(fields)) for node, fields in rows)
     for given in change.parts.values():
         params |= given
-    flags = {"pause": run.pause, "cancel": run.cancel, "state": run.state} | change.run_values
+    flags = was | {"state": run.state, "undo_ends": run.undo_ends} | change.run_values
     may_change_state = flags["state"] in RunState and (
         any((change.run_values, excused, expecting, run.exhausted))
         or any(n for s, n in counts.items() if s not in MOVING)
         or not _WAKING.isdisjoint([*change.parts, *change.rows])
     )
     if may_change_state:
-        rules = run_rules(paused=bool(flags["pause"]), cancelled=bool(flags["cancel"]))
+        params["rules"] = _rules(flags)
+    is_over = flags["undo"] or flags["cancel"]
+    if may_be_undone := may_change_state and run.undoes_on_failure and not is_over:
         params["rules"] = Plain(
-            (state, places(*absent), only_if) for state, absent, only_if in rules
+            (RunState.RUNNING if state is RunState.FAILED else state, *rest)
+            for state, *rest in params["rules"]
         )
     needed = {
         "if_run": True,
@@ -132,11 +137,18 @@ def compose(change: Change) -> tuple[str, Row]:
         "records": change.records,
         "expecting": expecting,
         "needs": change.needs,
+        "undo_on_failure": may_be_undone,
         "run_state": may_change_state,
     }
     parts = frozenset([*change.parts, *change.rows, *filter(needed.get, needed)])
     params["values"] = list(map(dict, values))
     return _query(parts, frozenset([*change.rows, "tasks"]), offsets), params
+
+
+def _rules(flags: Row) -> Plain:
+    undoing = {"undo": flags["undo"], "undo_ends": flags["undo_ends"]}
+    rules = run_rules(paused=flags["pause"], cancelled=flags["cancel"], **undoing)
+    return Plain((state, places(*absent), only_if) for state, absent, only_if in rules)
 
 
 @cache
@@ -160,7 +172,7 @@ def _query(parts: frozenset[str], with_rows: frozenset[str], offsets: frozenset[
         query += f" {text}"
         # Each clause costs time, so no WITH is spare. After a CALL it hides the names inside.
         is_clean = text.endswith(" AS done") or part in ("if_run", "if_tasks")
-        if not is_clean and part not in ("dependents", "run_state"):
+        if not is_clean and part not in ("dependents", "undo_on_failure", "run_state"):
             query += " WITH r, now"
     return f"{query} RETURN {_FREED if 'dependents' in parts else '[]'} AS freed"
 

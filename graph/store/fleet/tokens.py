@@ -33,6 +33,9 @@ class Tokens:
         rows = self.graph.read("token", key=_hash(token)) if token.startswith(PREFIX) else []
         return next((found for found in _views(rows) if not found.revoked), None)
 
+    def is_good(self, id: str) -> bool:
+        return bool(self.graph.read("token_by_id", id=id))
+
     def page(self, tenant: str | None, after: str, limit: int) -> TokenPage:
         found = _views(self.graph.read("tokens", tenant=tenant, after=after, limit=limit))
         return TokenPage(tokens=found, next=found[-1].id if len(found) == limit else None)

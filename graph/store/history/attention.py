@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import questions
 from agenttrace.graph.store.schedule.lanes import Member, Route
-from agenttrace.plan.models import DEFAULT_POOL, Check, Step, Task
+from agenttrace.plan.models import DEFAULT_POOL, Task
 from agenttrace.plan.trust import outside_paths, steps_of
+from agenttrace.plan.wording import describe
 from agenttrace.states import Role, TaskState
 from agenttrace.text.phrases import command_line
 from agenttrace.views.runs import Attention
@@ -18,16 +19,6 @@ from agenttrace.views.steps import BudgetView, Question
 MAX_REASON_CHARACTERS = 1000
 MAX_QUESTION_CHARACTERS = 600
 MAX_QUESTIONS = 50
-
-
-def describe(step: Step) -> str:
-    if isinstance(step, Check) and (step.file or step.result is not None):
-        return f"file {step.file}" if step.file else "result"
-    if isinstance(step, Task) and step.agent:
-        return f"agent: {step.agent}"
-    if isinstance(step.run, list):
-        return shlex.join(step.run)
-    return step.run.strip() if step.run else f"tool {step.tool}"
 
 
 def _all_it_does(task: Task) -> str:
@@ -58,7 +49,10 @@ def asks_operator(run_id: str, task: TaskRecord) -> Attention:
         commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
     else:
         commands = [command_line("logs", names)] if task.attempts else []
-        commands.append(command_line("retry", names, *["--again"] * _needs_again(task)))
+        if not task.is_stopped:
+            commands.append(command_line("retry", names, *["--again"] * _needs_again(task)))
+        if task.undoes and task.attempts:
+            commands.append(command_line("resolve", names, "--done"))
         commands.append(command_line("why", names))
     return _attention(task, reason, commands, task.attempt.excerpt)
 

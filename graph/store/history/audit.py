@@ -16,7 +16,7 @@ from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import MOVES, run_state
 from agenttrace.graph.manager import Memory
-from agenttrace.graph.store.history import audit_steps
+from agenttrace.graph.store.history import audit_plans, audit_steps
 from agenttrace.graph.store.history.reading import EVENTS_A_READ
 from agenttrace.graph.store.history.replay import Replay, is_excused
 from agenttrace.graph.store.tenant import RunRecord
@@ -48,7 +48,10 @@ PERMIT_DECISIONS = {
     Permit.APPROVAL: {"approve"},
 }
 # The events that only a Decision can cause, whatever state the task was in.
-DECIDED = ("started", "stale", "redo", "restore", "fail", "note", "doubt", "retry")
+DECIDED = (
+    *("started", "stale", "redo", "restore", "fail", "note", "doubt", "retry"),
+    *("skip", "proceed", "keep", "recheck", "probe"),
+)
 # These move a task that waits for a decision, without being one.
 UNDECIDED = ("cancelled", "lease_lost", "blocked", "extended")
 
@@ -174,17 +177,22 @@ class _RunAudit:
         if [event.seq for event in self.events] != list(range(1, self.run.seq + 1)):
             yield None, (8, f"the events are not numbered 1 to {self.run.seq}")
         replay = Replay()
+        acted = {name for name, row in self.stored.items() if row["has_legacy"]}
         for event in self.events:
+            if audit_plans.shows_effect(event):
+                acted.add(str(event.task))
             if event.task and event.to and event.kind != "added":
-                yield from ((event.task, finding) for finding in _move(replay, event))
+                findings = (*_move(replay, event), *audit_plans.of_move(replay, event, acted))
+                yield from ((event.task, finding) for finding in findings)
                 if event.kind == "started":
                     needs = map(replay.tasks.__getitem__, replay.tasks[event.task].needs)
-                    verified = [need.id for need in needs if not is_excused(need)]
+                    verified = [need.id for need in needs if need.state is TaskState.VERIFIED]
                     self.needed[event.task, event.attempt] = verified
             replay.apply(event)
         counts = self.run.count_by_state
         excused = sum(map(is_excused, replay.tasks.values()))
-        flags = {"paused": self.run.pause, "cancelled": self.run.cancel}
+        flags: Row = {"paused": self.run.pause, "cancelled": self.run.cancel}
+        flags |= {"undo": self.run.undo, "undo_ends": self.run.undo_ends}
         flags["exhausted"] = bool(self.run.exhausted)
         implied = run_state(counts, excused=excused, expecting=self.run.expecting, **flags)
         if replay.counts != counts or (replay.tasks.keys() ^ self.stored) - self.moved_meanwhile:
@@ -260,7 +268,8 @@ class _RunAudit:
             if decided.isdisjoint(permitting) and not attempt["presumed"]:
                 yield 5, f"attempt {attempt['number']} repeated an external effect with no permit"
         kinds = " ".join("verified" if e.to == TaskState.VERIFIED else e.kind for e in events)
-        if any("redo" not in between for between in re.findall("verified(.*?)started", kinds)):
+        betweens = re.findall("verified(.*?)started", kinds)
+        if not all(re.search("redo|skip|fail", between) for between in betweens):
             yield 4, "it was executed again, and no review had found its evidence changed"
         interrupted = {a["number"] for a in attempts if a["outcome"] == Outcome.INTERRUPTED}
         for failure in row["failures"]:

@@ -46,7 +46,8 @@ def of_journal(
         yield 13, f"it is verified, and the outcome of the step {begun[0]!r} is unknown"
     for name, wait in waits_of(task).items():
         state = step.state if (step := journal.steps.get(name)) else None
-        if wait.kind != "backoff" and not wait.ending and state != "waiting":
+        is_journalled = wait.kind != "backoff" and not isinstance(task.spec.wait, float)
+        if is_journalled and not wait.ending and state != "waiting":
             yield 14, f"it waits at {name!r}, which its journal has as {state}"
 
 

@@ -6,6 +6,7 @@ RETURN t {.id, .state, .effect, .unmet, .attempts, .fence, .lease, .alarm, .queu
     .checked, .proof, .latest, .next, .holds,
     .failures, .checkpoint, .excused, .review, .optional, .open_effects, .records, .waits, .calls, .call,
     .parent, .called_off, .expects, .cost, .input_tokens, .output_tokens} AS task,
+  t.legacy IS NOT NULL AS has_legacy,
   [(t)-[:DEPENDS_ON]->(p) | p.id] AS needs,
   [(t)-[:HAS_ATTEMPT]->(a)
     | a {.number, .fence, .outcome, .permit, .presumed, .unstarted, .result, .log, .after,

@@ -59,12 +59,13 @@ class History(Subject):
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
         run = self.graph.run(run_id)
-        attention = [] if run.cancel else self.memory.asking.for_operator(run)
+        attention = [] if run.cancel or run.successor else self.memory.asking.for_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
             attention = self.memory.asking.for_workers(run, alive := members()) + attention
             troubles = {member.troubles.get(self.graph.tenant) for member in alive}
             run.warnings += map(trouble_warning, filter(None, troubles))
-        return RunStatus(**run_summary(run), attention=attention[:MAX_ATTENTION])
+        left = self.memory.undoing.left(run)
+        return RunStatus(**run_summary(run), attention=attention[:MAX_ATTENTION], left_to_undo=left)
 
     def status_at(self, run_id: str, seq: int) -> RunStatus:
         run = self.graph.run(run_id)
@@ -77,6 +78,9 @@ class History(Subject):
             "excused": sum(map(is_excused, past.tasks.values())),
             "cancelling": past.cancel_requested and past.state is not RunState.CANCELLED,
             "updated": past.last.at,
+            "undoing": past.undo == "undo_requested" and not past.cancel_requested,
+            "undone": past.undo == "undone",
+            "taken_over_by": past.successor,
         }
         attention = [
             Attention(

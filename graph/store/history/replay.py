@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from agenttrace.states import Outcome, RunState, TaskState
+from agenttrace.graph.machine.succession import TAKING_OVER
+from agenttrace.states import MET, Outcome, RunState, TaskState
 from agenttrace.views.runs import AttemptView, Event, TaskView
 
 
@@ -12,9 +13,14 @@ from agenttrace.views.runs import AttemptView, Event, TaskView
 class Replay:
     state: RunState = RunState.RUNNING
     cancel_requested: bool = False
+    undo: str | None = None
+    """The kind of the last event about that."""
+    successor: str | None = None
     last: Event | None = None
     tasks: dict[str, TaskView] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
+    inserted: dict[str, list[str]] = field(default_factory=dict)
+    """The prerequisites that each task has gained."""
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Replay":
@@ -33,6 +39,10 @@ class Replay:
         if event.task is None:
             self.state = RunState(event.to or self.state)
             self.cancel_requested |= event.kind == "cancel_requested"
+            if event.kind in ("undo_requested", "undone"):
+                self.undo, self.cancel_requested = event.kind, False
+            elif event.kind == "taken_over":
+                self.successor = event.note
         elif event.kind == "added" and event.detail:
             written = {"id": event.task, "title": event.task, "state": event.to, **event.detail}
             self.tasks[event.task] = TaskView.model_validate(written)
@@ -43,6 +53,7 @@ class Replay:
                 self._change_needs(task, event.detail)
 
     def _change_needs(self, task: TaskView, change: Mapping[str, list[str]]) -> None:
+        self.inserted.setdefault(task.id, []).extend(change.get("needs_added", ()))
         task.needs = task.needs + change.get("needs_added", [])
         for withdrawn in map(self.tasks.__getitem__, change.get("needs_removed", ())):
             task.needs.remove(withdrawn.id)
@@ -58,7 +69,8 @@ def _apply_to_task(task: TaskView, event: Event) -> None:
     if event.to:
         task.state = TaskState(event.to)
         task.reason = event.note
-    task.stale = event.kind == "stale" or (task.stale and event.to != TaskState.VERIFIED)
+    is_settled = event.to in MET or (event.kind, event.was) == ("fail", TaskState.VERIFYING)
+    task.stale = event.kind == "stale" or (task.stale and not is_settled)
     if event.kind == "started":
         number = len(task.attempts) + 1
         task.attempts.append(AttemptView(number=number, agent=event.actor, started=event.at))
@@ -66,6 +78,10 @@ def _apply_to_task(task: TaskView, event: Event) -> None:
         presumed = AttemptView(number=len(task.attempts) + 1, agent=event.actor, started=event.at)
         presumed.outcome, presumed.ended, presumed.error = Outcome.INTERRUPTED, event.at, event.note
         task.attempts.append(presumed)
+    elif event.kind in TAKING_OVER:
+        kept = AttemptView(number=1, agent=event.actor, started=event.at, ended=event.at)
+        kept.outcome = Outcome.SUCCEEDED
+        task.attempts.append(kept)
     elif event.kind == "handed_back":
         task.attempts.pop()
     if event.outcome:

@@ -8,7 +8,7 @@ from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.records import present
 from agenttrace.graph.store.steps.budgets import budget_of
 from agenttrace.graph.store.tenant import RunRecord, fault_warning
-from agenttrace.states import RunState
+from agenttrace.states import RunState, UndoPhase
 from agenttrace.views.runs import ArtifactView, AttemptView, Event, TaskView
 
 
@@ -32,6 +32,10 @@ def run_summary(run: RunRecord) -> dict[str, Any]:
         "counts": run.count_by_state,
         "cancelling": cancelling,
         "warnings": warnings,
+        "undoing": run.undo not in (None, UndoPhase.DONE) and not run.cancel,
+        "undone": run.undo is UndoPhase.DONE,
+        "from_run": run.source,
+        "taken_over_by": run.successor,
     }
 
 
@@ -44,7 +48,10 @@ def task_view(row: Row) -> TaskView:
     return TaskView(
         **present(row["task"]),
         title=spec.get("title") or spec["id"],
-        needs=spec.get("needs", []) + [name for _, name in sorted(row["inserted"])],
+        needs_any=spec.get("needs_any", []),
+        needs=spec.get("needs", [])
+        + spec.get("needs_any", [])
+        + [name for _, name in sorted(row["inserted"])],
         optional=spec.get("optional", False),
         by_agent=bool(spec.get("agent")),
         repair=bool(row["task"]["depth"]),

@@ -2,10 +2,13 @@
 
 import math
 import re
+from functools import partial
 from typing import NamedTuple
 
 from agenttrace.errors import ClaimLost, NotFound
+from agenttrace.graph.machine import decisions
 from agenttrace.graph.machine.records import Failure, Lease, Place, Report
+from agenttrace.graph.machine.recovery import unclaimed
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.states import SETTLED, Category, Outcome, Role, RunState, TaskState
@@ -126,6 +129,21 @@ class Agents(Subject):
                     self.memory.leases.claim(Role.EXECUTOR, lease)
                     why = Failure(category=Category.NOT_STARTED, message="no agent took it in time")
                     self._end(lease, Outcome.FAILED, why)
+                elif _must_be_claimed(task) and self._is_unclaimed_too_long(task):
+                    rule = partial(
+                        decisions.order, orders=[(task, unclaimed(task))], request=new_id()
+                    )
+                    self.graph.apply("command", row["run"], [task.key], actor, rule)
+
+    def any_must_be_claimed(self) -> bool:
+        runs = self.graph.read("agent_runs")
+        return any(_must_be_claimed(task) for row in runs for task in self.tasks(row["run"]))
+
+    def _is_unclaimed_too_long(self, task: Claim) -> bool:
+        """A backoff and a pause do not count."""
+        [entered] = self.graph.read("entered", uid=task.run.uid, seq=task.seq)
+        since = max(entered["at"], task.woken or 0, self.graph.run(task.run.id).resumed)
+        return bool(task.read_at - since >= (task.spec.claim_within or math.inf) * 1000)
 
     def _end(self, lease: Lease, outcome: Outcome, failure: Failure | None = None) -> None:
         report = Report(task=lease.tasks[0], outcome=outcome, failure=failure)
@@ -141,6 +159,11 @@ class Agents(Subject):
 
 def _is_claimable(task: Claim) -> bool:
     return task.state is TaskState.READY and not task.alarm
+
+
+def _must_be_claimed(task: Claim) -> bool:
+    is_open = task.run.state == RunState.RUNNING and task.run.is_steady and not task.run.exhausted
+    return bool(task.spec.claim_within) and is_open and _is_claimable(task)
 
 
 def _is_nearly_ready(task: Claim) -> bool:

@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 from agenttrace.errors import Conflict, NotFound
 from agenttrace.graph.blobs.content import INLINE
+from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.store.history.rows import task_view
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import TaskState
@@ -46,8 +47,13 @@ class Outputs(Subject):
             raise NotFound(f"{path} was not kept. Only its digest is known.")
         return self.blobs.open(blob)
 
-    def handed_to(self, task_key: str) -> Handed:
-        rows = self.graph.read("results", task=task_key)
+    def handed_to(self, task: TaskRecord) -> Handed:
+        if task.undoes:
+            rows = self.graph.read("results", task=task.run.task_key(task.undoes))
+            if not task.undoes_step:
+                rows += [{"task": task.undoes, "state": "verified", "result": task.acted_with}]
+        else:
+            rows = self.graph.read("results", task=task.key)
         results = {row["task"]: row["result"] for row in rows if row["state"] == TaskState.VERIFIED}
         return Handed(results, {r["task"]: r["reason"] for r in rows if r["state"] == "failed"})
 

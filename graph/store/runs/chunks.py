@@ -1,6 +1,6 @@
 """Turns settled tasks into the rows that store them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,11 @@ from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import NewEvent, NewTasks, first_states, queue_of
 from agenttrace.graph.machine.records import present
 from agenttrace.graph.machine.snapshot import RunContext
+from agenttrace.graph.machine.succession import Legacy
 from agenttrace.graph.store.schedule.lanes import Route
-from agenttrace.plan.models import Budget, Step, Task
+from agenttrace.plan.models import Budget, Task
 from agenttrace.plan.spec import is_checked, lease_seconds
+from agenttrace.plan.steps import Step
 from agenttrace.states import Effect, Role, TaskState
 from agenttrace.text.keys import key_of
 from agenttrace.tools.steps.journal import COST_UNITS
@@ -33,7 +35,10 @@ class Chunk:
         self.family: dict[str, Any] = {}
         """For children: their `call` and their `ancestors`."""
         self.parent: str | None = None
+        self.legacies: Mapping[str, Legacy] = {}
+        """By the ids of the tasks that an earlier run had too."""
         self.known_lanes = known_lanes
+        self._values: list[tuple[str, dict[str, Any]]] = []
         self._events: list[NewEvent] = []
         self._needs: list[tuple[str, str]] = []
         self._kinds: dict[tuple[tuple[str, Any], ...], int] = {}
@@ -47,16 +52,27 @@ class Chunk:
         ranked = {"ranked": any("priority" in kind for kind in kinds)}
         has_budget = any(kind.keys() & {"budget_cost", "budget_tokens"} for kind in kinds)
         flags = ranked | {"limited": has_budget or None}
-        return NewTasks(self._events, self._needs, self._rows | alike | flags)
+        return NewTasks(self._events, self._needs, self._rows | alike | flags, self._values)
 
     def add(
-        self, task: Task, position: int, own_retries: bool, depth: int = 0, is_last: bool = False
+        self,
+        task: Task,
+        position: int,
+        own_retries: bool,
+        depth: int = 0,
+        is_last: bool = False,
+        **values: Any,
     ) -> None:
         """The tasks of a repair have a `depth`, and one of them `is_last`."""
-        key, checked = self.run.task_key(task.id), is_checked(task)
+        key, checked, needs = self.run.task_key(task.id), is_checked(task), task.prerequisites
+        legacy = self.legacies.get(task.id)
+        if task.undo or task.condition or legacy or values:
+            self._values.append((key, values := present(_rare_values(task, legacy) | values)))
+        state, then = first_states(bool(needs), task.approval, "gated" in values)
         kind = {  # what is stored of it that many others have alike
             "lane": self._lane(task, depth),
-            "state": (state := first_states(bool(task.needs), task.approval)[0]),
+            "state": state,
+            "next": then,
             "lease_ms": round(lease_seconds(task) * 1000),
             "fresh_ms": round(task.fresh_for * 1000) if task.fresh_for else None,
             "agent": bool(task.agent) or None,
@@ -71,19 +87,19 @@ class Chunk:
         self.secrets.update(task.secrets)
         place = self._kinds.setdefault(tuple(kind.items()), len(self._kinds))
         spec = task.model_dump_json(exclude_unset=True)
-        self._rows["new"].append((key, task.id, position, spec, len(task.needs), place))
-        detail = _detail(task, position, checked, depth, self.parent)
+        self._rows["new"].append((key, task.id, position, spec, len(needs), place))
+        detail = _detail(task, position, checked, depth, self.parent, values.get("undoes"))
         self._events.append(NewEvent(task.id, "added", None, state, 0, detail=detail))
         if self.run.is_active:  # a loading run gets its edges once it has all its tasks
-            self._needs += [(key, self.run.task_key(need)) for need in task.needs]
+            self._needs += [(key, self.run.task_key(need)) for need in needs]
         if task.uses:
             self._rows["uses"] += [(key, key_of(name)) for name in task.uses]
 
     def _stored(self, kind: dict[str, Any]) -> dict[str, Any]:
-        state, then = first_states(kind["state"] is TaskState.WAITING, bool(kind["approval"]))
-        queue = partial(queue_of, self.run.uid, kind["lane"])
+        state, then = kind["state"], kind["next"]
+        queue = partial(queue_of, self.run.uid, kind["lane"], lacks_resources=bool(kind["uses"]))
         kind |= {"asks": "start" if kind["approval"] else None, "confined": self.confined}
-        kind |= {"queue": queue(state), "next": then, "next_queue": then and queue(then)}
+        kind |= {"queue": queue(state), "next_queue": then and queue(then)}
         return present(kind)
 
     def _lane(self, task: Task, depth: int) -> str:
@@ -94,6 +110,7 @@ class Chunk:
             *(shares, task.effect is Effect.EXTERNAL, has_files, bool(task.priority), task.lease),
             *(*task.uses, None),
             *[check.tool for check in task.verify],
+            *(task.condition and task.condition.tool, task.only_waits),
         )
         if (key := self._lanes.get(likeness)) is None:
             route = _route(task, shares, has_files).model_dump_json()
@@ -105,24 +122,46 @@ class Chunk:
         return key
 
 
+def _rare_values(task: Task, legacy: Legacy | None) -> dict[str, Any]:
+    values: dict[str, Any] = {"undoable": bool(task.undo) or None}
+    if task.condition or legacy:
+        values |= {"gated": True, "review": "before_start", "bound_for": TaskState.READY}
+    if legacy:
+        values["legacy"] = legacy.model_dump_json(exclude_defaults=True)
+        values |= {"acted": legacy.acted, "acted_with": legacy.acted_with} if task.undo else {}
+    return values
+
+
 def stored_budget(budget: Budget | None) -> dict[str, int | None]:
     cost, tokens = (budget.cost, budget.tokens) if budget else (None, None)
     units = None if cost is None else round(cost * COST_UNITS)
     return {"budget_cost": units, "budget_tokens": tokens}
 
 
-def _detail(task: Task, position: int, checked: bool, depth: int, parent: str | None) -> str:
+def _detail(
+    task: Task, position: int, checked: bool, depth: int, parent: str | None, undoes: str | None
+) -> str:
     """What the event that adds the task says of it, in the names of `TaskView`."""
-    detail = {"position": position, "needs": task.needs, "effect": task.effect, "checked": checked}
-    more = {"title": task.title, "repair": depth > 0, "optional": task.optional}
-    more |= {"by_agent": bool(task.agent), "parent": parent}
+    detail = {
+        "position": position,
+        "needs": task.prerequisites,
+        "effect": task.effect,
+        "checked": checked,
+    }
+    more: dict[str, object] = {"title": task.title, "repair": depth > 0, "optional": task.optional}
+    more |= {
+        "by_agent": bool(task.agent),
+        "parent": parent,
+        "undoes": undoes,
+        "needs_any": task.needs_any,
+    }
     return to_json(detail | {name: value for name, value in more.items() if value}).decode()
 
 
 def _route(task: Task, shares: bool, has_files: bool) -> Route:
     steps: dict[Role, Sequence[Step]] = {
         Role.EXECUTOR: [task],
-        Role.VERIFIER: task.verify,
+        Role.VERIFIER: [*task.verify, *filter(None, [task.condition])],
         Role.RECOVERY: [task.reconcile] if task.reconcile else [],
     }
     return Route(
@@ -132,7 +171,7 @@ def _route(task: Task, shares: bool, has_files: bool) -> Route:
         agent=bool(task.agent),
         shares=shares,
         in_turn=task.effect is Effect.EXTERNAL,
-        only_tools=not has_files and all(step.tool for step in (task, *task.verify)),
+        only_tools=not has_files and all(s.tool for s in (task, *steps[Role.VERIFIER])),
         ranked=bool(task.priority),
         lease=task.lease if shares else None,
     )

@@ -37,6 +37,8 @@ class Extensions(Subject):
         """What the run has is passed over. A `holder`'s dependents wait for the tasks too."""
         while True:
             run = self.memory.staleness.between_markings(run_id)
+            if run.undo:
+                raise Conflict(f"Run {run.id} is being undone, so it cannot be extended.")
             graph = self.graph.dependencies(run)
             extension, tasks = self.settle(run, document, catalog, trust, graph.needs)
             written = [entry for entry in extension.tasks if isinstance(entry, Task)]
@@ -47,6 +49,8 @@ class Extensions(Subject):
                 raise Conflict(f"Run {run.id} would have more than {MAX_TASKS:,} tasks.")
             own_retries = {task.id for task in written if "retries" in task.model_fields_set}
             chunk = self.chunk(run, confined=not trust.shell)
+            if source := self.memory.legacies.source_of(run):
+                chunk.legacies = self.memory.legacies.of(source, [task.id for task in new])
             for position, task in enumerate(new, run.loaded):
                 chunk.add(task, position, task.id in own_retries)
             keys = [*map(run.task_key, links), *([holder[1].key] if holder else [])]
@@ -104,10 +108,8 @@ class Extensions(Subject):
         """The prerequisites to give to tasks that the run has already."""
         wanted = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Link)}
         if unknown := [task for task in wanted if task not in graph.needs]:
-            raise PlanError(
-                Fault("needs exactly one of run, tool, agent", f"task {t!r}") for t in unknown
-            )
-        tasks = {entry.id: entry.needs for entry in extension.tasks if isinstance(entry, Task)}
+            raise PlanError(Fault(Task.faults_of_kind(())[0], f"task {t!r}") for t in unknown)
+        tasks = {e.id: e.prerequisites for e in extension.tasks if isinstance(e, Task)}
         if holder:
             for task, needs in graph.needs.items():
                 if holder.id in needs and task not in tasks and graph.states[task] == "waiting":

@@ -1,34 +1,70 @@
 """Stores plans as runs: in chunks, so that no other run stalls, and unseen until the last."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from itertools import batched, groupby
+from itertools import batched, groupby, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from agenttrace.errors import Conflict
+from agenttrace.errors import Conflict, Refused
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.snapshot import Snapshot
+from agenttrace.graph.machine.succession import Legacy
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
 from agenttrace.graph.store.runs.chunks import Chunk, stored_budget
 from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.plan.differences import differences
 from agenttrace.plan.fields import parse_rate
 from agenttrace.plan.models import MAX_CAPACITY, Plan, Resource, Task
+from agenttrace.plan.params import settle_params, types_of
 from agenttrace.plan.repairs import versions_in
 from agenttrace.plan.scripts import require_startable
-from agenttrace.plan.spec import settle_params, settle_task, warnings_of, with_test_lists
+from agenttrace.plan.spec import settle_task, stored_task, warnings_of, with_test_lists
 from agenttrace.plan.tools import Catalog
 from agenttrace.plan.trust import OPERATOR, Trust
 from agenttrace.states import RunState
 from agenttrace.text.keys import digest_of, key_of, new_id
+from agenttrace.text.phrases import some
 
 CHUNK_TASKS = EVENTS_A_NODE // 2
 CHUNK_EDGES = 2000
+TASKS_A_READ = 20_000
 ABANDONED_AFTER_MS = 60_000
+
+
+class Settled(NamedTuple):
+    """A plan as it is to be stored."""
+
+    plan: Plan
+    tasks: list[Task]
+    params: dict[str, str]
+    given: list[str]
+    fingerprint: str
+    trust: Trust
+
+
+def settle(
+    plan: Plan,
+    params: Mapping[str, Any],
+    catalog: Catalog,
+    trust: Trust,
+    source: RunRecord | None = None,
+) -> Settled:
+    """What was given to a `source` holds again, unless it is given anew."""
+    trust = trust.of_a_model() if plan.origin else trust
+    if source:
+        names = source.params if source.given is None else source.given
+        params = {name: source.params[name] for name in names if name in plan.params} | dict(params)
+    values = settle_params(plan.params, params)
+    fingerprint = digest_of([plan.as_written(), values, *([source.id] if source else [])])
+    plan = with_test_lists(plan)
+    tasks = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
+    require_startable(tasks, values)
+    return Settled(plan, tasks, values, list(params), fingerprint, trust)
 
 
 class Plans(Subject):
@@ -37,47 +73,86 @@ class Plans(Subject):
         plan: Plan,
         *,
         run_id: str,
-        params: Mapping[str, str],
+        params: Mapping[str, Any],
         workspace: str,
         catalog: Catalog,
         actor: str,
         trust: Trust = OPERATOR,
+        source: str | None = None,
     ) -> None:
         """Store a valid plan. Sent again, it finishes or finds what the first call began."""
-        trust = trust.of_a_model() if plan.origin else trust
-        values = settle_params(plan, params)
-        fingerprint = digest_of([plan.as_written(), values])
-        plan = with_test_lists(plan)
-        settled = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
-        require_startable(settled, values)
-        run = self.graph.find_run(run_id)
+        if source == run_id:
+            raise Conflict(f"The run that takes over {source} needs another --id, or none.")
+        earlier = self.memory.legacies.source(source, run_id) if source else None
+        settled = settle(plan, params, catalog, trust, earlier)
+        run, fingerprint = self.graph.find_run(run_id), settled.fingerprint
         if run and not run.is_active and run.fingerprint != fingerprint:
             self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
         if not (run and run.is_active):
-            if versions := versions_in(plan, catalog):
-                query = "plan_procedures" if trust.operator else "propose_procedures"
-                self.graph.write(query, versions=versions)
-            procedures = [version["key"] for version in versions if trust.operator]
-            stored = {"id": run_id, "name": plan.name, "goal": plan.goal, "workspace": workspace}
-            stored |= {"params": json.dumps(values), "fingerprint": fingerprint}
-            self._create(plan, stored | {"procedures": procedures, "trusted": trust.shell}, actor)
+            stored = {"id": run_id, "workspace": workspace, "source": source}
+            self._create(
+                settled, stored | {"procedures": self._procedures(settled, catalog)}, actor
+            )
             run = self.graph.find_run(run_id)
         if run and run.fingerprint == fingerprint and not run.is_active:
-            for warning in warnings_of(plan, settled):
+            for warning in warnings_of(settled.plan, settled.tasks):
                 self.graph.warn(run.key, warning)
-            self._load(run, plan, settled, actor)
+            self._load(run, settled, self._take_over(run, settled, actor), actor)
             run = self.graph.find_run(run_id)
         if not (run and run.is_active and run.fingerprint == fingerprint):
-            raise Conflict(
-                f"The run {run_id!r} exists with another plan or other parameters. "
-                "Choose another --id, or leave it out."
+            raise Conflict(self._refusal(run_id, run, settled))
+
+    def definitions(self, run: RunRecord) -> Iterator[Row]:
+        for start in range(0, run.loaded, TASKS_A_READ):
+            bounds = {"from": start, "until": start + TASKS_A_READ}
+            yield from self.graph.read("definitions", run=run.key, **bounds)
+
+    def _refusal(self, run_id: str, run: RunRecord | None, settled: Settled) -> str:
+        said = f"The run {run_id!r} exists with another plan or other parameters"
+        if run and run.is_active:
+            rows = islice(self.definitions(run), run.planned)
+            own = [stored_task(r["spec"]) for r in rows if not (r["parent"] or r["depth"])]
+            found = list(differences(own, settled.tasks, run.params, settled.params))
+            said += f": {some(found, 10)}" if found else ", though with the same tasks"
+        return (
+            f"{said}. Choose another --id, or leave it out. To keep what still holds of that run:\n"
+            f"  agenttrace run PLAN --from={run_id}"
+        )
+
+    def _procedures(self, settled: Settled, catalog: Catalog) -> list[str]:
+        """Stores the plan's. Returns the keys of those that its run may use."""
+        is_approved = settled.trust.operator
+        if versions := versions_in(settled.plan, catalog):
+            self.graph.write(
+                "plan_procedures" if is_approved else "propose_procedures", versions=versions
             )
+        return [version["key"] for version in versions if is_approved]
+
+    def _take_over(self, run: RunRecord, settled: Settled, actor: str) -> Mapping[str, Legacy]:
+        if not run.source:
+            return {}
+        try:
+            source = self.memory.legacies.take_over(run.source, run.id, actor)
+        except Refused:
+            self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
+            raise
+        ids = {task.id for task in settled.tasks}
+        if left := self.memory.legacies.left_behind(source, ids):
+            rest = f"{some(left, 10)} took effect in {source.id}, and this plan lacks that."
+            self.graph.warn(run.key, "An undo will leave something out: ", rest)
+        return self.memory.legacies.of(source, ids)
 
     def abandon_silent(self) -> None:
         """Gives up the runs that dead submitters left half loaded."""
         self.graph.write("abandon_runs", uid="", silence_ms=ABANDONED_AFTER_MS)
 
-    def _create(self, plan: Plan, stored: Row, actor: str) -> None:
+    def _create(self, settled: Settled, stored: Row, actor: str) -> None:
+        plan, types = settled.plan, types_of(settled.plan.params)
+        stored |= {"name": plan.name, "goal": plan.goal, "planned": len(plan.tasks)}
+        stored |= {"fingerprint": settled.fingerprint, "trusted": settled.trust.shell}
+        stored |= {"params": json.dumps(settled.params), "given": settled.given}
+        stored["param_types"] = json.dumps(types) if types else None
+        stored["undoes_on_failure"] = plan.on_failure == "undo" or None
         stored["defaults"] = plan.defaults.model_dump_json(exclude_unset=True)
         stored |= stored_budget(plan.budget) | {"limited": bool(plan.budget) or None}
         resources = [_resource(name, resource) for name, resource in plan.resources.items()]
@@ -89,23 +164,25 @@ class Plans(Subject):
                 f"unfinished run {clash['run']}. Give it the same, or let that run end."
             )
 
-    def _load(self, run: RunRecord, plan: Plan, settled: Sequence[Task], actor: str) -> None:
+    def _load(
+        self, run: RunRecord, settled: Settled, legacies: Mapping[str, Legacy], actor: str
+    ) -> None:
         def write(name: str, what: Change | Row) -> None:
             if isinstance(what, Change):
                 self.graph.commit(name, what)
             else:
                 self.graph.write(name, run=run.key, uid=run.uid, **what)
-            if len(settled) > CHUNK_EDGES:  # else the coordinator's next turn is soon enough
+            if len(settled.tasks) > CHUNK_EDGES:  # else the coordinator's next turn is soon enough
                 self.graph.keep_writes_quick()
 
-        if len(settled) <= CHUNK_TASKS:
-            for name, what in _writes(run, plan, settled, actor):
+        if len(settled.tasks) <= CHUNK_TASKS:
+            for name, what in _writes(run, settled, legacies, actor):
                 write(name, what)
             return
         # The next chunk is made while the database stores this one.
         with ThreadPoolExecutor(1) as writer:
             writing = None
-            for name, what in _writes(run, plan, settled, actor):
+            for name, what in _writes(run, settled, legacies, actor):
                 if writing:
                     writing.result()
                 writing = writer.submit(write, name, what)
@@ -114,9 +191,10 @@ class Plans(Subject):
 
 
 def _writes(
-    run: RunRecord, plan: Plan, tasks: Sequence[Task], actor: str
+    run: RunRecord, settled: Settled, legacies: Mapping[str, Legacy], actor: str
 ) -> Iterator[tuple[str, Change | Row]]:
     """Those that a loading run still lacks."""
+    plan, tasks = settled.plan, settled.tasks
 
     def at(loaded: int) -> Change:
         change = Change(Snapshot(run.model_copy(update={"loaded": loaded}), 0, {}), actor)
@@ -126,13 +204,16 @@ def _writes(
     lanes: set[str] = set()
     for offset in range(0, len(tasks), CHUNK_TASKS):
         chunk = Chunk(run, lanes)
+        chunk.legacies = legacies
         for position, task in enumerate(tasks[offset : offset + CHUNK_TASKS], offset):
             chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
         if offset >= run.loaded:
             (change := at(offset)).add(chunk.new_tasks)
             yield "add_tasks", change
     size, linked, key = len(tasks), 0, lru_cache(CHUNK_EDGES)(run.task_key)
-    for edges in batched(((task.id, need) for task in tasks for need in task.needs), CHUNK_EDGES):
+    for edges in batched(
+        ((task.id, need) for task in tasks for need in task.prerequisites), CHUNK_EDGES
+    ):
         if linked >= run.linked:
             needs = Plain(
                 (key(task), [key(need) for _, need in group])

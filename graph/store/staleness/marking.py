@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import batched
@@ -9,7 +10,7 @@ from itertools import batched
 from pydantic import Field, Json
 
 from agenttrace.graph.database.connection import Row
-from agenttrace.graph.machine.evidence import Reverified
+from agenttrace.graph.machine.evidence import Prerequisite, Reverified
 from agenttrace.graph.machine.marking import invalidate, mark
 from agenttrace.graph.machine.records import Invalidation, Marking, Request
 from agenttrace.graph.machine.snapshot import TaskRecord
@@ -29,6 +30,7 @@ MARKING_POLL_SECONDS = 0.02
 class Manifests(Model):
     inputs: str | None = None
     outputs: str | None = None
+    code: str | None = None
 
 
 class Files(Model):
@@ -42,6 +44,7 @@ class Files(Model):
     confined: bool | None
     confined_to_cwd: bool | None
     began_with: str | None
+    code: str | None
     expired: bool
     verified: list[Manifests] = Field(max_length=1)
 
@@ -76,6 +79,13 @@ class Staleness(Subject):
 
     def reverified(self, task_key: str) -> list[Reverified]:
         return list(map(Reverified.model_validate, self.graph.read("reverified", task=task_key)))
+
+    def prerequisites(self, task_keys: Sequence[str]) -> dict[str, list[Prerequisite]]:
+        """By the ids of the tasks."""
+        found = defaultdict(list)
+        for row in self.graph.read("prerequisites", keys=list(task_keys)):
+            found[row["dependent"]].append(Prerequisite(**row, **next(iter(row["verified"]), {})))
+        return found
 
     def rebound(self, task_key: str) -> str:
         """Which prerequisite has ended otherwise than the latest attempt knew. Empty if none."""

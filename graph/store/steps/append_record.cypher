@@ -5,7 +5,9 @@
 // that have a probe, and whether the run has a budget.
 MATCH (t), (r) WHERE ID(t) = $node AND ID(r) = $run AND t.lease = $lease AND coalesce(t.written, 0) < $x[0]
   AND coalesce(r.limited, false) = $x[7]
-  AND NOT ($x[1] = 'step_begun' AND (r.cancel OR t.called_off IS NOT NULL))
+  AND NOT ($x[1] = 'step_begun' AND (
+  //> begins_nothing
+))
 SET r.seq = r.seq + 1, r.updated = timestamp(), t.written = $x[0], t.records = coalesce(t.records, 0) + 1,
   t.open_steps = $x[5], t.probed_steps = $x[6]
 CREATE (:Event:Step {

@@ -4,7 +4,9 @@ UNWIND $writes AS w
 MATCH (t) WHERE ID(t) = w.node
 WITH t, w WHERE t.lease = w.lease AND coalesce(t.written, 0) < w.number
 MATCH (r) WHERE ID(r) = w.run
-WITH r, t, w WHERE NOT (w.begins AND (r.cancel OR t.called_off IS NOT NULL))
+WITH r, t, w WHERE NOT (w.begins AND (
+  //> begins_nothing
+))
 WITH r, collect([t, w, coalesce(t.records, 0)]) AS own
 WITH r, own, r.seq AS base, timestamp() AS now
 SET r.seq = base + size(own), r.updated = now

@@ -25,7 +25,7 @@ from agenttrace.tools.steps.protocol import Wanted
 
 MAX_STEM_CHARACTERS = MAX_ID_LENGTH - 20  # leaves room for a mark and an index
 MAX_ERROR_CHARACTERS = 1000
-_NOT_FOR_CHILDREN = {"id", "needs", "optional", "run", "agent"}
+_NOT_FOR_CHILDREN = {"id", "needs", "needs_any", "if", "condition", "optional", "run", "agent"}
 
 
 class Children(Subject):

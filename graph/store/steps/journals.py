@@ -4,7 +4,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from agenttrace.errors import NotFound
@@ -65,6 +65,13 @@ class Journals(Subject):
     def records(self, task: TaskRecord, after: int = 0) -> Iterator[Written]:
         for start in range(after - after % RECORDS_A_PAGE, task.records, RECORDS_A_PAGE):
             yield from self.page(task, start // RECORDS_A_PAGE)[max(0, after - start) :]
+
+    def whole(self, task: TaskRecord, generation: int) -> Iterator[Written]:
+        """Also of an earlier generation, whose length the task no longer has."""
+        for number in count():
+            yield from (page := self.page(task.but(generation=generation), number))
+            if len(page) < RECORDS_A_PAGE:
+                return
 
     def folded(self, task: TaskRecord) -> list[StepRecord]:
         """A journal only grows, so the last few are kept, and only what is new is read."""

@@ -12,7 +12,7 @@ from agenttrace.graph.machine.records import Lease, Request
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import Wait
 from agenttrace.graph.store.tenant import RunRecord, Subject
-from agenttrace.states import RunState, TaskState
+from agenttrace.states import RunState, TaskState, UndoPhase
 from agenttrace.text.keys import key_of
 from agenttrace.text.phrases import some
 from agenttrace.text.sealing import readable
@@ -133,6 +133,8 @@ class Waiting(Subject):
             if change.run.cancel or change.run.state == RunState.SUCCEEDED:
                 ended = "was cancelled" if change.run.cancel else "has succeeded"
                 raise Conflict(f"Run {run_id} {ended}, so nothing waits for a signal.")
+            if change.run.successor or change.run.undo is UndoPhase.DONE:
+                self.graph.open_run(run_id)  # which says so
             change.parts["if_new_signal"] = {"most_unread": MAX_UNREAD_SIGNALS}
             change.parts["signal"] = given | {"value": self.memory.steps.store(value)}
             return True

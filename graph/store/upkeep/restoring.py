@@ -20,10 +20,12 @@ ACTOR = "restore"
 def settle_restored(memory: Memory) -> tuple[int, int]:
     """Returns how many runs it paused, and how many of their tasks are uncertain."""
     _end_leases(memory)
+    memory.schedules.pause_restored()
     memory.staleness.finish_open(silent_ms=0)
     paused = uncertain = 0
     for run in memory.feed.runs(since_ms=0).runs:
         if run.cancel:
+            memory.graph.write("raise_fences", run=run.key, gap=_fence_gap(run.updated))
             continue
         has_ended, gap = run.state in ENDED, _fence_gap(run.updated)
         if not has_ended:

@@ -1,6 +1,6 @@
 // Everything about each task t.
 RETURN t {.key, .id, .state, .position, .spec, .checked, .asks, .reason, .stale,
-    .excused, .depth, .parent} AS task,
+    .excused, .depth, .parent, .undoes} AS task,
   [(t)-[link:DEPENDS_ON]->(p) WHERE link.inserted | [p.position, p.id]] AS inserted,
   [(t)-[:HAS_ATTEMPT]->(a) | properties(a)] AS attempts,
   [(t)-[:HAS_ATTEMPT]->(maker)-[:PRODUCED]->(file)

@@ -1,0 +1,15 @@
+"""The task that undoes another, or one of its steps. No I/O."""
+
+from agenttrace.plan.fields import fitting_id
+from agenttrace.plan.models import Task
+from agenttrace.plan.steps import Undo
+from agenttrace.plan.test_lists import SURROUNDINGS
+
+
+def undo_id(name: str) -> str:
+    return fitting_id(f"{name}.undo")
+
+
+def undo_task(task: Task, undo: Undo) -> Task:
+    inherited = task.model_dump(include=SURROUNDINGS | {"stop_on_error"}, exclude_unset=True)
+    return Task(id=undo_id(task.id), **inherited | undo.model_dump(exclude_unset=True))

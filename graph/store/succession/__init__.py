@@ -1,0 +1,1 @@
+"""Runs that take over from earlier ones."""

@@ -1,0 +1,210 @@
+"""Reads what a run leaves to its successor, and keeps it from doing anything more."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from itertools import batched
+
+from agenttrace.errors import Conflict
+from agenttrace.graph.database.connection import Row
+from agenttrace.graph.machine import effects, succession
+from agenttrace.graph.machine.evidence import Prerequisite
+from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.succession import Legacy, Work, legacy_of, short_digest
+from agenttrace.graph.store.runs.control import CHUNK_TASKS
+from agenttrace.graph.store.runs.submitting import ABANDONED_AFTER_MS
+from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.states import IN_FLIGHT, Outcome, Permit, RunState, TaskState
+from agenttrace.text.phrases import command_line
+from agenttrace.tools.fingerprints import tools_in
+
+_NO_EFFECT = (Permit.PROBE, Permit.RESOLVE, Permit.LATER, Permit.UNSTARTED)
+
+
+class Legacies(Subject):
+    def source(self, run_id: str, successor: str | None = None) -> RunRecord:
+        """The run, if it can be taken over."""
+        run = self.graph.run(run_id)
+        if run.successor not in (None, successor) and (other := self._living(run.successor)):
+            raise Conflict(f"Run {run_id} was taken over by {other.id}. Use --from {other.id}.")
+        is_working = run.marking or any(run.count_by_state[state] for state in IN_FLIGHT)
+        if is_working or (run.state == RunState.RUNNING and not run.successor):
+            raise Conflict(
+                f"Run {run_id} is under way. Let it end, or stop it with "
+                f"`{command_line('pause', [run_id])}` and let its tasks end."
+            )
+        return run
+
+    def _living(self, run_id: str | None) -> RunRecord | None:
+        """One whose submitter died has taken nothing over."""
+        if (run := self.graph.find_run(str(run_id))) and not run.is_active:
+            self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
+            return self.graph.find_run(run.id)
+        return run
+
+    def take_over(self, run_id: str, successor: str, actor: str) -> RunRecord:
+        while (run := self.source(run_id, successor)).successor != successor:
+            rule = partial(
+                succession.hand_over, seq=run.seq, was=run.successor, successor=successor
+            )
+            change = self.graph.change(run.key, actor)
+            if rule(change):
+                self.graph.commit("take_over", change)
+        while self.memory.control.cancel_tasks(run.key, actor):
+            pass
+        return self.graph.run(run_id)
+
+    def of(self, run: RunRecord, ids: Iterable[str]) -> dict[str, Legacy]:
+        """A task that the run lacks may have been in one before it."""
+        found: dict[str, Legacy] = {}
+        wanted, seen = set(ids), set[str]()
+        earlier: RunRecord | None = run
+        while earlier and wanted and earlier.id not in seen:
+            seen.add(earlier.id)
+            for name, legacy in self._of(earlier, wanted.copy()):
+                wanted.remove(name)
+                found |= {name: legacy} if legacy else {}
+            earlier = self.source_of(earlier)
+        return found
+
+    def source_of(self, run: RunRecord) -> RunRecord | None:
+        """None also if that was pruned."""
+        earlier = self.graph.find_run(run.source) if run.source else None
+        return earlier if earlier and earlier.successor == run.id else None
+
+    def _of(self, run: RunRecord, ids: Iterable[str]) -> Iterator[tuple[str, Legacy | None]]:
+        offspring = self.graph.read("offspring", run=run.key)
+        undone = {row["undoes"] for row in offspring}
+        tools, acting = self._of_children(run, [row for row in offspring if row["parent"]])
+        for task, row, basis in self._read(run, map(run.task_key, ids)):
+            row |= {"tools": tools.get(task.id, {}), "children_acted": task.id in acting}
+            has_past = task.attempts or task.legacy or _may_have_acted(task, row)
+            yield (
+                task.id,
+                self._legacy(run, task, row, basis, task.id in undone) if has_past else None,
+            )
+
+    def left_behind(self, run: RunRecord, ids: Collection[str]) -> list[str]:
+        """Its tasks with something to undo that a successor with these `ids` does not have."""
+        found = self.graph.found(run.key, "to_undo", before=run.loaded) if not run.undo else []
+        return [
+            task.id
+            for task in found
+            if task.id not in ids and (task.acted == "yes" or self.memory.undoing.steps_of(task)[0])
+        ]
+
+    def _read(
+        self, run: RunRecord, keys: Iterable[str]
+    ) -> Iterator[tuple[TaskRecord, Row, list[Prerequisite]]]:
+        for few in batched(keys, CHUNK_TASKS):
+            rows = {row["task"]: row for row in self.graph.read("leavings", keys=list(few))}
+            needs = self.memory.staleness.prerequisites(few)
+            for task in self.graph.snapshot(run.key, few).tasks.values():
+                yield task, rows[task.id], needs.get(task.id, [])
+
+    def _of_children(
+        self, run: RunRecord, children: list[Row]
+    ) -> tuple[dict[str, dict[str, str]], set[str]]:
+        """By their first ancestors: the tools that they ran, and whether any had an effect."""
+        parents = {child["id"]: child["parent"] for child in children}
+        tools, acting = defaultdict[str, dict[str, str]](dict), set()
+        for child, row, _ in self._read(run, (child["key"] for child in children)):
+            top = child.id
+            while top in parents:
+                top = parents[top]
+            if child.attempts:
+                tools[top] |= self._own_tool(child, row)
+            if _may_have_acted(child, row) or child.acted == "yes":
+                acting.add(top)
+        return tools, acting
+
+    def _own_tool(self, task: TaskRecord, row: Row) -> dict[str, str]:
+        name = task.spec.tool
+        return {name: self._tools(row["code"]).get(name, "")} if name else {}
+
+    def _tools(self, code: str | None) -> dict[str, str]:
+        return tools_in(self.blobs.get_shared_manifest(code)) if code else {}
+
+    def _legacy(
+        self, run: RunRecord, task: TaskRecord, row: Row, basis: list[Prerequisite], is_undone: bool
+    ) -> Legacy:
+        earlier = legacy_of(task)
+        if earlier and not (task.attempts or is_undone or task.restored_as):
+            return earlier
+        has_acted = _may_have_acted(task, row) or row["children_acted"]
+        legacy = Legacy(
+            run=run.id, may_have_acted=has_acted or bool(earlier and earlier.may_have_acted)
+        )
+        if is_undone:
+            legacy.lacks, legacy.may_have_acted = "it was undone", has_acted and not task.undoable
+            return legacy
+        legacy.steps_to_undo = self.memory.undoing.steps_of(task)[0]
+        legacy.acted, legacy.acted_with = task.acted, task.acted_with
+        if task.attempt.outcome in (Outcome.SUCCEEDED, Outcome.REJECTED) or task.attempt.reconciled:
+            legacy.acted, legacy.acted_with = "yes", task.attempt.result
+        elif effects.may_have_acted(task) or (has_acted and not (task.undoable or task.acted)):
+            legacy.acted = "maybe"
+        legacy.lacks = _lacks(task, legacy)
+        if not legacy.lacks:
+            legacy.work = self._work(run, task, row, basis)
+        return legacy
+
+    def _work(self, run: RunRecord, task: TaskRecord, row: Row, basis: list[Prerequisite]) -> Work:
+        attempt, spec = task.attempt, task.spec
+        seen: Row = max(
+            row["verdicts"], key=lambda verdict: (verdict["at"], verdict["node"]), default={}
+        )
+        check_tools = self._tools(seen.get("code"))
+        kept = {"code": row["code"], "inputs": attempt.inputs}
+        return Work(
+            origin=attempt.kept_from or row["attempt"],
+            result=attempt.result,
+            definition=succession.definition_of(spec),
+            workspace=short_digest(run.workspace),
+            params={name: short_digest(value) for name, value in run.params.items()},
+            tools=_tools_kept(task) | self._own_tool(task, row) | row["tools"],
+            basis=[
+                one.model_copy(update={"evidence": None})
+                for one in basis
+                if one.state is TaskState.VERIFIED
+            ],
+            attempt=present(kept | {"cwd": attempt.cwd, "confined": attempt.confined}),
+            baseline=task.baseline,
+            verdict=("passed" if seen["passed"] else "rejected") if seen else None,
+            verify=succession.checks_of(spec),
+            check_tools={c.tool: check_tools[c.tool] for c in spec.verify if c.tool in check_tools},
+            checks=json.loads(seen.get("checks") or "[]"),
+            check_code=seen.get("code"),
+            inputs=seen.get("inputs"),
+            outputs=seen.get("outputs"),
+            expires=task.expires,
+            has_effects=task.has_effects or row["children_acted"] or bool(row["effects"]),
+        )
+
+
+def _tools_kept(task: TaskRecord) -> dict[str, str]:
+    """A task that was itself kept has no children in its run."""
+    earlier = legacy_of(task) if task.attempt.kept_from else None
+    return earlier.work.tools if earlier and earlier.work else {}
+
+
+def _may_have_acted(task: TaskRecord, row: Row) -> bool:
+    is_cleared = task.permit == task.attempts and task.permit_from in _NO_EFFECT
+    is_own = task.effect == "external" and task.attempts and not is_cleared
+    is_known = task.has_effects or task.asks == "repeat"
+    return bool(is_own or is_known or task.restored_as or row["effects"])
+
+
+def _lacks(task: TaskRecord, legacy: Legacy) -> str:
+    gave_result = task.attempt.outcome in (Outcome.SUCCEEDED, Outcome.REJECTED)
+    if not (task.has_begun and (gave_result or task.attempt.reconciled)) or task.doubts:
+        return (
+            "it has no result, and may have had its effect"
+            if legacy.may_have_acted
+            else "it has no result"
+        )
+    if task.stale or task.review:
+        return "it was stale"
+    return "it adds tasks to its run" if task.extended else ""

@@ -1,0 +1,1 @@
+"""Schedules, which start a run at each of their ticks."""

@@ -1,0 +1,3 @@
+// Deletes a schedule. Its runs stay.
+MATCH (s:Schedule {key: $key})
+DELETE s
