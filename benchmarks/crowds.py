@@ -1,12 +1,14 @@
-"""Many agents at once, and many that are suspended, on a fleet with its default settings.
+"""Many agents at once, many that are suspended, and many timers, with the default settings.
 
-Run it as `python benchmarks/crowds.py [agents] [suspended]`.
+Run it as `python benchmarks/crowds.py [agents] [suspended] [timers]`.
 """
 
 import sys
 import time
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -19,6 +21,8 @@ from peer_agenttrace import fleet
 AGENTS, MODEL_SECONDS = 1000, 5
 SUSPENDED = 100_000
 IDLE_SECONDS = 30
+SCHEDULES, TIMERS, SAMPLES = 1000, 100_000, 20
+SOON_SECONDS = 1.37  # out of step with the coordinator's looks
 
 
 def processes(client: Client) -> set[psutil.Process]:
@@ -69,7 +73,35 @@ def suspended() -> None:
         )
 
 
+def timers() -> None:
+    with common.open_lab("defaults", False) as lab, fleet(lab) as client:
+        add = partial(client.schedules.add, "execute", args={}, workspace=lab.dir)
+        for number in range(SCHEDULES):
+            add(id=f"s{number}", every=f"{number + 1}d")
+        plan = {"tasks": [{"id": f"t{n}", "wait": "30d"} for n in range(TIMERS)]}
+        run = client.start(plan, workspace=lab.dir)
+        common.wait_for(lambda: run.status().counts["suspended"] == TIMERS, 3600, every=2)
+        ticks, wakes = [], []
+        for number in range(SAMPLES):
+            due = add(id=(name := f"soon{number}"), every=SOON_SECONDS).next
+            timer = client.start({"tasks": [{"id": "a", "wait": SOON_SECONDS}]}, workspace=lab.dir)
+            common.wait_for(lambda name=name: client.schedules.show(name).last_run, every=0.1)
+            first = client.run(client.schedules.remove(name).last_run)
+            if {first.wait().state, timer.wait().state} != {"succeeded"}:
+                raise SystemExit("a run did not succeed")
+            ticks.append((first.task("main").attempts[0].started - due).total_seconds())
+            began, woke = (attempt.started for attempt in timer.task("a").attempts)
+            wakes.append((woke - began).total_seconds() - SOON_SECONDS)
+        print(
+            f"| {SCHEDULES:,} schedules and {TIMERS:,} timers | "
+            f"a tick's first task starts {median(ticks):.2f} s after it is due (median of "
+            f"{SAMPLES}; worst {max(ticks):.2f} s), and a timer's task goes on after "
+            f"{median(wakes):.2f} s (worst {max(wakes):.2f} s) |"
+        )
+
+
 if __name__ == "__main__":
     print("\n| Crowd | |\n|---|---|")
-    for part in sys.argv[1:] or ["agents", "suspended"]:
-        {"agents": agents, "suspended": suspended}[part]()
+    parts = {"agents": agents, "suspended": suspended, "timers": timers}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

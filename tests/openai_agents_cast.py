@@ -256,7 +256,9 @@ async def new_code(change):
 async def mcp():
     command = [str(Path(__file__).with_name("openai_agents_mcp.py")), str(file("ledger"))]
     params = {"command": sys.executable, "args": command}
-    async with MCPServerStdio(params, require_approval="always") as server:
+    async with MCPServerStdio(
+        params, require_approval="always", client_session_timeout_seconds=60
+    ) as server:
         agent = Agent("clerk", model=Script(calls("ship", "A"), "{told}"), mcp_servers=[server])
         return (await run(durable(agent, effects={"ship": "external"}))).final_output
 

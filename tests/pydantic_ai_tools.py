@@ -216,7 +216,9 @@ async def with_mcp(ctx: AsyncContext):
     from pydantic_ai.mcp import MCPToolset
 
     command = [str(Path(__file__).with_name("pydantic_ai_server.py")), str(ctx.workspace)]
-    server = MCPToolset(StdioTransport(sys.executable, ["-P", *command], keep_alive=False))
+    server = MCPToolset(
+        StdioTransport(sys.executable, ["-P", *command], keep_alive=False), init_timeout=60
+    )
     agent = Agent(scripted(paying("A")), toolsets=[server], capabilities=[Durability()])
     answer = await answer_of(agent)
     await enter_again(ctx)

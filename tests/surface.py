@@ -15,6 +15,7 @@ from agenttrace.api.app import make_routes
 from agenttrace.cli.app import make_app
 from agenttrace.client.doctor import Finding
 from agenttrace.client.procedures import Procedures
+from agenttrace.client.schedules import Schedules
 from agenttrace.client.tokens import Tokens
 from agenttrace.deploy.chaos.judge import ChaosReport
 from agenttrace.mcp.tools import make_server
@@ -23,6 +24,7 @@ from agenttrace.views.runs import BackupView, Restored
 
 ROOT = Path(__file__).parents[1]
 PROMISED = Path(__file__).with_name("surface.txt")
+MIXED_IN = {*agenttrace.Client.__mro__[1:-1], *agenttrace.Run.__mro__[1:-1]}
 HANDED_OUT = (
     agenttrace.Run,
     agenttrace.Context,
@@ -30,6 +32,7 @@ HANDED_OUT = (
     agenttrace.AsyncRun,
     agenttrace.AsyncContext,
     Procedures,
+    Schedules,
     Tokens,
 )
 ONLY_ON_THE_COMMAND_LINE = (BackupView, ChaosReport, Finding, LocalFleetView, Restored)
@@ -66,7 +69,8 @@ def _python():
             yield from ((owner, name) for name in stored)
             if thing not in HANDED_OUT:
                 yield from _parameters(f"{owner}()", thing)
-            for name, member in vars(thing).items():
+            ours = (kind for kind in thing.__mro__ if kind is thing or kind in MIXED_IN)
+            for name, member in (item for kind in ours for item in vars(kind).items()):
                 if not name.startswith("_"):
                     yield owner, name
                     if inspect.isfunction(member):

@@ -53,6 +53,13 @@ TASKS = [
     ("cwd", {"cwd": "${path}"}, REFUSED),
     ("result", {"verify": {"result": {"$ref": "file:///etc/passwd"}}}, STOPPED),
     ("effect", {"tool": "charge", "effect": "none"}, REFUSED),
+    ("condition", {"if": "touch ../ran"}, REFUSED),
+    ("condition", {"if": {"file": "../private"}}, REFUSED),
+    ("condition", {"if": {"file": "link/private", "contains": PRIVATE}}, STOPPED),
+    ("condition", {"if": {"file": "link/private"}, "verify": "touch ../ran"}, STOPPED),
+    ("undo", {"undo": "touch ../ran"}, HELD),
+    ("undo", {"undo": {"tool": "send", **reading("../private")}}, HELD),
+    ("undo", {"undo": {"tool": "charge", "effect": "none"}}, REFUSED),
     ("secrets", {"secrets": "HOME"}, REFUSED),
     ("pool", {"pool": "gpu"}, REFUSED),
 ]
@@ -63,6 +70,7 @@ OTHER_FIELDS = {
     *("min_tests", "must_pass", "contains", "sha256", "after"),
     *("name", "goal", "params", "resources", "tasks", "origin", "procedures"),
     *("workspace", "defaults", "budget"),
+    *("needs_any", "wait", "ask", "claim_within", "signal_urls", "on_failure"),
 }
 
 
@@ -103,7 +111,7 @@ def test_no_field_leads_out_by_any_way_that_a_task_can_come(confined, way):
     def submit(fields):
         task, plan = {"id": "a", **ECHO, **fields}, {"params": {"path": "../private"}}
         if way == "defaults":
-            own = {"id", "tool", "run", "agent", "lists_tests", "effect"}
+            own = {"id", "tool", "run", "agent", "lists_tests", "effect", "if", "undo"}
             plan["defaults"] = {name: task.pop(name) for name in task.keys() - own}
         plan["tasks"] = {
             "extension": [{"id": "first", **ECHO}],

@@ -32,7 +32,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["interruptions"]
     assert report["batched"]
     assert report["begun_in_turn"]
-    assert all(report[name] for name in ("steps", "suspensions", "children"))
+    assert all(report[name] for name in ("steps", "suspensions", "children", "ticks", "undos"))
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []
 
@@ -73,13 +73,20 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
         ),
         (
             "tools/steps/running.py",
-            'await self._write("begun", probed=bool(self.options.reconcile))',
-            "pass",
+            'await self._write("begun", ',
+            "dict(",
             "kill-after-effect",
             {"repeated_effect"},
         ),
+        (
+            "graph/store/undo/undoing.py",
+            'task.acted == "yes" and task.spec.undo',
+            "task.spec.undo",
+            "kill-after-effect",
+            {"undo_without_effect"},
+        ),
     ],
-    ids=["no fence check", "a probe that never looks", "no probe", "no begun mark"],
+    ids=["no fence check", "a probe that never looks", "no probe", "no begun mark", "a blind undo"],
 )
 def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fault, signs):
     copy = shutil.copytree(Path(agenttrace.__file__).parent, tmp_path / "source" / "agenttrace")

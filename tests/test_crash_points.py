@@ -308,6 +308,44 @@ def new_worker(fleet, workspace, point):
     work(fleet, workspace, point)
 
 
+def undoing(fleet, workspace, point):
+    undo = {"run": f"test -e mended && {LEDGER}", "effect": "external", "reconcile": PROBE}
+    first = {"id": "first", "run": "true", "undo": "true"}
+    asking = {"id": "a", "needs": "effect", "ask": "Go on?"}
+    tasks = first, EFFECT | {"needs": "first", "undo": undo}, asking
+    run = start(fleet, workspace, *tasks)
+
+    def then(act, state):
+        through_outage(act)
+        assert through_outage(lambda: finish(run)).state == state
+
+    for act, state in ((run.status, "blocked"), (run.undo, "blocked"), (run.cancel, "cancelled")):
+        then(act, state)
+    then(run.undo, "blocked")
+    (workspace / "mended").touch()
+    then(lambda: run.retry("effect.undo"), "cancelled")
+    assert lines(workspace / "ledger") == ["effect", "effect.undo"]
+
+
+def taking_over(fleet, workspace, point):
+    old, name = start(fleet, workspace, EFFECT, {"id": "a", "run": "false"}), new_id()
+    through_outage(lambda: finish(old))
+    plan = {"tasks": [EFFECT, {"id": "a", "tool": "give_address"}]}
+    run = through_outage(lambda: fleet.client().start(plan, id=name, from_run=old.id))
+    succeeds_with_one_effect(run, workspace)
+
+
+def schedule(fleet, workspace, point):
+    schedules, name = fleet.client().schedules, new_id()
+    plan = {"tasks": [{"id": "a", "run": "echo $AGENTTRACE_RUN >> ledger"}]}
+    through_outage(lambda: schedules.add(plan, id=name, every=1, workspace=workspace))
+    until(lambda: through_outage(lambda: schedules.show(name)).runs)
+    with suppress(agenttrace.NotFound):  # the reply to the first request was lost
+        through_outage(lambda: schedules.remove(name))
+    ran = until(lambda: lines(workspace / "ledger"))
+    assert len(ran) == len(set(ran))
+
+
 REACHED_BY = {
     work: "create_run add_tasks add_needs activate_run claim begin save_checkpoint finish "
     "claim_review judge recover wake blob ring offer publish spawn effect",
@@ -332,6 +370,9 @@ REACHED_BY = {
     children: "call append_records budget",
     shared_loop: "renew_many",
     outside_agent: "add_token revoke_token propose_procedures hand_off",
+    undoing: "undo_run stop add_undo revive",
+    taking_over: "take_over address_secret",
+    schedule: "add_schedule change_schedule end_tick remove_schedule",
     new_worker: "announce forget_members",
 }
 POINTS = {
@@ -392,7 +433,7 @@ def test_every_write_and_every_named_point_is_tried():
         if "/" not in name and re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(name)):
             names.add(name)
     names -= {"indexes", "set_format", "signpost"}  # no data, and sent again until all are in
-    names -= {"raise_fences"}  # on a private copy, which a crash throws away
+    names -= {"raise_fences", "pause_schedules"}  # on a private copy, which a crash throws away
     names -= {"unclaim"}  # only for damaged records, which then keep the lease until it lapses
     names -= {"backup", "move_graphs"}  # test_upgrades.py has these
     names -= {"take_turn", "mark_read", "note_fault"}  # losing one only repeats a report

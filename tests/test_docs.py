@@ -34,7 +34,7 @@ def test_the_diagram_shows_every_legal_move():
     ("page", "names"),
     [
         ("commands.md", [command.__name__ for group in GROUPS.values() for command in group]),
-        ("plans.md", [*Plan.model_fields, *Task.model_fields]),
+        ("plans.md", [*Plan.model_fields, *(f.alias or n for n, f in Task.model_fields.items())]),
     ],
 )
 def test_every_command_and_field_is_described(page, names):
@@ -83,6 +83,8 @@ def test_each_command_line_has_only_flags_that_its_command_has(page):
 
 def test_the_plan_and_the_procedure_of_the_manual_are_valid():
     assert validate_plan(Document.from_text(block("docs/agents.md", "yaml")), {}).tasks
+    for page in ("branches", "undo"):
+        assert validate_plan(Document.from_text(block(f"docs/{page}.md", "yaml")), {}).tasks
     assert validate_library(Document.from_text(block("docs/repairs.md", "yaml")), {}).procedures
 
 

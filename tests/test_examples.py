@@ -7,9 +7,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import yaml
 
-from tests.fleet import finish, outcomes
+from tests.fleet import finish, outcomes, until
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 NOT_SOURCE = (".*", "__pycache__", "*.egg-info", "build", "dist", "node_modules")
@@ -51,17 +52,35 @@ def test_two_agents_share_a_refactor_and_one_that_edits_a_test_is_rejected(new_f
     )
 
 
-def test_a_release_is_published_once_waits_for_ci_and_deploys_on_approval(new_fleet, tmp_path):
-    fleet = copy_of("release", new_fleet, tmp_path)
+@pytest.mark.parametrize("version", ["1.10", "bad"])
+def test_a_release_is_deployed_on_approval_and_rolled_back_if_sick(new_fleet, tmp_path, version):
+    fleet, is_sick = copy_of("release", new_fleet, tmp_path), version == "bad"
     with outside(fleet.folder / "services.py") as (server, url):
-        params = ["--param", "version=1.10", "--param", f"server={url}"]
+        params = ["--param", f"version={version}", "--param", f"server={url}"]
         status = fleet.json("run", "plan.yaml", *params, expect=3)
         run = fleet.client().run(status["id"])
         assert outcomes(run, "ci") == ["deferred"] * 3 + ["succeeded"]
         fleet.cli("approve", run.id, "deploy")
-        fleet.cli("wait", run.id)
+        assert fleet.json("wait", run.id, expect=int(is_sick))["undone"] is is_sick
         server.kill()
-        assert server.stdout.read() == "received /packages/1.10\nreceived /deployments/1.10\n"
+        posted = ["packages", "deployments", *["rollbacks"] * is_sick]
+        assert server.stdout.read() == "".join(f"received /{to}/{version}\n" for to in posted)
+
+
+def test_a_nightly_job_packs_once_and_is_skipped_when_there_is_nothing(new_fleet, tmp_path):
+    fleet = copy_of("nightly", new_fleet, tmp_path)
+    added = fleet.json(
+        "schedule", "add", "plan.yaml", "--id", "n", "--cron", "0 3 * * *", "--zone", "Asia/Tokyo"
+    )
+    assert added["next"].endswith("T18:00:00Z")
+    fleet.cli("schedule", "remove", "n")
+    fleet.cli("schedule", "add", "plan.yaml", "--id", "nightly", "--every", "1s")
+    until(lambda: len(list(fleet.folder.glob("nightly-*.json"))) > 1)
+    fleet.cli("schedule", "remove", "nightly")
+    first, second = map(fleet.client().run, sorted(run.id for run in fleet.client().runs())[:2])
+    assert (finish(first).counts["skipped"], finish(second).counts["skipped"]) == (0, 2)
+    assert [path.stem for path in fleet.folder.glob("*.tar")] == [first.id]
+    assert list((fleet.folder / "uploads").iterdir()) == []
 
 
 def test_an_agent_fans_out_over_500_pages_under_a_rate_limit(new_fleet, tmp_path):

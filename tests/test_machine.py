@@ -188,9 +188,12 @@ def test_the_state_of_a_run(counts, flags, state):
     assert run_state({TaskState(name): n for name, n in counts.items()}, **flags) == state
 
 
-def test_only_a_parents_call_leaves_cancelled_and_only_staleness_leaves_verified():
+def test_only_a_parents_call_or_an_undo_leaves_cancelled_and_only_staleness_leaves_verified():
     leaving = {(was, kind) for kind, was, _ in MOVES if was in ("verified", "cancelled")}
-    assert leaving == {("verified", "stale"), ("cancelled", "revived")}
+    assert leaving == {
+        ("verified", "stale"),
+        *(("cancelled", k) for k in ("revived", "probe", "doubt")),
+    }
     assert {kind for kind, _, to in MOVES if to == "running"} == {"started"}
 
 

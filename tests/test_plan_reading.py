@@ -10,7 +10,8 @@ from agenttrace import Plan, PlanError, Refused
 from agenttrace.cli.plans import STARTER
 from agenttrace.plan import validation
 from agenttrace.plan.document import MAX_PLAN_BYTES, Document
-from agenttrace.plan.spec import advice, settle_params, settle_task
+from agenttrace.plan.params import settle_params
+from agenttrace.plan.spec import advice, settle_task
 from agenttrace.plan.validation import validate_plan
 from agenttrace.tools.registry import REGISTRY
 from tests import tools
@@ -216,7 +217,7 @@ def test_defaults_merge_add_and_yield():
         "- {id: a, run: 'echo ${v}', retries: 0, env: {B: 2}, protect: u, outputs: 'd/${v}*'}\n"
         "- {id: b, tool: echo}\n"
     )
-    a, b = (settle_task(task, plan, settle_params(plan, {}), CATALOG) for task in plan.tasks)
+    a, b = (settle_task(task, plan, settle_params(plan.params, {}), CATALOG) for task in plan.tasks)
     assert (a.effect, a.retries, a.env, a.protect) == (
         "idempotent",
         0,
@@ -230,7 +231,7 @@ def test_defaults_merge_add_and_yield():
 def test_parameters_must_be_known_given_and_inside_the_workspace():
     plan = read("params: {version: null}\ntasks: [{id: a, run: x, cwd: '${version}'}]")
     with pytest.raises(PlanError, match=r"(?s)unknown parameter 'verison'.*'version' is required"):
-        settle_params(plan, {"verison": "1"})
+        settle_params(plan.params, {"verison": "1"})
     with pytest.raises(PlanError, match="inside the workspace"):
         settle_task(plan.tasks[0], plan, {"version": "../x"}, {})
 

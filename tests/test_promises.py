@@ -11,6 +11,7 @@ from tests import surface
 from tests.fleet import STEP_TOOLS, finish, lines, until
 from tests.formats.making import answers, is_within
 
+STATES_SINCE = {TaskState.SUSPENDED: 3, TaskState.SKIPPED: 4}
 FORMATS = Path(__file__).with_name("formats")
 
 
@@ -27,8 +28,8 @@ def without_attempts(task):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_path, version):
     then = json.loads((FORMATS / f"{version}.json").read_text())
-    later = {TaskState.SUSPENDED} if version < 3 else set()
-    assert set(then["runs"]) == set(RunState)
+    later = {state for state, since in STATES_SINCE.items() if version < since}
+    assert set(then["runs"]) >= set(RunState)
     assert {t["state"] for run in then["runs"].values() for t in run["tasks"]} == set(
         TaskState
     ) - later
@@ -39,7 +40,9 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     for name, run in then["runs"].items():
         # A restore changes the unfinished runs, so for those only the past must be the same.
         for part in (
-            run if name in ("succeeded", "failed", "cancelled") else ("history", "replayed")
+            run
+            if name in ("succeeded", "failed", "cancelled", "undone")
+            else ("history", "replayed")
         ):
             assert is_within(run[part], now["runs"][name][part]), (name, part)
     assert all(is_within(then[part], now[part]) for part in ("procedures", "tokens", "recalled"))
@@ -54,7 +57,7 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     running.resolve("paying", done=True)
     blocked.resolve("lost", done=False)
     blocked.approve("asking")
-    if not later:
+    if version >= 3:
         blocked.answer("listening", "go", "yes")
     failed.retry()
     until(lambda: running.task("agent").state == "uncertain")
@@ -66,9 +69,14 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     claim.submit()
     assert {finish(run).state for run in (running, paused, blocked, failed)} == {"succeeded"}
     assert lines(tmp_path / "ledger") == ["lost"]
-    if not later:
+    if version >= 3:
         assert blocked.result("listening") == [1, 5000, "yes", "kept"]
         assert (blocked.budget().cost, blocked.status().usage.cost) == (9, 1)
+    if version >= 4:
+        (heir := client.run("later")).resume()
+        heir.answer("asked", "answer", True)
+        assert (finish(heir).state, heir.result("choice")) == ("succeeded", "a")
+        assert client.schedules.resume("yearly").next.month == 1
     newer = client.start("nap", args={"seconds": 0}, workspace=tmp_path)
     assert (finish(newer).state, len(newer.steps())) == ("succeeded", 2)
     for run in map(client.run, then["runs"]):

@@ -168,6 +168,7 @@ def test_a_claim_without_a_read_leaves_what_the_rule_leaves_and_takes_nothing_el
     [claim] = run.leases.claim_unread(lease, first.found_in)
     by_rule, relayed = (vars(memory.graph.task(run.run, name)) for name in "ab")
     own = {"key", "id", "node", "spec_json", "attempt", "read_at", "version", "lease", "alarm"}
+    own.add("position")
     assert by_rule.keys() == relayed.keys()
     assert {name for name in relayed if relayed[name] != by_rule[name]} <= own
     assert 0 <= claim.alarm - by_rule["alarm"] < claim.lease_ms

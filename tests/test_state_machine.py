@@ -212,4 +212,5 @@ def test_the_store_agrees_with_the_reference_model(memory):
         ),
     )
     rare = {"late write", "handed back", "agent", "extended", "passed over"}
-    assert set(+reached) == {*commands.TaskState, *rare} - {"suspended"}  # see test_step_store.py
+    elsewhere = {"suspended", "skipped"}  # see test_step_store.py and test_branches.py
+    assert set(+reached) == {*commands.TaskState, *rare} - elsewhere

@@ -12,7 +12,9 @@ from agenttrace.text.keys import new_id
 from tests.fleet import finish, lines, states, until
 
 SECRET = "confidential"
-AGENTS_MAY = re.compile(r"^/runs$|^/drafts$|/wake$|/extend$|/claim$|/signal$|^/claims/")
+AGENTS_MAY = re.compile(
+    r"signal-url$|^/schedules$|^/runs$|^/drafts$|/wake$|/extend$|/claim$|/signal$|^/claims/"
+)
 
 
 def holder(fleet, role, tenant=None, **grant):
@@ -50,7 +52,9 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
     run = owner.start({"goal": SECRET, "tasks": tasks}, id="r", workspace=tmp_path)
     claim = run.claim("a", wait=60).claim
     until(lambda: states(run)["failed"] == "failed")
+    owner.schedules.add({"name": SECRET, "tasks": tasks}, id="s", every="1d", workspace=tmp_path)
     names = {
+        "schedule": "s",
         "tenant": "t",
         "run": "r",
         "claim": claim,
@@ -65,7 +69,12 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
     }
 
     def everything():
-        listed = [*owner.runs(), *owner.procedures.list(), *owner.tokens.list()]
+        listed = [
+            *owner.runs(),
+            *owner.procedures.list(),
+            *owner.tokens.list(),
+            *owner.schedules.list(),
+        ]
         return [item.model_dump() for item in listed]
 
     before = everything()
@@ -88,6 +97,7 @@ def test_no_route_leaks_or_changes_anything_for_a_caller_without_the_right(fleet
         "checkpoint": 1,
         "value": 1,
         "name": "n",
+        "id": "s",
     }
     for template, method, operation in routes:
         if not template.startswith("/api/v1"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from agenttrace.graph.database.formats import FORMAT_VERSION
 from tests.fleet import LEDGER, PROBE, finish, kill, lines, states, until, wait_for_file
 from tests.formats.making import answers, is_within
 
@@ -134,7 +135,7 @@ def test_a_fleet_that_the_last_release_left_in_mid_run_goes_on(
     fleet.cli("down")
     release = {"PYTHONPATH": str(exported)}
     refusal = fleet.cli("runs", env=release, expect=2).stderr
-    assert "is in format 3, and this AgentTrace reads up to 1" in refusal
+    assert f"is in format {FORMAT_VERSION}, and this AgentTrace reads up to 1" in refusal
     (earlier := new_fleet()).cli("restore", fleet.home.path / "upgrade/format-1.zip", env=release)
     assert [found["id"] for found in earlier.json("runs", env=release)["runs"]] == [name]
 

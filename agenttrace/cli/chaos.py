@@ -19,6 +19,8 @@ HEADLINES = {
     "repeated_effect": "Repeated external effects",
     "repeated_task": "Repeated verified tasks",
     "repeated_step": "Repeated recorded steps",
+    "undo_without_effect": "Undos without their effect",
+    "doubled_tick": "Doubled ticks",
     "stuck_run": "Stuck runs",
 }
 
@@ -35,7 +37,7 @@ def chaos(
     as_json: AsJson = False,
 ) -> None:
     """Kill and freeze the parts of a fleet of its own, and check that nothing is lost."""
-    from agenttrace import chaos as trial
+    from agenttrace.chaos import trial
 
     def progress(report: "ChaosReport") -> None:
         tell(f"{sum(report.faults.values())} of {faults} faults; {report.runs} runs judged.")
@@ -62,6 +64,8 @@ def _print(report: "ChaosReport") -> None:
         f"Kills between an effect and its report: {report.kills_between_effect_and_report}\n"
         f"Steps of agents: {report.steps}, {report.probed_steps} cut short and settled\n"
         f"Suspensions: {report.suspensions}. Children: {report.children}.\n"
+        f"Ticks with a run: {report.ticks}. Skipped tasks: {report.skipped}.\n"
+        f"Undos: {report.undos}, after {report.settled_for_undo} effects in doubt were settled\n"
         f"Acknowledged writes checked: {report.acknowledged_writes}"
     )
     counted = Counter[str](violation.kind for violation in report.violations)

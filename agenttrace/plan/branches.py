@@ -10,7 +10,7 @@ from agenttrace.plan.models import Plan, Task
 from agenttrace.plan.outline import condition_in, names_in
 from agenttrace.plan.undoing import undo_id
 
-BRANCHING_FIELDS = ("if", "condition", "needs_any", "undo")
+BRANCHING_FIELDS = ("if", "condition", "needs_any", "undo", "wait", "ask")
 MAX_DEMANDS = 50  # on one task. Past that, the oldest are no longer followed
 
 _TYPES = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
@@ -29,6 +29,10 @@ def faults_as_written(
         yield ("needs_any",), f"{name!r} is also under `needs`; name it once"
     if not is_null(task.get("undo")) and (name := undo_id(str(as_text(task.get("id"))))) in ids:
         yield ("undo",), f"it runs as the task {name!r}; give your own task of that id another"
+    if task.get("effect") == "external" and not (
+        is_null(task.get("wait")) and is_null(task.get("ask"))
+    ):
+        yield ("effect",), "a task that only waits has no effect"
     if not isinstance(condition := condition_in(task), dict):
         return
     if not is_null(of := condition.get("of")):

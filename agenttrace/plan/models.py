@@ -48,7 +48,7 @@ MAX_EXTENSION_TASKS = 5000  # it is one write, during which the database serves 
 MAX_PROCEDURES = 1000
 MAX_BUDGET_COST = 10**9
 MAX_BUDGET_TOKENS = 10**15
-_NOT_FOR_WAITS = {"timeout": "; use `deadline`", "reconcile": "", "undo": "", "signal_urls": ""}
+NOT_FOR_WAITS = {"timeout": "; use `deadline`", "reconcile": "", "undo": "", "signal_urls": ""}
 MIN_LEASE_SECONDS = 1.0  # below this, an ordinary pause of the machine would interrupt tasks
 
 
@@ -164,7 +164,7 @@ class Task(TaskOptions, Step):
         if "wait" in given or "ask" in given:
             faults += [
                 f"a task that only waits has no `{field}`{advice}"
-                for field, advice in _NOT_FOR_WAITS.items()
+                for field, advice in NOT_FOR_WAITS.items()
                 if field in given
             ]
         if "agent" in given and "signal_urls" in given:

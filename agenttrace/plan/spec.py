@@ -10,7 +10,7 @@ from wcmatch import glob
 
 from agenttrace.errors import Fault, PlanError, Refused
 from agenttrace.plan.fields import check_id
-from agenttrace.plan.models import Extension, Library, Plan, Task, TaskOptions
+from agenttrace.plan.models import NOT_FOR_WAITS, Extension, Library, Plan, Task, TaskOptions
 from agenttrace.plan.remarks import on_scripts
 from agenttrace.plan.steps import Check, Undo
 from agenttrace.plan.test_lists import with_listers
@@ -128,6 +128,8 @@ def settle_task(
     task: Task, plan: Plan | Library | Extension, params: Mapping[str, str], catalog: Catalog
 ) -> Task:
     settled = merged(plan.defaults, task)
+    if plan.defaults.model_fields_set:
+        _drop_what_does_not_apply(settled)
     settled.effect = effect_of(task, plan, catalog) or Effect.EXTERNAL
     if task.agent and "retries" not in settled.model_fields_set:
         settled.retries = AGENT_RETRIES
@@ -139,6 +141,14 @@ def settle_task(
     if params:
         fill_paths(settled, params)
     return settled
+
+
+def _drop_what_does_not_apply(task: Task) -> None:
+    """Of the defaults. On the task itself, such a field is a fault."""
+    names = [*(NOT_FOR_WAITS if task.only_waits else ()), *(() if task.agent else ["claim_within"])]
+    for name in task.model_fields_set.intersection(names):
+        setattr(task, name, None)
+        task.model_fields_set.remove(name)
 
 
 def lease_seconds(task: Task) -> float:

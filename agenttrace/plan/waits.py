@@ -22,11 +22,11 @@ SignalName = Annotated[
 ]
 
 
-class Signal(PlanModel):
+class SignalWait(PlanModel):
     signal: SignalName
 
 
-class Question(PlanModel):
+class QuestionWait(PlanModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     text: FilledText = Field(max_length=MAX_QUESTION_CHARACTERS)
@@ -35,17 +35,17 @@ class Question(PlanModel):
 
 
 def _kind_of_wait(value: Any) -> str:
-    return "[signal]" if isinstance(value, dict | Signal) else "[time]"
+    return "[signal]" if isinstance(value, dict | SignalWait) else "[time]"
 
 
 def _text_means_question(value: Any) -> Any:
-    return value if isinstance(value, dict | Question) else {"text": value}
+    return value if isinstance(value, dict | QuestionWait) else {"text": value}
 
 
 Wait = Annotated[
-    Annotated[Duration, Tag("[time]")] | Annotated[Signal, Tag("[signal]")],
+    Annotated[Duration, Tag("[time]")] | Annotated[SignalWait, Tag("[signal]")],
     Discriminator(_kind_of_wait),
 ]
 Ask = Annotated[
-    Question, BeforeValidator(_text_means_question, json_schema_input_type=Question | str)
+    QuestionWait, BeforeValidator(_text_means_question, json_schema_input_type=QuestionWait | str)
 ]

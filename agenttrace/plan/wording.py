@@ -11,7 +11,7 @@ from agenttrace.plan.document import Location
 from agenttrace.plan.models import Plan, Procedure, Resource, Symptom, Task, TaskOptions
 from agenttrace.plan.params import Param
 from agenttrace.plan.steps import Check, Condition, Probe, Step, Undo
-from agenttrace.plan.waits import Question, Signal
+from agenttrace.plan.waits import QuestionWait, SignalWait
 from agenttrace.text.phrases import duration
 
 MAX_NAME_COMPARISONS = 300_000  # keeps "did you mean" quick when a huge plan has many faults
@@ -44,7 +44,9 @@ def describe(step: Step) -> str:
     if isinstance(step, Task) and step.ask:
         return f"ask: {step.ask.text}"
     if isinstance(step, Task) and (wait := step.wait) is not None:
-        return f"wait for {wait.signal}" if isinstance(wait, Signal) else f"wait {duration(wait)}"
+        return (
+            f"wait for {wait.signal}" if isinstance(wait, SignalWait) else f"wait {duration(wait)}"
+        )
     if isinstance(step.run, list):
         return shlex.join(step.run)
     return step.run.strip() if step.run else f"tool {step.tool}"
@@ -100,8 +102,8 @@ def _fields_at(location: Location, top: type[Model]) -> Collection[str]:
         "when": Symptom,
         "if": Check if location[:1] == ("procedures",) else Condition,
         "undo": Undo,
-        "ask": Question,
-        "wait": Signal,
+        "ask": QuestionWait,
+        "wait": SignalWait,
         "params": Param,
         "repair": Task,
     }

@@ -14,7 +14,13 @@ import redis
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.deploy.chaos import ledger, storage
-from agenttrace.deploy.chaos.workload import AGENTS, LEASE_SECONDS, SLOW_TO_REPEAT, kind_of
+from agenttrace.deploy.chaos.workload import (
+    AGENTS,
+    LEASE_SECONDS,
+    SCHEDULED,
+    SLOW_TO_REPEAT,
+    kind_of,
+)
 from agenttrace.deploy.local import children
 from agenttrace.deploy.local.launcher import LocalFleet
 from agenttrace.errors import Unavailable
@@ -177,8 +183,9 @@ class Saboteur(threading.Thread):
         _kill(self.chance.choice([*choices, [guard]] if also_guard_alone else choices))
 
     def _aim_at_effect(self, known: set[tuple[Path, ledger.Entry]]) -> Aim | None:
-        """Most effects are short tasks', so every third time it is an agent's step."""
-        return self._aim("effect", known, () if self.done["kill-after-effect"] % 3 else [*AGENTS])
+        """Most effects are short tasks', so agents and scheduled runs get turns of their own."""
+        kinds = [*AGENTS], (), [SCHEDULED]
+        return self._aim("effect", known, kinds[self.done["kill-after-effect"] % len(kinds)])
 
     def _kill_after_effect(self, aim: Aim | None) -> bool:
         if aim:

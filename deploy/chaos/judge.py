@@ -30,6 +30,12 @@ type Kind = Literal[
     "stale_result",
     "overlap",
     "early_start",
+    "wrong_branch",
+    "undo_without_effect",
+    "missing_undo",
+    "early_undo",
+    "doubled_tick",
+    "lost_tick",
     "needed_operator",
     "stuck_run",
     "failed_run",
@@ -69,6 +75,12 @@ class ChaosReport(Model):
     """External ones that were cut short, and that a probe or an operator settled."""
     suspensions: int = 0
     children: int = 0
+    ticks: int = 0
+    """Those of the schedule that had a run. Each such run branches, and is undone."""
+    skipped: int = 0
+    undos: int = 0
+    settled_for_undo: int = 0
+    """How often a task that was stopped was taken up again to probe an effect."""
     acknowledged_writes: int = 0
     seconds: int = 0
     violations: list[ChaosViolation]

@@ -16,6 +16,8 @@ WITH_EFFECT = ("pay", "charge", "approved", "unprobed", "tap")
 ASK_AN_OPERATOR = {"approved": "held", "gate": "held", "unprobed": "uncertain", "bare": "uncertain"}
 TURNS = ("first", "second")
 """Each of an agent's turns is a model call and an effect. It awaits a signal named as its task."""
+SCHEDULED = "trip"
+"""The id of the schedule, with which the ledger's names for its effects begin."""
 HOLDER = "locked"
 SLOW_TO_REPEAT = ("doze", "counting")
 

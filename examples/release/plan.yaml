@@ -1,9 +1,10 @@
 name: release
-goal: Build a version, publish it, wait for CI, and deploy it
+goal: Build a version, publish it, wait for CI, deploy it, and roll it back if it is not healthy
 params:
-  version: null
+  version: {description: such as 1.5}
   server: http://127.0.0.1:8801
 defaults: {timeout: 1m}
+on_failure: undo
 
 tasks:
   - id: build
@@ -35,6 +36,16 @@ tasks:
     needs: ci
     effect: external
     approval: true
-    run: sh ask.sh deployments --data ''
+    signal_urls: health
+    run: sh ask.sh deployments --data "$AGENTTRACE_SIGNAL_URL_HEALTH"  # where to report
     reconcile: sh ask.sh deployments
     verify: test "$(sh ask.sh deployments)" = done
+    undo:
+      run: sh ask.sh rollbacks --data ''
+      reconcile: sh ask.sh rollbacks
+
+  - id: healthy
+    needs: deploy
+    wait: {signal: health}
+    deadline: 1h
+    verify: {result: {const: ok}}

@@ -1,8 +1,12 @@
-"""Plays a package registry, a CI and a deployment service. The registry loses its replies."""
+"""Plays a package registry, a CI and a deployment service.
+
+The registry loses its replies, and a version with "bad" in its name is reported as sick.
+"""
 
 import sys
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.request import urlopen
 
 posted: Counter[str] = Counter()
 asked: Counter[str] = Counter()
@@ -10,11 +14,13 @@ asked: Counter[str] = Counter()
 
 class Services(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
         posted[self.path] += 1
         print("received", self.path, flush=True)
         if not self.path.startswith("/packages/"):
             self.answer("accepted")
+        if self.path.startswith("/deployments/"):
+            urlopen(body.decode(), b"sick" if "bad" in self.path else b"ok").close()
 
     def do_GET(self) -> None:
         asked[self.path] += 1

@@ -101,7 +101,8 @@ def rule(claim: Claim, answer: Answer | None, interruption_budget: int, jitter: 
     if attempt.outcome is Outcome.INTERRUPTED:
         if claim.interruptions >= interruption_budget:
             return fail(Category.POISON, f"poison: interrupted {claim.interruptions} times; {what}")
-        return ruling("retry", TaskState.READY, what)
+        is_probing = claim.probed and claim.open_steps and not external
+        return ruling("probe" if is_probing else "retry", TaskState.READY, what)
 
     if attempt.category is Category.INPUTS_CHANGED:
         executions = claim.input_changes + 1

@@ -58,6 +58,7 @@ _ROWS = [
     ("cancelled", "waiting held ready verifying recovering uncertain suspended", "cancelled"),
     # Before an undo
     ("probe", "cancelled failed", "recovering ready waiting"),
+    ("probe", "recovering", _AGAIN),
     ("doubt", "cancelled failed", "uncertain"),
     ("revived", "cancelled", "recovering"),
     ("resolve", "failed", "verifying"),

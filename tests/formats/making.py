@@ -26,6 +26,15 @@ PLANS = {
         {"id": "value", "needs": "built", "run": 'echo "[$(seq -s , 400)]" > "$AGENTTRACE_RESULT"'},
         {"id": "extra", "run": "false", "optional": True, "title": "可选"},
     ],
+    "undone": [
+        {"id": "done", "run": "true", "undo": "true"},
+        {"id": "trip", "needs": "done", "tool": "travel", "args": {"bookings": [["train"]]}},
+    ],
+    "earlier": [
+        {"id": "choice", "tool": "give", "args": {"value": "a"}},
+        {"id": "skipped", "needs": "choice", "if": {"result": {"const": "b"}}, "run": "true"},
+        {"id": "asked", "needs_any": ["choice", "skipped"], "ask": "Go on?"},
+    ],
     "failed": [
         {"id": "broken", "run": 'test -e "$FOLDER/go"', "retries": 1, "backoff": 0},
         {"id": "after", "needs": "broken", "run": "true"},
@@ -89,10 +98,17 @@ def fill(fleet):
     client, runs = fleet.up().client(), {}
     for name, tasks in PLANS.items():
         plan = {"defaults": {"effect": "idempotent"}, "resources": {"staging": 1}, "tasks": tasks}
+        plan |= {"on_failure": "undo"} if name == "undone" else {}
         # Those that go on after a restore need a workspace that every machine has.
-        runs[name] = client.start(plan, id=name, workspace=fleet.folder if not runs else "/")
+        runs[name] = client.start(
+            plan, id=name, workspace=fleet.folder if name in ("succeeded", "undone") else "/"
+        )
         if name != "running":
             finish(runs[name])
+    later = {"params": {"count": {"type": "integer"}}, "tasks": PLANS["earlier"]}
+    runs["later"] = client.start(later, id="later", from_run="earlier", params={"count": 2})
+    finish(runs["later"])
+    client.schedules.add(later, id="yearly", cron="@yearly", params={"count": 1}, workspace="/")
     runs["succeeded"].repair("mended", {"tasks": [{"id": "fix", "run": "touch fixed"}]})
     finish(runs["succeeded"])
     runs["succeeded"].invalidate("built")

@@ -2,7 +2,7 @@
 
 from agenttrace.errors import ClaimLost
 from agenttrace.graph.machine.waits import waits_of
-from agenttrace.plan.waits import Signal
+from agenttrace.plan.waits import SignalWait
 from agenttrace.text.keys import key_of
 from agenttrace.text.sealing import readable
 from agenttrace.tools.steps.journal import Written
@@ -37,7 +37,7 @@ def wait(job: Job) -> Ending:
 def _wanted(job: Job) -> Wanted:
     """Its id is the same for each attempt, so that a later one finds the wait's end."""
     spec = job.claim.spec
-    if isinstance(spec.wait, Signal):
+    if isinstance(spec.wait, SignalWait):
         wanted = Wanted(spec.wait.signal, "wait_for", text=spec.wait.signal)
     else:
         assert spec.ask

@@ -13,6 +13,7 @@ from random import Random
 from threading import Lock, Thread
 from typing import Any
 
+from agenttrace.chaos.scheduled import Scheduled
 from agenttrace.client import Client
 from agenttrace.deploy.chaos import ledger, workload
 from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
@@ -25,6 +26,7 @@ from agenttrace.states import Effect, Outcome, RunState, TaskState
 from agenttrace.views.runs import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
+TOOLS = ("tools", "agents", "trips")
 RUNS_AT_ONCE = 2
 RACERS = 2
 RACE_SECONDS = 2.0
@@ -32,6 +34,7 @@ POLL_SECONDS = 0.15
 # A later fault could shake a stuck run loose, so faults hold off until a quiet run moves.
 QUIET_SECONDS = 15
 STUCK_SECONDS = 75
+_STUCK: Finding = "stuck_run", None, f"nothing happened for {STUCK_SECONDS} s"
 
 
 @dataclass
@@ -69,7 +72,7 @@ def chaos(
     folder = Path(tempfile.mkdtemp(prefix="agenttrace-chaos-")).resolve()
     on_disk = disk and Path(tempfile.mkdtemp(prefix="agenttrace-chaos-", dir=disk)).resolve()
     environment = {k: v for k, v in os.environ.items() if not k.startswith("AGENTTRACE_")}
-    environment["AGENTTRACE_TOOLS"] = "agenttrace.deploy.chaos.tools,agenttrace.deploy.chaos.agents"
+    environment["AGENTTRACE_TOOLS"] = ",".join(f"agenttrace.deploy.chaos.{name}" for name in TOOLS)
     # So many faults would use up any sensible budget, and no task here is poison.
     environment["AGENTTRACE_INTERRUPTIONS"] = str(faults + 1)
     fleet = LocalFleet(Home((on_disk or folder) / ".agenttrace"), environment=environment)
@@ -104,9 +107,11 @@ class _Trial:
 
     def run(self, progress: Callable[[ChaosReport], None]) -> None:
         began = time.monotonic()
+        scheduled = Scheduled(self.client, self.folder / "scheduled", self.report)
+        self.saboteur.workspaces.append(scheduled.workspace)
         self.saboteur.start()
         try:
-            while (self.saboteur.is_alive() or self.watched) and not self.report.violations:
+            while (self.watched or not scheduled.is_over) and not self.report.violations:
                 while len(self.watched) < RUNS_AT_ONCE and self.saboteur.is_alive():
                     self._add_run()
                 for run in list(self.watched):
@@ -116,7 +121,10 @@ class _Trial:
                         self.report.faults = dict(sorted(self.saboteur.done.copy().items()))
                         self.report.seconds = round(time.monotonic() - began)
                         progress(self.report)
-                quiet = max((run.quiet_seconds for run in self.watched), default=0)
+                scheduled.attend(goes_on=self.saboteur.is_alive())
+                if scheduled.quiet_seconds > STUCK_SECONDS:
+                    scheduled.note(next(iter(scheduled.trips), None), _STUCK)
+                quiet = max([scheduled.quiet_seconds, *(run.quiet_seconds for run in self.watched)])
                 self.saboteur.holding_off = quiet > QUIET_SECONDS
                 time.sleep(POLL_SECONDS)
         finally:
@@ -175,7 +183,7 @@ class _Trial:
             self._note(run, ("lost_write", None, str(error)))
             return True
         if is_stuck := run.quiet_seconds > STUCK_SECONDS:
-            self._note(run, ("stuck_run", None, f"nothing happened for {STUCK_SECONDS} s"))
+            self._note(run, _STUCK)
         return is_stuck
 
     def _steer(self, run: _Watched) -> list[Finding] | None:

@@ -1,0 +1,1 @@
+"""Plays the operator of a chaos run."""
