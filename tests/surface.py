@@ -81,7 +81,7 @@ def _parameters(owner, function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for place, parameter in enumerate(parameters):
         yield from _input(owner, parameter.name, parameter.default is parameter.empty)
-        if parameter.kind is not parameter.KEYWORD_ONLY:
+        if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
             yield owner, f"{place}={parameter.name}"
 
 
