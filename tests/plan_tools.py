@@ -52,8 +52,12 @@ def travel(ctx: Context, bookings: list[list[str]], probe: bool = True, end: str
         ctx.step("book", book, *booking, reconcile=find_booking if probe else None, undo=unbook)
     if end == "raise":
         raise ValueError("the trip is off")
-    if end == "ask":
-        ctx.ask("agree", "Go?")
+    if end == "once":
+        ctx.once("mail", lambda: did("mail"))
+    if end == "step":
+        ctx.step("publish", did, "publish", effect="idempotent")
+    if end == "spend":
+        ctx.spend(cost=2)
 
 
 @tool(effect="idempotent")
@@ -67,3 +71,8 @@ async def travel_by_child(ctx: AsyncContext):
 def travel_badly(ctx: Context, how: str):
     undo = {"function": book, "arguments": give_address}.get(how, unbook)
     ctx.step("book", book, object() if how == "object" else "train", undo=undo)
+
+
+@tool(effect="idempotent")
+def send_child(ctx: Context):
+    ctx.call("stay", travel, {"bookings": [["hotel"]], "end": ""})

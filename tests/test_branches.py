@@ -62,6 +62,14 @@ def test_stale_evidence_has_the_condition_judged_again_and_the_other_branch_runs
     assert lines(tmp_path / "ledger")[5:] == ["review", "sign", "deploy"]
 
 
+def test_a_branch_that_failed_before_it_began_is_judged_again_too(fleet, tmp_path):
+    run = forked(fleet, tmp_path, "risky", approval=True)
+    finish(run)
+    run.reject("review")
+    (tmp_path / "verdict").write_text('"safe"')
+    assert (run.refresh().state, lines(tmp_path / "ledger")) == ("succeeded", ["pass", "deploy"])
+
+
 def test_a_task_is_skipped_with_all_of_its_needs_any(fleet, tmp_path):
     run = forked(fleet, tmp_path, "neither")
     assert finish(run).state == "succeeded"

@@ -80,7 +80,7 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
         ),
         (
             "graph/store/undo/undoing.py",
-            'task.acted == "yes" and task.spec.undo',
+            "task.has_acted and task.spec.undo",
             "task.spec.undo",
             "kill-after-effect",
             {"undo_without_effect"},

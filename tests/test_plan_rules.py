@@ -13,6 +13,7 @@ from agenttrace.coordinator.planner import prompt
 from agenttrace.deploy.chaos import trips
 from agenttrace.graph.machine.undoing import last_first, steps_to_undo
 from agenttrace.plan.document import Document
+from agenttrace.plan.params import value_of
 from agenttrace.plan.spec import settle_task, stored_task
 from agenttrace.plan.validation import validate_plan
 from agenttrace.tools.fingerprints import fingerprint
@@ -117,6 +118,13 @@ def test_each_kind_of_task_can_be_read_back_with_any_default(kind):
     assert (settled.claim_within, settled.deadline) == (1 if "agent" in kind else None, 1)
 
 
+def test_a_typed_value_is_kept_exactly_or_refused():
+    assert value_of("number", "9007199254740993") == 9007199254740993
+    for kind, text in (("array", "[1e999]"), ("array", '["\\ud800"]'), ("number", "nan")):
+        with pytest.raises(ValueError, match="must be"):
+            value_of(kind, text)
+
+
 def test_both_json_schemas_know_the_fields_and_a_plan_survives_being_written():
     validate(yaml.safe_load(EVERYTHING), plan_schema())
     plan = validate_plan(Document.from_text(EVERYTHING), {})
@@ -219,9 +227,26 @@ def inner():
     from lazy import late
     return late
 
+HANDLERS = {}
+
+def handles(fn):
+    HANDLERS[fn.__name__] = fn
+
+@handles
+def handler():
+    return "handled"
+
+def set_up():
+    LIMITS.update(b="limit")
+
+set_up()
+os.environ["A"] = "variable"
+os.environ["B"] = SUFFIX + "suffixed"
+SUFFIX = ""
+
 def mine():
     "Its prompt."
-    return json.dumps([inner(), used(), whole.x, LIMITS, agent])
+    return json.dumps([inner(), used(), whole.x, LIMITS, agent, HANDLERS])
 
 def theirs():
     return unused(OTHER)
@@ -243,11 +268,14 @@ FILES = {
     ("old", "new", "counts"),
     [
         *((old, f"{old}0", True) for old in ("= 1", "return 3", "x = 5", "late = 6")),
-        *((f'"{old}', '"x', True) for old in ("found", "Its prompt")),
+        *(
+            (f'"{old}', '"x', True)
+            for old in ("found", "Its prompt", "handled", "limit", "variable", "suffixed")
+        ),
         ('settings("a")', 'settings("b")', True),
         ("import json, os", "import simplejson as json, os", True),
         *((old, f"{old}0", False) for old in ("OTHER = 2", "return 4")),
-        ("import json, os", "import re, json", False),
+        ("import json, os", "import re, json, os", False),
         ("def mine():", "\n\n# A comment\ndef mine( ):", False),
         ('"main"', '"other"', False),
         ("def theirs", "def new(): pass\ndef theirs", False),

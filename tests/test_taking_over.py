@@ -186,6 +186,42 @@ def test_an_undo_covers_what_was_kept_and_what_was_undone_runs_again(fleet, agai
     assert (run.status().state, executed) == ("succeeded", ["pay"])
 
 
+def test_what_a_child_did_is_undone_with_its_kept_parent_which_is_then_not_kept(
+    fleet, again, tmp_path
+):
+    parent = {"id": "parent", "tool": "send_child"}
+    run, _ = again(fleet.start(tmp_path, parent), parent)
+    assert run.undo().warnings == []
+    assert finish(run).undone
+    assert lines(tmp_path / "ledger") == ["book hotel", "unbook hotel with ticket for hotel"]
+    finish(direct := fleet.start(tmp_path, parent))
+    direct.undo()
+    for undone in (run, direct):
+        finish(undone)
+        assert fleet.client().preview(plan_of(parent), from_run=undone.id).held == ["parent"]
+
+
+def test_a_file_that_a_descendant_rewrote_holds_only_while_that_is_one(fleet, again, tmp_path):
+    makes = task("makes", run=f"{LEDGER}; echo raw > file", outputs="file")
+    tidies = task("tidies", needs="makes", run="echo tidy > file", outputs="file")
+    run, executed = again(fleet.start(tmp_path, makes, tidies), makes, tidies)
+    assert (executed, again(run, makes)[1], lines(tmp_path / "file")) == ([], ["makes"], ["raw"])
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        ({"params": {"x": {"type": "integer", "default": 1}}}, "the parameter x has changed"),
+        ({"params": {}}, "the parameter x has changed"),
+        ({"defaults": {"fresh_for": "1ms"}}, "its `fresh_for` ran out"),
+    ],
+)
+def test_a_type_a_dropped_parameter_and_a_shorter_life_count(fleet, tmp_path, edit, reason):
+    plan = plan_of(task("a"), params={"x": "1"})
+    finish(run := fleet.client().start(plan, workspace=tmp_path))
+    assert fleet.client().preview(plan | edit, from_run=run.id).reasons == {"a": reason}
+
+
 def test_an_answer_is_kept_and_a_condition_is_judged_anew(fleet, again, tmp_path):
     def tasks(wanted):
         return {"id": "ask", "ask": "Which?"}, task(

@@ -163,6 +163,80 @@ def test_a_step_that_a_cancel_cut_short_is_settled_and_no_later_one_begins(start
     assert lines(tmp_path / "ledger") == ["book train", "unbook train with ticket for train"]
 
 
+@pytest.mark.parametrize("end", ["once", "step"])
+def test_a_tool_that_is_entered_to_probe_a_step_does_nothing_else(start, tmp_path, end):
+    run = start(plan_tools.travel, {"bookings": [["train", "hang"]], "end": end})
+    until(lambda: lines(tmp_path / "ledger"))
+    run.cancel()
+    finish(run)
+    assert undone(run).undone
+    assert lines(tmp_path / "ledger") == ["book train", "unbook train with ticket for train"]
+
+
+def test_a_step_that_was_left_open_when_its_task_started_afresh_is_warned_of(start):
+    run = start(plan_tools.travel, {"bookings": [["train", "hang"]]}, timeout=3)
+    finish(run)
+    run.invalidate("main")
+    finish(run)
+    assert undone(run).warnings[0].startswith("Not undone: the step 'book' of main.")
+
+
+def test_a_repeat_that_was_cut_short_is_ruled_on_too(fleet, tmp_path):
+    run = fleet.start(
+        tmp_path, effect("a", run=f"[ $AGENTTRACE_ATTEMPT = 1 ] || {{ {hang_once()}; }}")
+    )
+    finish(run)
+    run.invalidate("a")
+    finish(run)
+    run.approve("a")
+    first_pid(tmp_path / "pid")
+    run.cancel()
+    finish(run)
+    assert undone(run).attention[0].state == "uncertain"
+    run.resolve("a", done=False)
+    assert (finish(run).undone, lines(tmp_path / "ledger")) == (True, ["a.undo"])
+
+
+def test_a_safe_task_that_failed_is_undone_if_its_probe_finds_its_effect(fleet, tmp_path):
+    task = effect("a", effect="idempotent", run=f"{LEDGER}; false", reconcile=PROBE)
+    assert finish(fleet.start(tmp_path, task, on_failure="undo")).undone
+    assert lines(tmp_path / "ledger") == ["a", "a.undo"]
+
+
+def test_a_repair_that_fails_meanwhile_does_not_hold_up_the_undo(fleet, tmp_path):
+    fix = {"id": "fix", "run": f"touch began; {wait_for_file('go')}; false"}
+    procedure = {"id": tmp_path.name, "when": {"exit_code": 77}, "repair": [fix]}
+    broken = {"id": "b", "needs": "a", "run": "exit 77"}
+    run = fleet.start(tmp_path, effect("a"), broken, procedures=[procedure])
+    until((tmp_path / "began").exists)
+    run.undo()
+    until(lambda: states(run)["b"] == "cancelled")
+    (tmp_path / "go").touch()
+    assert finish(run).undone
+
+
+def test_a_budget_that_is_reached_holds_up_no_undo(fleet, tmp_path):
+    spends = {"id": "a", "tool": "travel", "args": {"bookings": [["train"]], "end": "spend"}}
+    run = fleet.start(tmp_path, spends, effect("b", needs="a"), budget={"cost": 1})
+    assert finish(run).state == "blocked"
+    assert undone(run).undone
+
+
+def test_after_a_restore_an_undo_asks_whether_it_has_run(new_fleet, tmp_path):
+    fleet, heir = new_fleet().up(executors=1, verifiers=1), new_fleet()
+    undo = {"run": LEDGER, "effect": "external"}
+    tasks = effect("a", undo=undo), effect("b", needs="a", undo=undo)
+    finish(run := fleet.start(tmp_path, *tasks))
+    fleet.cli("backup", tmp_path / "backup.zip")
+    heir.cli("restore", tmp_path / "backup.zip")
+    assert "resolve" in heir.cli("undo", run.id, expect=3).stdout
+    heir.cli("resolve", run.id, "b.undo", "--done")
+    heir.cli("wait", run.id, expect=3)
+    heir.cli("approve", run.id, "a.undo")
+    assert heir.json("undo", run.id)["undone"]
+    assert lines(tmp_path / "ledger") == ["a", "b", "a.undo"]
+
+
 def test_each_time_that_a_step_was_repeated_is_undone(start, tmp_path):
     run = start(plan_tools.travel, {"bookings": [["train"]], "end": ""})
     finish(run)

@@ -111,10 +111,23 @@ def test_an_address_sends_one_run_one_signal_and_does_nothing_else(fleet, tmp_pa
 
     for _ in range(2):
         assert post(url, b'{"ok": true}', Idempotency_Key="first") == 204
-    assert [post(url, body) for body in (b"fine", b"", "\ufeff3".encode())] == [204] * 3
+    assert [post(url, body) for body in (b"1234e56", b"", "\ufeff3".encode())] == [204] * 3
     assert finish(run).state == "succeeded"
-    assert [run.result(f"w{n}") for n in range(4)] == [{"ok": True}, "fine", None, 3]
+    assert [run.result(f"w{n}") for n in range(4)] == [{"ok": True}, "1234e56", None, 3]
     assert (post(url), states(other)) == (409, {"w0": "suspended"})
+
+
+def test_an_address_leads_to_the_run_that_has_taken_its_own_over(fleet, tmp_path):
+    tasks = [
+        {"id": "a", "tool": "give_address"},
+        {"id": "w", "needs": "a", "wait": {"signal": "done"}},
+    ]
+    old = fleet.start(tmp_path, *tasks)
+    until(lambda: states(old)["w"] == "suspended")
+    old.pause()
+    new = fleet.client().start({"tasks": tasks}, from_run=old.id)
+    assert post(old.result("a"), b"ok") == 204
+    assert (finish(new).state, new.result("w")) == ("succeeded", "ok")
 
 
 def test_a_tool_gets_typed_parameters_and_a_command_their_text(fleet, tmp_path):

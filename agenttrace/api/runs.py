@@ -11,12 +11,15 @@ from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.errors import Forbidden, NoRoom, Refused
 from agenttrace.graph.files.keeping import Keeping
+from agenttrace.graph.machine.succession import digests_of
 from agenttrace.graph.store.history.audit import audit
+from agenttrace.graph.store.runs.dependencies import Dependencies
 from agenttrace.graph.store.runs.submitting import settle
 from agenttrace.plan.drawing import Box, mermaid
 from agenttrace.plan.fields import Id, Text
 from agenttrace.plan.models import Plan
 from agenttrace.plan.outline import tools_named
+from agenttrace.plan.params import types_of
 from agenttrace.plan.spec import stored_task
 from agenttrace.plan.tools import Catalog
 from agenttrace.plan.validation import validate_plan
@@ -88,8 +91,16 @@ def preview_run(caller: Operator, run: str, planned: Planned) -> Preview:
     source = caller.memory.legacies.source(run)
     settled = settle(plan, planned.params, catalog, caller.trust, source)
     workspace = caller.check_folder(planned.workspace or plan.workspace or source.workspace)
-    terms = workspace, settled.params, settled.trust.shell
-    keeping = Keeping(caller.memory, caller.backend.store.settings, run, *terms)
+    graph = Dependencies.of(settled.tasks)
+    keeping = Keeping(
+        caller.memory,
+        caller.backend.store.settings,
+        run,
+        workspace,
+        digests_of(settled.params, types_of(plan.params)),
+        settled.trust.shell,
+        lambda task, other: task in graph.downstream([other]),
+    )
     return keeping.preview(source, settled.tasks)
 
 

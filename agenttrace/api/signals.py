@@ -82,16 +82,21 @@ def _admit(backend: Backend, address: Address) -> tuple[Caller, str, str]:
     return caller, *caller.memory.addresses.open(address)
 
 
-def _value(body: bytes, must_be_json: bool) -> Any:
+def _value(body: bytes, is_json: bool) -> Any:
+    """Unless it is declared as JSON, a word such as the hash `1234e56` stays text."""
     try:
-        return json.loads(body) if body.strip() else None
-    except (ValueError, RecursionError) as error:
-        if must_be_json:
-            raise Refused(f"The body is not JSON: {error}.") from None
-    try:
-        return body.decode("utf-8-sig")
+        text = body.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise Refused("The body is neither JSON nor UTF-8 text.") from None
+        raise Refused("The body is no UTF-8 text.") from None
+    try:
+        value = json.loads(text or "null", parse_constant=int)  # which refuses NaN
+    except (ValueError, RecursionError) as error:
+        if is_json:
+            raise Refused(f"The body is not JSON: {error}.") from None
+        return text
+    return (
+        text if isinstance(value, float) and not is_json and repr(value) != text.strip() else value
+    )
 
 
 def _send(caller: Caller, run: str, name: str, value: Any, id: str) -> None:

@@ -101,8 +101,11 @@ def value_of(kind: str, text: str) -> Any:
         if kind == "integer":
             return int(text)
         if kind == "number" and math.isfinite(number := float(text)):
-            return number
-        data = json.loads(text, parse_constant=int)  # which refuses NaN
+            return (
+                int(text) if text.strip().lstrip("+-").isdigit() and number != int(text) else number
+            )
+        data = json.loads(text)
+        json.dumps(data, allow_nan=False, ensure_ascii=False).encode()  # or it cannot be stored
         if type(data) is {"array": list, "object": dict}[kind]:
             return data
     raise ValueError(f"must be {_IN_WORDS[kind]}, not {text[:60]!r}")

@@ -21,6 +21,7 @@ from agenttrace.tools.versions import REMEMBERED_FILES, is_ours
 
 ALWAYS, EVERYTHING = "", "*"
 
+_FILLING = {"add", "append", "extend", "insert", "register", "setdefault", "update"}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 type Name = tuple[Path, str]
@@ -58,8 +59,14 @@ class _Module:
             for name in (*_bound_by(statement.node), EVERYTHING):
                 self.shaping[name].append(statement)
         made = {n for s in statements if not _is_import(s.node) for n in _bound_by(s.node)}
+        filled = {
+            s.node.name: _filled_by(s.node) & made
+            for s in statements
+            if isinstance(s.node, _DEFINITIONS)
+        }
         for statement in statements:
-            for name in _changed_by(statement, made):
+            indirectly = (name for used in _run_by(statement) for name in filled.get(used, ()))
+            for name in {*_changed_by(statement, made), *indirectly}:
                 self.shaping[name].append(statement)
         self.order = {statement: place for place, statement in enumerate(statements)}
 
@@ -146,7 +153,30 @@ def _changed_by(statement: _Statement, made: set[str]) -> set[str]:
     is_binding = isinstance(node, ast.Assign | ast.AnnAssign | ast.TypeAlias) or _is_import(node)
     if is_binding and any(_bound_by(node)):
         return set()
+    if isinstance(node, ast.Assign) and _filled_by(node) - made:  # as into `os.environ`
+        return {ALWAYS}
     return statement.parts[0] & made or {ALWAYS}
+
+
+def _run_by(statement: _Statement) -> set[str]:
+    """The names that it may call as its module is loaded."""
+    if not isinstance(node := statement.node, _DEFINITIONS):
+        return statement.parts[0]
+    parts = (part for decorator in node.decorator_list for part in ast.walk(decorator))
+    return {part.id for part in parts if isinstance(part, ast.Name)}
+
+
+def _filled_by(node: ast.AST) -> set[str]:
+    """The names that it puts something into, as a registry's decorator does."""
+    names: set[str] = set()
+    for part in ast.walk(node):
+        if isinstance(part, ast.Global):
+            names.update(part.names)
+        elif isinstance(part, ast.Subscript | ast.Attribute) and (
+            isinstance(part.ctx, ast.Store) or getattr(part, "attr", "") in _FILLING
+        ):
+            names.update(inner.id for inner in ast.walk(part.value) if isinstance(inner, ast.Name))
+    return names
 
 
 def _imported(node: ast.Import | ast.ImportFrom, file: Path, root: Path) -> Iterator[Name]:

@@ -5,6 +5,7 @@ looks again, where the task runs, before anything is executed.
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from agenttrace.graph.files import digests
@@ -27,6 +28,8 @@ class Drift:
         self.settings = settings
         self.limits = memory.limits()
         self.tools = ToolCode(memory)
+        self.also_depends_on: Callable[[str, str], bool] = lambda writer, task: True
+        """For a later run, in which a writer must be a descendant too."""
         self._asked: set[str] = set()
         self._written: dict[tuple[str, str], set[tuple[str, bool]]] = {}
 
@@ -95,7 +98,8 @@ class Drift:
                 writer for writer, is_repair in written if kind == "outputs" or not is_repair
             }
             for writer in writers - descendants.keys():
-                descendants[writer] = self.memory.staleness.depends_on(self.run, writer, task.id)
+                was_one = self.memory.staleness.depends_on(self.run, writer, task.id)
+                descendants[writer] = was_one and self.also_depends_on(writer, task.id)
             if any(descendants[writer] for writer in writers):
                 del now[name]
                 now |= {name: before[name]} if name in before else {}

@@ -1,7 +1,7 @@
 """Holds what an earlier run left of a task against the task, its tools and its files of today."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from agenttrace.errors import NotFound
@@ -28,9 +28,14 @@ class Keeping:
         workspace: str,
         params: Mapping[str, str],
         is_trusted: bool,
+        depends_on: Callable[[str, str], bool],
     ) -> None:
-        """`run_id` is a run that exists, should the one that left a legacy be gone."""
+        """`run_id` is a run that exists, should the one that left a legacy be gone.
+
+        `params` are digests, and `depends_on` says whether one new task is downstream of another.
+        """
         self.memory, self.settings, self.run_id = memory, settings, run_id
+        self.depends_on = depends_on
         now = round(time.time() * 1000)
         self.present = Present(workspace, params, ToolCode(memory), now, is_trusted)
         self._drifts: dict[str, Drift] = {}
@@ -52,6 +57,7 @@ class Keeping:
                 self._drifts[legacy.run] = Drift(self.memory, legacy.run, self.settings)
             except NotFound:
                 self._drifts[legacy.run] = Drift(self.memory, self.run_id, self.settings)
+        self._drifts[legacy.run].also_depends_on = self.depends_on
         files = Files.model_construct(
             id=task.id,
             position=0,

@@ -154,12 +154,14 @@ def _require_no_open_effect(task: TaskRecord, but: tuple[str, ...] = ()) -> None
 
 
 def resolve(task: TaskRecord, done: bool, result: str | None = None) -> Ruling:
-    is_undone_by_hand = task.undoes and task.attempts and task.state is TaskState.FAILED and done
+    is_undone_by_hand = task.undoes and task.state in (TaskState.HELD, TaskState.FAILED) and done
     _require(task, "resolved", task.state if is_undone_by_hand else TaskState.UNCERTAIN)
+    if is_undone_by_hand and not task.attempts:
+        return Ruling(task.key, "presumed", TaskState.VERIFYING, "an operator found it done")
     _require_no_open_effect(task)
     if task.is_stopped:
         reason = f"an operator found the effect {'done' if done else 'absent'}"
-        found: Changes = {"acted": "yes" if done or task.acted == "yes" else "no"}
+        found: Changes = {"acted": "yes" if done or task.has_acted else "no"}
         found["acted_with"] = result or task.acted_with
         return Ruling(task.key, "resolve", TaskState.CANCELLED, reason, changes=found)
     if task.restored_as and done:

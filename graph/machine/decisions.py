@@ -81,5 +81,5 @@ def decide(change: Change, task: TaskRecord, ruling: Ruling, request: str) -> No
     change.write("decision", task.node, options=json.dumps(options) if options else None, **stored)
     change.move(task, ruling.kind, ruling.to, ruling.reason, ruling.detail, ruling.delay_ms)
     repairs.blame(change, task, ruling)
-    if ruling.to is TaskState.FAILED and not change.run.cancel:
+    if ruling.to is TaskState.FAILED and not (change.run.cancel or task.is_stopped):
         repairs.withdraw(change, task)

@@ -74,7 +74,7 @@ def _mark(change: Change, task: TaskRecord, marking: Marking, review: Review, re
         task.review = "before_start"
 
     aim = None
-    if state is TaskState.SKIPPED:
+    if task.gated and not task.has_begun and state in (TaskState.SKIPPED, TaskState.FAILED):
         aim, task.reason = TaskState.READY, reason
     elif is_settled:
         aim = state if is_news else TaskState.READY if leaves else None

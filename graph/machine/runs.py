@@ -101,6 +101,6 @@ def _doubt(task: TaskRecord) -> Ruling:
         bound_for = TaskState.READY
     ruling = Ruling(task.key, "doubt", TaskState.UNCERTAIN, RESTORED, task.asks)
     ruling.changes = {} if bound_for in IN_FLIGHT else {"restored_as": bound_for}
-    if task.undoable and task.acted != "yes":
+    if task.undoable and not task.has_acted:
         ruling.changes["acted"] = "maybe"
     return ruling

@@ -29,7 +29,7 @@ from agenttrace.text.keys import key_of
 
 type Question = Literal["start", "repeat", "step"]
 type Review = Literal["suspect", "invalidated", "before_start"]
-type Acted = Literal["yes", "maybe", "no"]
+type Acted = Literal["yes", "maybe", "no", "again"]
 
 FALLS_TO_BE_APART = 2
 
@@ -266,7 +266,7 @@ class TaskRecord(Record):
     # Undoing
     undoable: bool = False
     acted: Acted | None = None
-    """Whether an undoable task has taken effect."""
+    """Whether an undoable task has taken effect. With `again` it has, and perhaps once more."""
     acted_with: str | None = None
     """The result that it gave then. For a task that undoes, the result of what it undoes."""
     probed: bool = False
@@ -304,6 +304,10 @@ class TaskRecord(Record):
         """Its run is being undone, and it is no part of that."""
         run = self.run
         return bool(run.undo) and (run.undo_from is None or self.position < run.undo_from)
+
+    @property
+    def has_acted(self) -> bool:
+        return self.acted in ("yes", "again")
 
     @property
     def has_begun(self) -> bool:

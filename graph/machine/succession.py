@@ -1,5 +1,6 @@
 """What a run keeps of an earlier one: from what that left of a task to a decision. No I/O."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -46,7 +47,7 @@ class Work(Model):
     checks: list[CheckView] = Field(default_factory=list)
     inputs: str | None = None
     outputs: str | None = None
-    expires: int | None = None
+    verified_at: int | None = None
     has_effects: bool = False
 
 
@@ -67,6 +68,7 @@ class Present(NamedTuple):
 
     workspace: str
     params: Mapping[str, str]
+    """As digests."""
     tools: Mapping[str, str]
     now: int
     is_trusted: bool
@@ -74,6 +76,10 @@ class Present(NamedTuple):
 
 def short_digest(value: object) -> str:
     return digest_of(value)[:16]
+
+
+def digests_of(params: Mapping[str, str], types: Mapping[str, str]) -> dict[str, str]:
+    return {name: short_digest([types.get(name), text]) for name, text in params.items()}
 
 
 def definition_of(task: Task) -> str:
@@ -97,7 +103,7 @@ def own_difference(legacy: Legacy, task: Task, present: Present) -> str:
     if work.workspace != short_digest(present.workspace):
         return "the workspace is another"
     for name, digest in () if task.only_waits else work.params.items():
-        if name in present.params and digest != short_digest(present.params[name]):
+        if digest != present.params.get(name):
             return f"the parameter {name} has changed"
     for name, digest in work.tools.items():
         if not digest or digest != present.tools[name]:
@@ -105,7 +111,7 @@ def own_difference(legacy: Legacy, task: Task, present: Present) -> str:
     to_check = check_difference(work, task, present)
     if work.verdict == "rejected" and not to_check:
         return "its checks had rejected it, and are the same"
-    if to_check and (_has_expired(work, present) and not task.verify):
+    if to_check and _has_expired(work, task, present) and not task.verify:
         return to_check
     return f"{to_check}, and need an approval" if to_check and _is_unapproved(task, present) else ""
 
@@ -116,13 +122,18 @@ def check_difference(work: Work, task: Task, present: Present) -> str:
     for name in (check.tool for check in task.verify if check.tool and work.verdict):
         if work.check_tools.get(name) != present.tools[name]:
             return f"the tool {name} of its checks has changed"
-    if _has_expired(work, present):
+    if _has_expired(work, task, present):
         return "its `fresh_for` ran out"
     return "" if work.verdict else "its checks had not run"
 
 
-def _has_expired(work: Work, present: Present) -> bool:
-    return work.expires is not None and work.expires <= present.now
+def _expiry(work: Work, task: Task) -> int | None:
+    is_limited = work.verified_at and task.fresh_for and work.verdict == "passed"
+    return (work.verified_at or 0) + round((task.fresh_for or 0) * 1000) if is_limited else None
+
+
+def _has_expired(work: Work, task: Task, present: Present) -> bool:
+    return (_expiry(work, task) or math.inf) <= present.now
 
 
 def _is_unapproved(task: Task, present: Present) -> bool:
@@ -158,8 +169,8 @@ def rule(claim: Claim, legacy: Legacy, start: Ruling, difference: str, present: 
     if to_check := check_difference(legacy.work, claim.spec, present):
         kept.kind, kept.to = "recheck", TaskState.VERIFYING
         kept.reason += f", and checked again: {to_check}"
-    elif claim.fresh_ms and legacy.work.expires:
-        kept.changes["expires"] = legacy.work.expires
+    elif expires := _expiry(legacy.work, claim.spec):
+        kept.changes["expires"] = expires
     return kept
 
 

@@ -61,7 +61,7 @@ _ROWS = [
     ("probe", "recovering", _AGAIN),
     ("doubt", "cancelled failed", "uncertain"),
     ("revived", "cancelled", "recovering"),
-    ("resolve", "failed", "verifying"),
+    ("resolve presumed", "held failed", "verifying"),
     # After a restore
     ("doubt", "waiting held ready verifying", "uncertain"),
     ("presumed", "uncertain", "verifying waiting"),

@@ -28,7 +28,7 @@ def request(change: Change) -> None:
     if run.undo is UndoPhase.DONE or (run.undo and not run.cancel and not run.pause):
         return
     change.run_was["state"] = run.state
-    change.run_values |= {"cancel": False, "pause": False}
+    change.run_values |= {"cancel": False, "pause": False, "exhausted": None}
     if run.cancel or not run.undo:
         phase = UndoPhase.STOPPING if run.undo_from is None else UndoPhase.ADDING
         ends = RunState.FAILED if run.state == RunState.FAILED else RunState.CANCELLED
@@ -102,7 +102,7 @@ def revive(change: Change) -> None:
 
 
 def steps_to_undo(records: Iterable[Written]) -> tuple[list[StepToUndo], list[str]]:
-    """Of one journal: each effect that happened, and the steps that raised and were not probed."""
+    """Of one journal: each effect that happened, and the steps of which nobody knows."""
     journal, found = Journal(), list[StepToUndo]()
     places: dict[str, int] = {}
     for record in records:
@@ -113,8 +113,8 @@ def steps_to_undo(records: Iterable[Written]) -> tuple[list[StepToUndo], list[st
             done = StepToUndo(name=step.name, at=step.at, result=step.result, **step.undo)
             place = places.setdefault(step.name, len(found))
             found[place : place + 1] = [done]
-    failed = (step for step in journal.steps.values() if step.state == "failed")
-    return found, [step.name for step in failed if step.undo and step.may_have_acted]
+    others = (step for step in journal.steps.values() if step.state != "done")
+    return found, [step.name for step in others if step.undo and step.may_have_acted]
 
 
 def last_first[T](

@@ -1,6 +1,7 @@
 """Rules on a task before it starts: it is skipped, is kept from an earlier run, or runs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from agenttrace.graph.files.keeping import Keeping
 from agenttrace.graph.machine import conditions, succession
@@ -70,7 +71,13 @@ def _keep(
     job: Job, legacy: Legacy, start: Ruling, needs: Sequence[Prerequisite]
 ) -> tuple[Ruling, Verdict | None]:
     claim, run = job.claim, job.claim.run
-    keeping = Keeping(job.memory, job.settings, run.id, run.workspace, run.params, claim.is_trusted)
+    terms = (
+        run.workspace,
+        succession.digests_of(run.params, run.param_types or {}),
+        claim.is_trusted,
+    )
+    depends_on = partial(job.memory.staleness.depends_on, run)
+    keeping = Keeping(job.memory, job.settings, run.id, *terms, depends_on)
     difference = keeping.difference(legacy, claim.spec, needs)
     ruling = succession.rule(claim, legacy, start, difference, keeping.present)
     if not (ruling.kind == "keep" and (work := legacy.work)):

@@ -1,4 +1,4 @@
-"""What may keep a new step from starting: a budget, or an effect that it might repeat."""
+"""What may keep a new step from starting: a budget, an undo, or an effect that it might repeat."""
 
 from typing import Any, NoReturn
 
@@ -26,9 +26,14 @@ async def stop(entry: Entry, way: Way, halt: Halt, record: Written | None = None
     raise Suspended
 
 
-async def mind_budget(entry: Entry, way: Way, name: str) -> None:
+async def mind_limits(entry: Entry, way: Way, name: str, spends: bool = True) -> None:
     entry.require_going()
-    if entry.is_limited and entry.may_wait and (news := await way.ask(Request("budget"))).reached:
+    if entry.terms.only_probes:
+        await stop(
+            entry, way, Halt("wait", f"its run is being undone, so {name!r} has not started")
+        )
+    is_limited = entry.is_limited and spends and entry.may_wait
+    if is_limited and (news := await way.ask(Request("budget"))).reached:
         reason = f"{news.reached}, so the step {name!r} has not started"
         await stop(entry, way, Halt("wait", reason, budget=news.version))
 

@@ -21,6 +21,8 @@ class Terms(NamedTuple):
     """How many records the journal had in the backup that it was restored from."""
     limited: bool = False
     """The run has a budget somewhere."""
+    only_probes: bool = False
+    """The run is being undone, and no step is to start."""
 
 
 class Children(NamedTuple):

@@ -12,7 +12,7 @@ from agenttrace.states import Effect
 from agenttrace.tools.protocol import Later
 from agenttrace.tools.steps import arguments, backoff, results, waits
 from agenttrace.tools.steps.entry import SETTLE_PAUSE_SECONDS, Entry
-from agenttrace.tools.steps.gates import mind_budget, mind_effects, stop
+from agenttrace.tools.steps.gates import mind_effects, mind_limits, stop
 from agenttrace.tools.steps.journal import OPEN, State, StepRecord, Written
 from agenttrace.tools.steps.matching import Place
 from agenttrace.tools.steps.protocol import Halt, Wanted
@@ -107,9 +107,7 @@ class _Step:
                     await self._halt(outcome)
                 if outcome:
                     await self._back_off(outcome.seconds)
-                entry.require_going()
-                if entry.is_limited and not self.options.checkpoint:
-                    await mind_budget(entry, way, self.place.name)
+                await mind_limits(entry, way, self.place.name, not self.options.checkpoint)
                 outcome = await (way.shielded(self._act()) if self.is_external else self._try())
             return outcome.result
         except Suspended:

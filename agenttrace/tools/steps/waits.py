@@ -10,7 +10,7 @@ from agenttrace.text.keys import new_id
 from agenttrace.tools.protocol import Request
 from agenttrace.tools.steps import results
 from agenttrace.tools.steps.entry import Entry
-from agenttrace.tools.steps.gates import mind_budget, mind_effects, waiter_for
+from agenttrace.tools.steps.gates import mind_effects, mind_limits, waiter_for
 from agenttrace.tools.steps.journal import Kind, Written
 from agenttrace.tools.steps.matching import Place
 from agenttrace.tools.steps.protocol import Children, Halt, WaitNews, Wanted
@@ -71,7 +71,7 @@ async def call(
             is_behind = effect is Effect.EXTERNAL and entry.may_be_behind
             doubt = f"the children of {place.name!r} may have run since the backup"
             await mind_effects(entry, way, place, fields, doubt if is_behind else "")
-            await mind_budget(entry, way, place.name)
+            await mind_limits(entry, way, place.name)
         elif is_retried:
             with entry.lock:
                 entry.matching.note_difference()

@@ -51,9 +51,9 @@ def asks_operator(run_id: str, task: TaskRecord) -> Attention:
         commands = [command_line("logs", names)] if task.attempts else []
         if not task.is_stopped:
             commands.append(command_line("retry", names, *["--again"] * _needs_again(task)))
-        if task.undoes and task.attempts:
-            commands.append(command_line("resolve", names, "--done"))
         commands.append(command_line("why", names))
+    if task.undoes and task.state is not TaskState.UNCERTAIN:
+        commands.append(command_line("resolve", names, "--done"))
     return _attention(task, reason, commands, task.attempt.excerpt)
 
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 
+from agenttrace.plan.models import Task
+
 
 class Dependencies:
     def __init__(self, tasks: Iterable[Sequence[str]], edges: Iterable[Sequence[str]]) -> None:
@@ -11,6 +13,11 @@ class Dependencies:
         self.needs: dict[str, list[str]] = {task: [] for task in self.states}
         for task, need in edges:
             self.needs[task].append(need)
+
+    @classmethod
+    def of(cls, planned: Sequence[Task]) -> "Dependencies":
+        edges = ((task.id, need) for task in planned for need in task.prerequisites)
+        return cls(((task.id, "") for task in planned), edges)
 
     def downstream(self, roots: Iterable[str]) -> set[str]:
         """All that depends on any of them, at any depth."""

@@ -13,7 +13,7 @@ from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine.evidence import Prerequisite, Reverified
 from agenttrace.graph.machine.marking import invalidate, mark
 from agenttrace.graph.machine.records import Invalidation, Marking, Request
-from agenttrace.graph.machine.snapshot import TaskRecord
+from agenttrace.graph.machine.snapshot import RunContext, TaskRecord
 from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.model import Model
 from agenttrace.plan.models import Task
@@ -74,7 +74,7 @@ class Staleness(Subject):
         rows = self.graph.read("writers", run=run.key, digests=list(digests))
         return list(map(Writer.model_validate, rows))
 
-    def depends_on(self, run: RunRecord, task: str, ancestor: str) -> bool:
+    def depends_on(self, run: RunContext, task: str, ancestor: str) -> bool:
         return bool(self.graph.read("upstream", task=run.task_key(task), id=ancestor, limit=1))
 
     def reverified(self, task_key: str) -> list[Reverified]:

@@ -42,10 +42,15 @@ class Addresses(Subject):
         return f"{ROUTE}{self.graph.tenant}.{run_key}.{written}.{_proof(row['secret'], written)}"
 
     def open(self, address: Address) -> tuple[str, str]:
-        """The run's id, and the signal's name."""
+        """The id of the run, or of the last that has taken it over, and the signal's name."""
         for row in self.graph.read("addressed_run", run=address.run_key):
             if hmac.compare_digest(address.proof, _proof(row["secret"], address.name)):
-                return row["id"], base64.urlsafe_b64decode(address.name + "==").decode()
+                run = self.graph.run(row["id"])
+                while (later := run.successor and self.graph.find_run(run.successor)) and (
+                    later.is_active and later.source == run.id
+                ):
+                    run = later
+                return run.id, base64.urlsafe_b64decode(address.name + "==").decode()
         raise unknown_address()
 
 

@@ -64,7 +64,7 @@ class Pen:
         claim = self.claim
         permits = claim.retried, claim.again, claim.approved, claim.restored
         pages, may_wait = math.ceil(claim.records / RECORDS_A_PAGE), claim.effect != Effect.EXTERNAL
-        return Terms(pages, may_wait, *permits, self.is_limited)
+        return Terms(pages, may_wait, *permits, self.is_limited, claim.probed)
 
     @property
     def payers(self) -> list[int]:

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import batched
 
@@ -10,7 +11,7 @@ from agenttrace.errors import Conflict
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine import effects, succession
 from agenttrace.graph.machine.evidence import Prerequisite
-from agenttrace.graph.machine.records import present
+from agenttrace.graph.machine.records import StepToUndo, present
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.succession import Legacy, Work, legacy_of, short_digest
 from agenttrace.graph.store.runs.control import CHUNK_TASKS
@@ -21,6 +22,15 @@ from agenttrace.text.phrases import command_line
 from agenttrace.tools.fingerprints import tools_in
 
 _NO_EFFECT = (Permit.PROBE, Permit.RESOLVE, Permit.LATER, Permit.UNSTARTED)
+
+
+@dataclass
+class _Family:
+    """What a task's children, and theirs, have run and done."""
+
+    tools: dict[str, str] = field(default_factory=dict)
+    has_acted: bool = False
+    steps: list[StepToUndo] = field(default_factory=list)
 
 
 class Legacies(Subject):
@@ -76,10 +86,16 @@ class Legacies(Subject):
 
     def _of(self, run: RunRecord, ids: Iterable[str]) -> Iterator[tuple[str, Legacy | None]]:
         offspring = self.graph.read("offspring", run=run.key)
-        undone = {row["undoes"] for row in offspring}
-        tools, acting = self._of_children(run, [row for row in offspring if row["parent"]])
+        parents = {row["id"]: row["parent"] for row in offspring if row["parent"]}
+        undone = {_top(row["undoes"], parents) for row in offspring if row["undoes"]}
+        families = self._families(run, parents)
         for task, row, basis in self._read(run, map(run.task_key, ids)):
-            row |= {"tools": tools.get(task.id, {}), "children_acted": task.id in acting}
+            family = families.get(task.id, _Family())
+            row |= {
+                "tools": family.tools,
+                "children_acted": family.has_acted,
+                "steps": family.steps,
+            }
             has_past = task.attempts or task.legacy or _may_have_acted(task, row)
             yield (
                 task.id,
@@ -89,10 +105,13 @@ class Legacies(Subject):
     def left_behind(self, run: RunRecord, ids: Collection[str]) -> list[str]:
         """Its tasks with something to undo that a successor with these `ids` does not have."""
         found = self.graph.found(run.key, "to_undo", before=run.loaded) if not run.undo else []
+        offspring = self.graph.read("offspring", run=run.key) if found else []
+        parents = {row["id"]: row["parent"] for row in offspring if row["parent"]}
         return [
             task.id
             for task in found
-            if task.id not in ids and (task.acted == "yes" or self.memory.undoing.steps_of(task)[0])
+            if (task.has_acted and task.id not in ids)
+            or (_top(task.id, parents) not in ids and self.memory.undoing.steps_of(task)[0])
         ]
 
     def _read(
@@ -104,21 +123,17 @@ class Legacies(Subject):
             for task in self.graph.snapshot(run.key, few).tasks.values():
                 yield task, rows[task.id], needs.get(task.id, [])
 
-    def _of_children(
-        self, run: RunRecord, children: list[Row]
-    ) -> tuple[dict[str, dict[str, str]], set[str]]:
-        """By their first ancestors: the tools that they ran, and whether any had an effect."""
-        parents = {child["id"]: child["parent"] for child in children}
-        tools, acting = defaultdict[str, dict[str, str]](dict), set()
-        for child, row, _ in self._read(run, (child["key"] for child in children)):
-            top = child.id
-            while top in parents:
-                top = parents[top]
-            if child.attempts:
-                tools[top] |= self._own_tool(child, row)
-            if _may_have_acted(child, row) or child.acted == "yes":
-                acting.add(top)
-        return tools, acting
+    def _families(self, run: RunRecord, parents: Mapping[str, str]) -> dict[str, _Family]:
+        """By the ids of the first ancestors."""
+        families = defaultdict[str, _Family](_Family)
+        for child, row, _ in self._read(run, map(run.task_key, parents)):
+            family = families[top := _top(child.id, parents)]
+            family.tools |= self._own_tool(child, row) if child.attempts else {}
+            family.has_acted |= _may_have_acted(child, row) or child.has_acted
+            for step in self.memory.undoing.steps_of(child)[0]:
+                name = f"{child.id.removeprefix(f'{top}.')}.{step.name}"
+                family.steps.append(step.model_copy(update={"name": name}))
+        return families
 
     def _own_tool(self, task: TaskRecord, row: Row) -> dict[str, str]:
         name = task.spec.tool
@@ -140,7 +155,8 @@ class Legacies(Subject):
         if is_undone:
             legacy.lacks, legacy.may_have_acted = "it was undone", has_acted and not task.undoable
             return legacy
-        legacy.steps_to_undo = self.memory.undoing.steps_of(task)[0]
+        steps = [*self.memory.undoing.steps_of(task)[0], *row["steps"]]
+        legacy.steps_to_undo = sorted(steps, key=lambda step: step.at)
         legacy.acted, legacy.acted_with = task.acted, task.acted_with
         if task.attempt.outcome in (Outcome.SUCCEEDED, Outcome.REJECTED) or task.attempt.reconciled:
             legacy.acted, legacy.acted_with = "yes", task.attempt.result
@@ -157,14 +173,20 @@ class Legacies(Subject):
             row["verdicts"], key=lambda verdict: (verdict["at"], verdict["node"]), default={}
         )
         check_tools = self._tools(seen.get("code"))
+        # A task that was itself kept has no children in its run, and was verified before that.
+        earlier = legacy_of(task) if attempt.kept_from else None
+        kept_work = earlier.work if earlier else None
+        verified_at = (kept_work and kept_work.verified_at) or seen.get("at")
+        if task.expires and task.fresh_ms:
+            verified_at = task.expires - task.fresh_ms
         kept = {"code": row["code"], "inputs": attempt.inputs}
         return Work(
             origin=attempt.kept_from or row["attempt"],
             result=attempt.result,
             definition=succession.definition_of(spec),
             workspace=short_digest(run.workspace),
-            params={name: short_digest(value) for name, value in run.params.items()},
-            tools=_tools_kept(task) | self._own_tool(task, row) | row["tools"],
+            params=succession.digests_of(run.params, run.param_types or {}),
+            tools=(kept_work.tools if kept_work else {}) | self._own_tool(task, row) | row["tools"],
             basis=[
                 one.model_copy(update={"evidence": None})
                 for one in basis
@@ -179,15 +201,15 @@ class Legacies(Subject):
             check_code=seen.get("code"),
             inputs=seen.get("inputs"),
             outputs=seen.get("outputs"),
-            expires=task.expires,
+            verified_at=verified_at,
             has_effects=task.has_effects or row["children_acted"] or bool(row["effects"]),
         )
 
 
-def _tools_kept(task: TaskRecord) -> dict[str, str]:
-    """A task that was itself kept has no children in its run."""
-    earlier = legacy_of(task) if task.attempt.kept_from else None
-    return earlier.work.tools if earlier and earlier.work else {}
+def _top(task: str, parents: Mapping[str, str]) -> str:
+    while task in parents:
+        task = parents[task]
+    return task
 
 
 def _may_have_acted(task: TaskRecord, row: Row) -> bool:

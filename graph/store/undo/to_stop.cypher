@@ -2,5 +2,5 @@
 //> run
 MATCH (r)-[:HAS_TASK]->(t)
 WHERE t.lease IS NULL AND (NOT t.state IN $settled OR (t.state IN ['failed', 'cancelled']
-  AND (t.open_steps IS NOT NULL OR (t.undoable AND coalesce(t.acted, 'maybe') = 'maybe'))))
+  AND (t.open_steps IS NOT NULL OR (t.undoable AND coalesce(t.acted, 'maybe') IN ['maybe', 'again']))))
 RETURN t.key AS key

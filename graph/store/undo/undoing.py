@@ -137,14 +137,14 @@ class Undoing(Subject):
                 )
                 for s in steps
             ]
-            unknown += [f"the step {name!r} of {task.id}" for name in (*failed, *task.open_steps)]
-            if task.acted == "yes" and task.spec.undo:
+            unknown += [f"the step {name!r} of {task.id}" for name in failed]
+            if task.has_acted and task.spec.undo:
                 at = task.attempt.ended or 0
                 found[task.id].append((at, Reversal(task, task.spec.undo, task.acted_with)))
             elif effects.may_have_acted(task) or _failed_unprobed(task):
                 unknown.append(task.id)
         if unknown:
-            advice = "Each failed, and no probe has said whether it took effect all the same."
+            advice = "Each failed or was cut short, and no probe has said whether it took effect."
             self.graph.warn(run.key, "Not undone: ", f"{some(unknown, 10)}. {advice}")
         return found
 
