@@ -16,6 +16,7 @@ from agenttrace.states import RunState, TaskState
 from agenttrace.views.runs import RunStatus
 
 EVENTS_OF_A_TRIP = 50  # about, before its undo
+FIRST_EFFECT = len(trips.PLAN["tasks"]) + 3  # the event, by which it has begun
 LAST_TICK_SECONDS = 2 * SUBMIT_MS / 1000
 
 
@@ -67,7 +68,8 @@ class Scheduled:
 
     def _steer(self, status: RunStatus) -> None:
         if status.id not in self.trips:
-            stop_at = self.chance.choice([None, self.chance.randrange(EVENTS_OF_A_TRIP)])
+            anywhere = self.chance.randrange(EVENTS_OF_A_TRIP)
+            stop_at = self.chance.choice([None, FIRST_EFFECT, anywhere])
             self.trips[status.id] = _Trip(stop_at, cancels_first=self.chance.random() < 0.5)
         trip, run = self.trips[status.id], self.client.run(status.id)
         if status.seq > trip.seq:

@@ -46,7 +46,8 @@ PLAN = {
     "defaults": {"lease": LEASE_SECONDS},
     "tasks": [
         {"id": "choose", "tool": "chaos_choose"},
-        _undoable("book"),
+        # It lingers for more than a heartbeat, so that a cancel can leave it in doubt.
+        _undoable("book", run=f"{_EFFECT['run']}; sleep {LEASE_SECONDS / 3}"),
         *(
             _undoable(side, needs=["choose", "book"])
             | {"if": {"of": "choose", "result": {"const": side}}}
