@@ -204,7 +204,8 @@ def test_a_retry_of_the_parent_runs_only_its_failed_children_again(start, tmp_pa
 @pytest.mark.parametrize("how", ["cancel", "deadline"])
 def test_children_stop_with_their_parent(start, tmp_path, how):
     args = {"numbers": list(range(6)), "each": {"gate": "go"}}
-    run = start(wait_tools.parent, args, deadline=4 if how == "deadline" else None)
+    # The retry has the same deadline, and must fit in it on a busy machine.
+    run = start(wait_tools.parent, args, deadline=12 if how == "deadline" else None)
     until(lambda: lines(tmp_path / "ledger"))
     assert run.why("main").blockers[0].startswith("main.part.")
     if how == "cancel":
