@@ -3,11 +3,13 @@
 import logging
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from agenttrace.coordinator.archiving import keep_archiving
 from agenttrace.coordinator.broker import FLEET_CHANGED, Broker
 from agenttrace.coordinator.dispatch.dispatcher import Dispatcher
 from agenttrace.coordinator.errands import Errands
@@ -67,6 +69,8 @@ class Coordinator:
         collect_garbage_rarely()
         for reporter in self.reporters:
             reporter.start()
+        readers = [reporter.outlet.reader for reporter in self.reporters]
+        threading.Thread(target=keep_archiving, args=[self.store, readers], daemon=True).start()
         while not self.stopping:
             try:
                 self._turn()

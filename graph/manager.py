@@ -14,6 +14,8 @@ from agenttrace.graph.database.faults import in_words, is_outage, trouble_warnin
 from agenttrace.graph.database.formats import UPGRADE_FOLDER
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.recalling import Recalling
+from agenttrace.graph.store.archive.archiving import Archive
+from agenttrace.graph.store.archive.copies import Copies
 from agenttrace.graph.store.faults.recognising import Faults
 from agenttrace.graph.store.fleet.allowances import Allowances
 from agenttrace.graph.store.fleet.roster import Roster
@@ -59,6 +61,7 @@ class Memory:
         self.graph = graph
         self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
+        self._allowances = allowances
         self.plans = Plans(self)
         self.leases = Leases(self)
         self.schedule = Schedule(self)
@@ -86,6 +89,11 @@ class Memory:
         self.addresses = Addresses(self)
         self.explaining = Explaining(self)
         self.recalling = Recalling(self)
+        self.archive = Archive(self)
+        self.copies = Copies(self)
+
+    def with_graph(self, graph: TenantGraph) -> "Memory":
+        return Memory(graph, self.blobs, self._allowances)
 
 
 class Store:

@@ -32,6 +32,7 @@ from tests.fleet import (
     wait_for_file,
 )
 from tests.lossy import losing_replies
+from tests.test_archive_store import ARCHIVE_WRITES
 
 EFFECT = {"id": "effect", "run": LEDGER, "effect": "external", "reconcile": PROBE, "lease": "1h"}
 HELD = {"approval": True}
@@ -462,10 +463,11 @@ def test_every_write_and_every_named_point_is_tried():
         if "/" not in name and re.search(r"\b(CREATE|MERGE|SET|DELETE)\b", queries.load(name)):
             names.add(name)
     names -= {"indexes", "set_format", "signpost"}  # no data, and sent again until all are in
-    names -= {"raise_fences", "pause_schedules"}  # on a private copy, which a crash throws away
+    names -= {"raise_fences", "pause_schedules", "owe_settling"}  # on a copy that a crash discards
     names -= {"unclaim"}  # only for damaged records, which then keep the lease until it lapses
     names -= {"backup", "move_graphs"}  # test_upgrades.py has these
     names -= {"take_turn", "mark_read", "note_fault"}  # losing one only repeats a report
+    names -= ARCHIVE_WRITES  # test_archive_store.py cuts each of these
     names -= {"embed", "vector_index"}  # the next `recall` makes what is missing
     assert {f"after-{name}" for name in names} | {"after-tool"} == {
         name for name in POINTS if name.startswith("after-")

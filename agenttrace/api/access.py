@@ -143,7 +143,11 @@ class Caller:
         return self.backend.store.roster.alive()
 
     def status(self, run_id: str) -> RunStatus:
-        return self.memory.history.status(run_id, self.members)
+        return self.memory.archive.status(run_id, self.members)
+
+    def read[T](self, run_id: str, reader: Callable[[Memory], T]) -> T:
+        """For what reads a run's tasks or events, which may be archived."""
+        return self.memory.archive.read(run_id, reader)
 
     def ring(self) -> None:
         self.backend.broker.ring(self.tenant)

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.assignments import assignment, is_stand_in, take_snapshot
 from agenttrace.api.requests import Body, Repeatable
 from agenttrace.api.values import mask_of, stored_value
@@ -29,7 +30,7 @@ from agenttrace.views.claims import Assignment, Brief, Briefs, ClaimView, OnceAn
 RENEWED_LEASE_SECONDS = 30.0  # it only says how soon a dead agent is noticed
 MAX_LOG_CHARACTERS = 1 << 20
 
-router = APIRouter(tags=["agents"])
+router = APIRouter(tags=["agents"], route_class=BringingBack)
 
 Words = Annotated[FilledText, Field(max_length=MAX_NOTE_CHARACTERS)]
 
@@ -101,7 +102,8 @@ def get_brief(
         int, Query(ge=briefing.MIN_CHARACTERS, le=1_000_000)
     ] = briefing.DEFAULT_CHARACTERS,
 ) -> Brief:
-    return briefing.brief(caller.memory, caller.status(run), max_chars)
+    status = caller.status(run)
+    return caller.read(run, lambda memory: briefing.brief(memory, status, max_chars))
 
 
 @router.get("/briefs")

@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from agenttrace.api.access import Operator, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.requests import Repeatable
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Order, rule
 from agenttrace.errors import Conflict
@@ -18,7 +19,7 @@ from agenttrace.plan.fields import Id, Text
 from agenttrace.views.explanations import Impact, Staleness, Why
 from agenttrace.views.runs import Moved
 
-router = APIRouter(tags=["evidence"])
+router = APIRouter(tags=["evidence"], route_class=BringingBack)
 
 
 class Refresh(Repeatable):
@@ -46,6 +47,7 @@ def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Sta
             Marking(id=order.request, run=run, roots=roots, refresh=refresh, actor=caller.name)
         )
         caller.ring()
+    memory.graph.require_stayed(record)
     downstream: list[str] = []
     if roots:
         graph = memory.graph.dependencies(record)
@@ -66,12 +68,12 @@ def invalidate_task(
 
 @router.get("/runs/{run}/tasks/{task}/why")
 def get_why(caller: Viewer, run: str, task: str) -> Why:
-    return caller.memory.explaining.why(run, task)
+    return caller.read(run, lambda memory: memory.explaining.why(run, task))
 
 
 @router.get("/runs/{run}/tasks/{task}/impact")
 def get_impact(caller: Viewer, run: str, task: str) -> Impact:
-    return caller.memory.explaining.impact(run, task)
+    return caller.read(run, lambda memory: memory.explaining.impact(run, task))
 
 
 @router.get("/runs/{run}/tasks/{task}/artifact", response_class=StreamingResponse)
@@ -79,7 +81,7 @@ def get_artifact(
     caller: Viewer, run: str, task: str, path: str, attempt: int | None = None
 ) -> StreamingResponse:
     """An output as it was verified."""
-    file = caller.memory.outputs.artifact(run, task, path, attempt)
+    file = caller.read(run, lambda memory: memory.outputs.artifact(run, task, path, attempt))
 
     def pieces() -> Iterator[bytes]:
         with file:

@@ -14,7 +14,7 @@ from agenttrace.api.requests import Seq
 from agenttrace.errors import Unavailable
 from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.states import ENDED, SETTLED, RunState
-from agenttrace.views.runs import RunStatus
+from agenttrace.views.runs import EventPage, RunStatus
 
 MAX_WAIT_SECONDS = 30
 FIRST_POLL_SECONDS = 0.005
@@ -38,7 +38,7 @@ async def wait_for_run(
     With `after`, it answers as soon as the run has a later event, or has ended.
     """
     began = time.monotonic()
-    first = now = await run_in_threadpool(caller.memory.graph.run, run)
+    first = now = await run_in_threadpool(caller.memory.graph.listed_run, run)
     while (
         now.state == RunState.RUNNING
         if after is None
@@ -47,7 +47,7 @@ async def wait_for_run(
         if (waited := time.monotonic() - began) >= timeout or caller.backend.is_stopping:
             break
         await asyncio.sleep(min(pause(waited, _left(first), _left(now)), timeout - waited))
-        now = await run_in_threadpool(caller.memory.graph.run, run)
+        now = await run_in_threadpool(caller.memory.graph.listed_run, run)
     return await run_in_threadpool(caller.status, run)
 
 
@@ -72,10 +72,14 @@ def stream_events(
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**53)] = None,
 ) -> StreamingResponse:
     """Server-sent events. The stream ends when the run has ended and every event is sent."""
-    caller.memory.graph.run(run)
+    caller.memory.graph.listed_run(run)
     events = _stream(caller, run, after if last_event_id is None else last_event_id)
     headers = {"X-Accel-Buffering": "no"}
     return StreamingResponse(events, headers=headers, media_type="text/event-stream")
+
+
+def _events(caller: Caller, run: str, after: int) -> EventPage:
+    return caller.read(run, lambda memory: memory.history.events(run, after, 1000))
 
 
 async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
@@ -84,9 +88,9 @@ async def _stream(caller: Caller, run: str, after: int) -> AsyncIterator[str]:
         try:
             if await run_in_threadpool(caller.is_revoked):
                 return
-            record = await run_in_threadpool(caller.memory.graph.run, run)
+            record = await run_in_threadpool(caller.memory.graph.listed_run, run)
             if record.seq > after:
-                page = await run_in_threadpool(caller.memory.history.events, run, after, 1000)
+                page = await run_in_threadpool(_events, caller, run, after)
                 yield "".join(f"id: {e.seq}\ndata: {e.model_dump_json()}\n\n" for e in page.events)
                 after = page.events[-1].seq
                 continue

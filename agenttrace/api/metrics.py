@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -102,16 +103,16 @@ class Metrics:
         read_ms, places = self._places.setdefault(tenant, (began_ms, {}))
         recent = memory.feed.runs(read_ms - LONGEST_WRITE_MS)
         for run in recent.runs:
-            if self._began_ms is not None:
-                events = memory.history.events_between(run, places.get(run.uid, 0), run.seq)
+            if self._began_ms is not None and (after := places.get(run.uid, 0)) < run.seq:
                 # A run that had ended long ago can come back, and its past must not count again.
                 floor = 0 if run.uid in places else read_ms / 1000
-                self._count(memory, run, (e for e in events if e.at.timestamp() >= floor))
+                events = memory.archive.read(run.id, partial(_events, run, after, floor))
+                self._count(memory, run, events)
             places[run.uid] = run.seq
         self._places[tenant] = recent.now_ms, {run.uid: run.seq for run in recent.runs}
         return recent.runs
 
-    def _count(self, memory: Memory, run: RunRecord, events: Iterator[Event]) -> None:
+    def _count(self, memory: Memory, run: RunRecord, events: list[Event]) -> None:
         # The tasks of one write share their times, so one is looked up for all.
         firsts: dict[object, Event] = {}
         alike: Tally[int] = Tally()
@@ -125,9 +126,16 @@ class Metrics:
                 self.seconds["run"].observe(event.at.timestamp() - run.created / 1000)
             if ends_attempt(event) or ends_verification(event):
                 alike[firsts.setdefault((event.kind, event.at, event.actor), event).seq] += 1
-        for event, attempt in memory.feed.with_attempts(run, list(firsts.values())):
+        timed = list(firsts.values())
+        attempts = memory.archive.read(run.id, lambda m: list(m.feed.with_attempts(run, timed)))
+        for event, attempt in attempts:
             is_attempt = ends_attempt(event)
             since = attempt.started if is_attempt else attempt.ended or event.at
             histogram = self.seconds["attempt" if is_attempt else "verification"]
             for _ in range(alike[event.seq]):
                 histogram.observe((event.at - since).total_seconds())
+
+
+def _events(run: RunRecord, after: int, since: float, memory: Memory) -> list[Event]:
+    events = memory.history.events_between(run, after, run.seq)
+    return [event for event in events if event.at.timestamp() >= since]

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from agenttrace.api.access import Operator, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.requests import Body, Limit, Repeatable, read_document
 from agenttrace.graph.machine.records import Request
 from agenttrace.plan.spec import merged
@@ -12,7 +13,7 @@ from agenttrace.plan.validation import validate_library, validate_plan
 from agenttrace.views.explanations import ProcedurePage, ProcedureView
 from agenttrace.views.runs import Moved
 
-router = APIRouter(tags=["procedures"])
+router = APIRouter(tags=["procedures"], route_class=BringingBack)
 
 
 class Repair(Repeatable):

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.requests import Body, Limit, Seq, read_document
 from agenttrace.errors import Forbidden, NoRoom, Refused
 from agenttrace.graph.files.keeping import Keeping
@@ -37,7 +38,7 @@ from agenttrace.views.runs import (
     Validation,
 )
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], route_class=BringingBack)
 
 LOG_BYTES_A_TASK = 1000
 RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
@@ -189,7 +190,11 @@ def list_attention(
 @router.get("/runs/{run}")
 def get_status(caller: Viewer, run: str, at: int | None = None) -> RunStatus:
     """With `at`, the run as it was at that event, rebuilt from its events alone."""
-    return caller.status(run) if at is None else caller.memory.history.status_at(run, at)
+    return (
+        caller.status(run)
+        if at is None
+        else caller.read(run, lambda memory: memory.history.status_at(run, at))
+    )
 
 
 @router.post("/runs/{run}/pause")
@@ -233,7 +238,7 @@ def undo_run(caller: Operator, run: str) -> RunStatus:
 @router.get("/runs/{run}/graph")
 def get_graph(caller: Viewer, run: str) -> Drawing:
     """Its tasks with their states, in Mermaid."""
-    rows = caller.memory.plans.definitions(caller.memory.graph.run(run))
+    rows = caller.read(run, lambda memory: list(memory.plans.definitions(memory.graph.run(run))))
     return Drawing(mermaid=mermaid(map(_box, rows)))
 
 
@@ -245,7 +250,7 @@ def _box(row: dict[str, Any]) -> Box:
 
 @router.get("/runs/{run}/history")
 def get_history(caller: Viewer, run: str, after: Seq = 0, limit: Limit = 1000) -> EventPage:
-    return caller.memory.history.events(run, after, limit)
+    return caller.read(run, lambda memory: memory.history.events(run, after, limit))
 
 
 @router.get("/audit")

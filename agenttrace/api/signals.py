@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from agenttrace.api.access import Agent, Backend, Caller
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.requests import Body
 from agenttrace.api.values import sealed_value
 from agenttrace.errors import Refused, TooLarge
@@ -23,8 +24,8 @@ from agenttrace.views.runs import RunStatus, SignalAddress
 
 MAX_ID_CHARACTERS = 1000
 
-router = APIRouter(prefix="/runs/{run}", tags=["steps"])
-open_router = APIRouter(tags=["steps"])
+router = APIRouter(prefix="/runs/{run}", tags=["steps"], route_class=BringingBack)
+open_router = APIRouter(tags=["steps"], route_class=BringingBack)
 
 SignalId = Annotated[str | None, Header(max_length=MAX_ID_CHARACTERS)]
 

@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from agenttrace.api.access import Operator, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.following import MAX_WAIT_SECONDS
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import sealed_value
@@ -26,7 +27,7 @@ POLL_SECONDS = 0.02
 ENDING_POLL_SECONDS = 0.2
 ITEMS_A_PAGE = 1000
 
-router = APIRouter(prefix="/runs/{run}", tags=["steps"])
+router = APIRouter(prefix="/runs/{run}", tags=["steps"], route_class=BringingBack)
 
 Key = Annotated[FilledText, Field(max_length=10 * MAX_KEY_CHARACTERS)]
 
@@ -54,13 +55,13 @@ def list_steps(
     limit: Limit = 1000,
 ) -> StepPage:
     """In the order in which they first came up. With `key`, those of that key, with any result."""
-    return caller.memory.steps.steps(run, task, key, after, limit)
+    return caller.read(run, lambda memory: memory.steps.steps(run, task, key, after, limit))
 
 
 @router.get("/tasks/{task}/recording")
 def get_recording(caller: Operator, run: str, task: str) -> Recording:
     """All that the task's tool would be given on its next entry. `agenttrace debug` reads it."""
-    return caller.memory.recordings.of(run, task)
+    return caller.read(run, lambda memory: memory.recordings.of(run, task))
 
 
 @router.post("/tasks/{task}/answer")
@@ -76,7 +77,7 @@ def answer_task(caller: Operator, run: str, task: str, order: Answer) -> Moved:
 @router.get("/budget")
 def get_budget(caller: Viewer, run: str, task: str | None = None) -> BudgetView:
     """The limits and the usage of the run, or of a task with its children."""
-    return caller.memory.budgets.show(run, task)
+    return caller.read(run, lambda memory: memory.budgets.show(run, task))
 
 
 @router.post("/budget")
@@ -98,7 +99,7 @@ async def get_stream(
     """What the task has emitted. It waits up to `timeout` seconds for some."""
 
     def look() -> tuple[str, bool]:
-        found = caller.memory.graph.task(caller.memory.graph.run(run), task)
+        found = caller.read(run, lambda memory: memory.graph.task(memory.graph.run(run), task))
         return found.key, found.state in SETTLED or found.run.state in ENDED
 
     until, looked = time.monotonic() + timeout, 0.0

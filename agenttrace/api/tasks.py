@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from agenttrace.api.access import Caller, Operator, Viewer
+from agenttrace.api.archived import BringingBack
 from agenttrace.api.requests import Body, Limit, Repeatable, Seq
 from agenttrace.api.values import mask_of, stored_value
 from agenttrace.errors import Refused
@@ -20,7 +21,7 @@ from agenttrace.views.runs import Moved, TaskPage, TaskView
 
 LOG_BYTES_A_PIECE = 1 << 20
 
-router = APIRouter(prefix="/runs/{run}", tags=["tasks"])
+router = APIRouter(prefix="/runs/{run}", tags=["tasks"], route_class=BringingBack)
 
 
 class Order(Repeatable):
@@ -67,23 +68,26 @@ def list_tasks(
     after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
     limit: Limit = 200,
 ) -> TaskPage:
-    return caller.memory.history.tasks(run, state, after, limit, at)
+    return caller.read(run, lambda memory: memory.history.tasks(run, state, after, limit, at))
 
 
 @router.get("/tasks/{task}")
 def get_task(caller: Viewer, run: str, task: str) -> TaskView:
-    return caller.memory.history.task(run, task)
+    return caller.read(run, lambda memory: memory.history.task(run, task))
 
 
 @router.get("/tasks/{task}/definition")
 def get_definition(caller: Viewer, run: str, task: str) -> dict[str, Any]:
     """The task as it will run, with the plan's defaults filled in."""
-    return caller.memory.history.definition(run, task)
+    return caller.read(run, lambda memory: memory.history.definition(run, task))
 
 
 @router.get("/tasks/{task}/result")
 def get_result(caller: Viewer, run: str, task: str) -> Response:
-    return Response(caller.memory.outputs.result(run, task), media_type="application/json")
+    return Response(
+        caller.read(run, lambda memory: memory.outputs.result(run, task)),
+        media_type="application/json",
+    )
 
 
 @router.get("/tasks/{task}/log", response_class=Response)
@@ -101,7 +105,9 @@ def get_log(
     With `tail`, the piece is that many bytes from the end. `X-Offset` says where it begins.
     """
     start = -tail if tail else offset
-    piece = caller.memory.outputs.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)
+    piece = caller.read(
+        run, lambda memory: memory.outputs.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)
+    )
     headers = {
         "X-Attempt": str(piece.attempt),
         "X-Last": str(piece.is_last).lower(),

@@ -8,10 +8,10 @@ from pydantic import Field
 from agenttrace.api.access import Caller, Operator
 from agenttrace.api.requests import Body
 from agenttrace.api.tokens import TENANT_NAME
-from agenttrace.errors import Forbidden
+from agenttrace.errors import Forbidden, Refused
 from agenttrace.plan.fields import Duration, Id, Pool, Text
 from agenttrace.states import SandboxRule
-from agenttrace.views.runs import Pruned, TenantView
+from agenttrace.views.runs import Archived, Pruned, TenantView
 
 router = APIRouter(tags=["tenants"])
 
@@ -28,6 +28,16 @@ class Rules(Body):
 
 class PruneOrder(Body):
     older_than: Duration
+    """How long ago a run must have ended."""
+    dry_run: bool = False
+    """Only count the runs."""
+    all_tenants: bool = False
+
+
+class ArchiveOrder(Body):
+    runs: list[Id] = Field(default_factory=list, max_length=1000)
+    """Without any, all that have ended."""
+    older_than: Duration | None = None
     """How long ago a run must have ended."""
     dry_run: bool = False
     """Only count the runs."""
@@ -58,6 +68,30 @@ def prune(caller: Operator, order: PruneOrder) -> Pruned:
         tenants = store.tenants()
     done = [store.memory(name).pruning.prune(order.older_than, order.dry_run) for name in tenants]
     return Pruned(runs=sum(one.runs for one in done), blobs=sum(one.blobs for one in done))
+
+
+@router.post("/archive")
+def archive(caller: Operator, order: ArchiveOrder) -> Archived:
+    """Moves finished runs to the blob store. They read as before, and come back to be changed."""
+    if order.runs:
+        if order.all_tenants or order.older_than is not None:
+            raise Refused(
+                "Name runs, or choose them with --older-than and --all-tenants. Not both."
+            )
+        return caller.memory.archive.add(order.runs, order.dry_run)
+    store, tenants = caller.backend.store, [caller.tenant]
+    if order.all_tenants:
+        _require_fleet_token(caller, "archive the runs of all tenants")
+        tenants = store.tenants()
+    total = Archived(runs=0, tasks=0)
+    for name in tenants:
+        if not order.dry_run:
+            store.memory(name).archive.finish_passages()
+        done = store.memory(name).archive.add_old(order.older_than or 0, order.dry_run)
+        total.runs, total.tasks = total.runs + done.runs, total.tasks + done.tasks
+        whose = f"{name}/" if order.all_tenants else ""
+        total.stayed |= {whose + run: reason for run, reason in done.stayed.items()}
+    return total
 
 
 def _require_fleet_token(caller: Caller, action: str) -> None:

@@ -76,7 +76,14 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         debugging.debug,
     ],
     "The local fleet": [fleet.up, fleet.down, fleet.ps, fleet.doctor, chaos.chaos],
-    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.salvage, upkeep.prune, upkeep.tenant],
+    "Upkeep": [
+        upkeep.backup,
+        upkeep.restore,
+        upkeep.salvage,
+        upkeep.archive,
+        upkeep.prune,
+        upkeep.tenant,
+    ],
     "One role in the foreground": [roles.api, roles.coordinator, roles.worker, roles.flower],
 }
 

@@ -27,7 +27,7 @@ def runs(
     rows = (
         (
             run.id,
-            run.state,
+            f"{run.state}, archived" if run.archived else run.state,
             f"{run.created.astimezone():%Y-%m-%d %H:%M}",
             tally(run.counts),
             run.name,

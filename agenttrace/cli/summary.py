@@ -41,6 +41,8 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         say(f"Left to undo: {some(status.left_to_undo)}.")
     if status.taken_over_by:
         say(f"It was taken over by {status.taken_over_by}.")
+    if status.archived:
+        say("It is archived.")
     if usage := spent(status.usage):
         say(f"Spent: {usage}.")
     for warning in status.warnings:

@@ -46,6 +46,34 @@ def salvage(as_json: AsJson = False) -> None:
         say("No damage was found in the log.")
 
 
+def archive(
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", show_default=False)] = None,
+    older_than: Annotated[
+        str | None, Option(metavar="DURATION", help="How long ago a run ended.", show_default=False)
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the runs.")] = False,
+    all_tenants: Annotated[bool, Option("--all-tenants", help="Not only yours.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Move finished runs out of the database's memory. They can be read as before."""
+    _require_unit(older_than or "")
+    done = connect().archive(
+        *runs or (), older_than=older_than, dry_run=dry_run, all_tenants=all_tenants
+    )
+    if as_json:
+        emit(done)
+        return
+    what = "Runs that would be archived" if dry_run else "Archived runs"
+    say(f"{what}: {done.runs}. Their tasks: {done.tasks}.")
+    for run, reason in done.stayed.items():
+        say(f"{run} stays: {reason.rstrip('.')}.")
+
+
+def _require_unit(older_than: str) -> None:
+    if older_than.strip().isdecimal() and int(older_than):
+        raise Refused(f"--older-than needs a unit, such as {older_than.strip()}d.")
+
+
 def prune(
     older_than: Annotated[
         str, Option(metavar="DURATION", help="How long ago a run ended.", show_default=False)
@@ -55,8 +83,7 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete old runs and their blobs, but not the evidence that procedures rest on."""
-    if older_than.strip().isdecimal() and int(older_than):
-        raise Refused(f"--older-than needs a unit, such as {older_than.strip()}d.")
+    _require_unit(older_than)
     done = connect().prune(older_than, dry_run=dry_run, all_tenants=all_tenants)
     if as_json:
         emit(done)

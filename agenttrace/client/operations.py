@@ -17,6 +17,7 @@ from agenttrace.system.settings import DRAIN_SECONDS
 from agenttrace.tools.sources import stop_here_if_loading
 from agenttrace.views.fleet import Finding, FleetView, LocalFleetView
 from agenttrace.views.runs import (
+    Archived,
     AuditReport,
     BackupView,
     Identity,
@@ -94,6 +95,23 @@ class Operations:
         }
         reply = self._transport.request("POST", "/prune", body=body, timeout=PRUNE_SECONDS)
         return Pruned.model_validate_json(reply.content)
+
+    def archive(
+        self,
+        *runs: str,
+        older_than: Duration | None = None,
+        dry_run: bool = False,
+        all_tenants: bool = False,
+    ) -> Archived:
+        """Move finished runs out of the database's memory: those named, or all of that age."""
+        body = {
+            "runs": runs,
+            "older_than": seconds_in(older_than),
+            "dry_run": dry_run,
+            "all_tenants": all_tenants,
+        }
+        reply = self._transport.request("POST", "/archive", body=body, timeout=PRUNE_SECONDS)
+        return Archived.model_validate_json(reply.content)
 
     @on_fleet
     def backup(self, file: str | os.PathLike[str]) -> BackupView:

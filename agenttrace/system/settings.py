@@ -78,6 +78,8 @@ class Settings:
     """Where outside services reach the API."""
     meaning: str = ""
     """`off`, or a folder with the embedding model. By default it is downloaded."""
+    archive_after: float | None = None
+    """Seconds from a run's end until the coordinator archives it. By default it never does."""
 
     @property
     def workspaces(self) -> Path:
@@ -104,6 +106,7 @@ class Settings:
             public_url=_public_url(variables.get("AGENTTRACE_PUBLIC_URL", "").strip()),
             meaning=variables.get("AGENTTRACE_MEANING", "").strip(),
             idle_seconds=_idle_seconds(variables),
+            archive_after=_archive_after(variables),
             sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,
             sandbox_processes=_count(
                 variables, "AGENTTRACE_SANDBOX_PROCESSES", DEFAULT_SANDBOX_PROCESSES
@@ -119,12 +122,24 @@ class Settings:
 def _idle_seconds(variables: Mapping[str, str]) -> float:
     if not (value := variables.get("AGENTTRACE_IDLE_SECONDS")):
         return DEFAULT_IDLE_SECONDS
+    return _duration("AGENTTRACE_IDLE_SECONDS", value)
+
+
+def _archive_after(variables: Mapping[str, str]) -> float | None:
+    if not (value := variables.get("AGENTTRACE_ARCHIVE_AFTER", "").strip()):
+        return None
+    if value.isdecimal() and int(value):
+        raise Refused(f"AGENTTRACE_ARCHIVE_AFTER needs a unit, such as {value}d.")
+    return _duration("AGENTTRACE_ARCHIVE_AFTER", value)
+
+
+def _duration(name: str, value: str) -> float:
     from agenttrace.plan.fields import parse_duration
 
     try:
         return parse_duration(value)
     except ValueError as error:
-        raise Refused(f"AGENTTRACE_IDLE_SECONDS: {error}.") from None
+        raise Refused(f"{name}: {error}.") from None
 
 
 def _public_url(url: str) -> str:

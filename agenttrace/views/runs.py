@@ -51,6 +51,8 @@ class RunSummary(Model):
     from_run: str | None = None
     """The run that it has taken over."""
     taken_over_by: str | None = None
+    archived: bool = False
+    """Its tasks and events are in the blob store. It reads as before."""
 
 
 class RunStatus(RunSummary):
@@ -205,6 +207,13 @@ class Drawing(Model):
 class Pruned(Model):
     runs: int
     blobs: int
+
+
+class Archived(Model):
+    runs: int
+    tasks: int
+    stayed: dict[str, str] = Field(default_factory=dict)
+    """The first few runs that have ended and were not archived, each with the reason."""
 
 
 class BackupView(Model):

@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 from agenttrace.coordinator.reporting.webhook import Webhook
@@ -104,13 +105,17 @@ class Reporter(threading.Thread):
                 if time.monotonic() > renew_at:
                     return all_arrived
                 until = min(after + EVENTS_A_REPORT, run.seq)
-                events = memory.history.events_between(run, after, until)
+                events = memory.archive.read(run.id, partial(_events, run, after, until))
                 try:
                     news = [event for event in events if event.at.timestamp() * 1000 >= since_ms]
-                    self.outlet.report(memory, run, news)
+                    memory.archive.read(run.id, partial(self.outlet.report, run=run, events=news))
                 except OSError as error:
                     log.warning("%s It is tried again.", error, extra={"run": run.id})
                     all_arrived = False
                     break
                 memory.feed.mark_read(run, reader, until)
         return all_arrived
+
+
+def _events(run: RunRecord, after: int, until: int, memory: Memory) -> list[Event]:
+    return list(memory.history.events_between(run, after, until))

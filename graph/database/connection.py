@@ -124,6 +124,15 @@ class Database:
         with self.reaching():
             return list(self.client.list_graphs())
 
+    def drop(self, graph: str) -> None:
+        """Another process may just have done so."""
+        with self.reaching():
+            try:
+                self.execute("GRAPH.DELETE", graph)
+            except redis.ResponseError as error:
+                if "empty key" not in str(error):
+                    raise
+
     def tenants(self) -> list[str]:
         names = self.graph_names()
         return [n.removeprefix(TENANT_PREFIX) for n in names if n.startswith(TENANT_PREFIX)]

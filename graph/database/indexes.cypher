@@ -2,6 +2,7 @@
 // snapshot, its indexes miss every 0. Constraints can crash the server, so there are none.
 CREATE INDEX FOR (r:Run) ON (r.key, r.state, r.number);
 CREATE INDEX FOR (r:Run) ON (r.undo);
+CREATE INDEX FOR (r:Run) ON (r.passage);
 CREATE INDEX FOR (m:Marking) ON (m.open);
 CREATE INDEX FOR (t:Task) ON (t.key, t.queue, t.alarm, t.expires);
 CREATE INDEX FOR (e:Event) ON (e.run, e.seq);
@@ -21,7 +22,7 @@ CREATE INDEX FOR (s:Step) ON (s.page);
 CREATE INDEX FOR (signal:Signal) ON (signal.key, signal.box);
 // A query that waits for its turn stays blind to a label or an edge type that did not exist when it
 // was sent, so that two could MERGE the same node. So all exist from the start.
-CREATE (n:Artifact:Attempt:Checkpoint:Decision:Embedded:Fact:Format:Lane:Repair:Tenant:Verification),
+CREATE (n:Artifact:Attempt:Checkpoint:Decision:Embedded:Fact:Format:Lane:Receipt:Repair:Tenant:Verification),
   (n)-[:ABOUT]->(n), (n)-[:AFTER]->(n), (n)-[:APPLIED_AS]->(n), (n)-[:BASED_ON]->(n),
   (n)-[:CALLED]->(n), (n)-[:CAUSED]->(n), (n)-[:CHECKED]->(n), (n)-[:DECLARES]->(n),
   (n)-[:DEPENDS_ON]->(n),
@@ -29,5 +30,6 @@ CREATE (n:Artifact:Attempt:Checkpoint:Decision:Embedded:Fact:Format:Lane:Repair:
   (n)-[:HAS_MARKING]->(n), (n)-[:HAS_MEMO]->(n), (n)-[:HAS_TASK]->(n), (n)-[:HELD_BY]->(n),
   (n)-[:INSERTED]->(n), (n)-[:LEARNED_FROM]->(n), (n)-[:MENDS]->(n), (n)-[:OF]->(n),
   (n)-[:PRODUCED]->(n), (n)-[:RESOLVED_BY]->(n), (n)-[:USES]->(n),
-  (n)-[:JUDGED]->(n), (n)-[:SHOWS]->(n)
+  (n)-[:JUDGED]->(n), (n)-[:SHOWS]->(n),
+  (n)-[:CITES]->(n), (n)-[:HAS_RECEIPT]->(n), (n)-[:KEEPS]->(n)
 DELETE n

@@ -77,6 +77,13 @@ class RunContext(Model):
     undo_ends: RunState | None = None
     successor: str | None = None
     """The run that has taken it over."""
+    crossings: int | None = None
+    """How often it has gone to the archive or come back. Its nodes get new numbers by that."""
+
+    @property
+    def is_sealed(self) -> bool:
+        """Its tasks are in the archive, or on their way."""
+        return bool((self.crossings or 0) % 2)
 
     @property
     def is_active(self) -> bool:

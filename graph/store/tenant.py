@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import batched
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import redis
 from pydantic import Field, ValidationError
@@ -39,6 +39,9 @@ CONSTANTS = composing.CONSTANTS | {
 # These guards look at what no snapshot holds, so reading again would not help.
 _FINAL_GUARDS = {"if_room", "if_open", "if_approved", "if_no_signal", "if_new_signal", "if_unread"}
 _ON_REPAIRS = {"judge", "review", "recover", "repair", "command", "stop"}
+# Somebody is told that these are done, so they must not miss an archived run in silence.
+_ORDERS = {"command", "pause_run", "cancel_run", "undo_run", "invalidate", "repair_by_hand"}
+_ORDERS |= {"extend", "budget", "answer", "signal"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
 MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
 MAX_MERGE_REST_SECONDS = 30
@@ -46,6 +49,14 @@ MAX_SAME_READS = 5
 FAULT_SECONDS = 2.0  # how often one is noted again
 MAX_WARNINGS = 20
 MAX_WARNING_CHARACTERS = 1000
+
+
+class InArchive(NotFound):
+    """To a worker the run is gone. The API brings it back, and carries out the request again."""
+
+    def __init__(self, tenant: str, run_id: str) -> None:
+        super().__init__(f"Run {run_id} has just been archived. Send the request again.")
+        self.tenant, self.run_id = tenant, run_id
 
 
 def fault_warning(fault: str) -> str:
@@ -81,6 +92,10 @@ class RunRecord(RunContext):
     was_restored: bool = False
     announced: int = 0
     traced: int = 0
+    archived: bool = False
+    archive: str | None = None
+    """The blob that holds it, or last did."""
+    passage: Literal["leaving", "returning", "settling"] | None = None
     created: int
     updated: int
 
@@ -106,6 +121,7 @@ class TenantGraph(Graph):
         if not (rows := self.read("snapshot", run=run_key, keys=Plain(dict.fromkeys(keys)))):
             raise NotFound("The run was deleted.")
         run, now, tasks, _ = self.snapshot_in(rows[0])
+        self.require_present(run.id, run.is_sealed)
         nodes = [task.node for task in tasks.values() if task.mended or task.depth]
         if not (with_repairs and nodes):
             return Snapshot(run, now, tasks)
@@ -155,7 +171,9 @@ class TenantGraph(Graph):
         while True:
             try:
                 snapshot = known or self.snapshot(run_key, keys, with_repairs=name in _ON_REPAIRS)
-            except NotFound:
+            except NotFound as gone:
+                if isinstance(gone, InArchive) and name in _ORDERS:
+                    raise
                 return None
             result = rule(change := Change(snapshot, actor))
             if (change or not known) and (not change or self.commit(name, change)):
@@ -229,11 +247,25 @@ class TenantGraph(Graph):
         rows = (run | {"run_key": run.get("key", "")} for run in stored)
         return self.readable(rows, RunRecord.model_validate)
 
-    def run(self, run_id: str) -> RunRecord:
+    def listed_run(self, run_id: str) -> RunRecord:
+        """It may be archived, so that only its own node is here."""
         run = self.find_run(run_id)
         if run is None or not run.is_active:
             raise NotFound(f"There is no run {run_id!r}. `agenttrace runs` lists them.")
         return run
+
+    def run(self, run_id: str) -> RunRecord:
+        run = self.listed_run(run_id)
+        self.require_present(run_id, run.archived)
+        return run
+
+    def require_present(self, run_id: str, is_archived: bool) -> None:
+        if is_archived:
+            raise InArchive(self.tenant, run_id)
+
+    def require_stayed(self, run: RunRecord) -> None:
+        """After reads that would take a run that was archived meanwhile for one with no tasks."""
+        self.require_present(run.id, self.run(run.id).crossings != run.crossings)
 
     def open_run(self, run_id: str) -> RunRecord:
         run = self.run(run_id)

@@ -3,4 +3,4 @@ RETURN m {.id, .run, .task, .attempt, .at, .message, .reason, .excerpt, .signatu
     .definition, expired: m.until <= timestamp()} AS memo,
   ID(m) AS node, labels(m) AS labels, times, matched,
   [(m)-[:BASED_ON]->(a)<-[:HAS_ATTEMPT]-(t) | t.state = 'verified' AND t.attempts = a.number]
-    AS verified
+    + [(m)<-[kept:KEEPS]-() | kept.holds] AS verified

@@ -37,7 +37,7 @@ _PARTS = [
 _MAY_LOSE_ROWS = {"start_evidence", "decision", "stale", "take", "release", "new_repair", "score"}
 _MAY_LOSE_ROWS |= {"no_needs", "no_attempt", "skipped"}
 _WAKING = {"signal", "budget", "call_off", "children"}
-_FLAGS = ("uid", "cancel", "pause", "marking", "exhausted", "undo", "successor")
+_FLAGS = ("uid", "cancel", "pause", "marking", "exhausted", "undo", "successor", "crossings")
 _TIMES = {"alarm", "began", "woken", "expires"}
 # These come as offsets, so that only the database's clock and its numbers count.
 _OFFSETS = {"seq": "r.seq"} | dict.fromkeys(_TIMES, "now")

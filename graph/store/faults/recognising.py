@@ -64,6 +64,9 @@ class Faults(Subject):
         rows = self.graph.read("fault_of_task", task=task_key, attempt=attempt)
         return _shown(rows[0]) if rows else None
 
+    def of_node(self, node: int) -> Shown | None:
+        return next(map(_shown, self.graph.read("fault_of_node", node=node)), None)
+
     def named(self, run: str, task: str, attempt: int | None) -> Shown:
         for row in self.graph.read("fault_of_failure", run=run, task=task, attempt=attempt):
             return _shown(row)
@@ -180,7 +183,7 @@ def _shown(row: Row) -> Shown:
 
 def _lookalike(row: Row, likeness: Likeness) -> Lookalike:
     procedure = next(map(Procedure.model_validate_json, row["procedures"]), None)
-    notes = "\n".join(text for _, text in sorted(row["notes"])[-3:])
+    notes = "\n".join(text for _, text in sorted(next(iter(row["kept_notes"]), row["notes"]))[-3:])
     return Lookalike(
         **row["failure"],
         score=likeness.score,

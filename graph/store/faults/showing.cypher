@@ -1,5 +1,5 @@
 // The latest failures that show each Fault, those that a procedure resolved first, with what the
-// later attempts of a verified task have noted.
+// later attempts of a verified task have noted. For an archived run, an edge has kept those notes.
 UNWIND $keys AS key
 MATCH (fault:Fault {key: key})
 CALL {
@@ -13,4 +13,5 @@ RETURN key, f {.id, .run, .task, .attempt, .message, .at, node: ID(f)} AS failur
   [(f)-[:RESOLVED_BY]->(p) WHERE coalesce(p.state, '') <> 'revoked' | p.definition] AS procedures,
   [(f)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(t)<-[:ABOUT]-(m:Memo)
     WHERE t.state = 'verified' AND m.attempt = t.attempts AND m.attempt > f.attempt
-    | [m.at, coalesce(m.message, m.reason)]] AS notes
+    | [m.at, coalesce(m.message, m.reason)]] AS notes,
+  [(f)<-[kept:KEEPS]-() | kept.notes] AS kept_notes

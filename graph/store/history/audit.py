@@ -8,6 +8,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import batched, pairwise, product
 
@@ -16,7 +17,7 @@ from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.table import MOVES, run_state
 from agenttrace.graph.manager import Memory
-from agenttrace.graph.store.history import audit_memory, audit_plans, audit_steps
+from agenttrace.graph.store.history import audit_archives, audit_memory, audit_plans, audit_steps
 from agenttrace.graph.store.history.reading import EVENTS_A_READ
 from agenttrace.graph.store.history.replay import Replay, is_excused
 from agenttrace.graph.store.tenant import RunRecord
@@ -61,16 +62,27 @@ type Finding = tuple[int, str]
 def audit(memory: Memory, run_id: str | None = None) -> AuditReport:
     report = AuditReport(runs=0, tasks=0, violations=[])
     for name in [run_id] if run_id else _run_ids(memory):
-        inspection = _RunAudit(memory, name)
+        run = memory.graph.listed_run(name)
+        tasks, found = sum(run.counts), []
+        if run.archived:
+            found = list(audit_archives.violations(memory, run))
+        # An archive never changes, so only one that is asked for by name is loaded.
+        if not run.archived or (run_id and not found):
+            tasks, found = memory.archive.read(name, partial(_inspect, run_id=name))
         report.runs += 1
-        report.tasks += len(inspection.stored)
-        report.violations += inspection.violations()
+        report.tasks += tasks
+        report.violations += found
     for resource in memory.graph.read("audit_resources"):
         if resource["held"] > resource["capacity"]:
             message = "the resource {name} has {held} holders, and room for {capacity}"
             report.violations.append(Violation(invariant=12, message=message.format(**resource)))
     report.violations += audit_memory.violations(memory, run_id)
     return report
+
+
+def _inspect(memory: Memory, run_id: str) -> tuple[int, list[Violation]]:
+    inspection = _RunAudit(memory, run_id)
+    return len(inspection.stored), inspection.violations()
 
 
 def _run_ids(memory: Memory) -> Iterator[str]:

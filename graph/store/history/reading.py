@@ -58,7 +58,9 @@ class History(Subject):
         )
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
-        run = self.graph.run(run_id)
+        return self.status_of(self.graph.run(run_id), members)
+
+    def status_of(self, run: RunRecord, members: Callable[[], Sequence[Member]]) -> RunStatus:
         attention = [] if run.cancel or run.successor else self.memory.asking.for_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
             attention = self.memory.asking.for_workers(run, alive := members()) + attention

@@ -7,4 +7,5 @@
 }
 RETURN timestamp() AS now, tasks, r {.key, .uid, .id, .state, .pause, .cancel, .marking, .loaded,
   .extensions, .workspace, .params, .trusted, .secrets, .sandbox, .limited, .exhausted, .raises,
-  .param_types, .undoes_on_failure, .undo, .undo_from, .undo_ends, .successor, node: ID(r)} AS run
+  .param_types, .undoes_on_failure, .undo, .undo_from, .undo_ends, .successor, .crossings,
+  node: ID(r)} AS run

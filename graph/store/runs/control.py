@@ -100,6 +100,8 @@ class Control(Subject):
                     moved.tasks[task.id] = task.state
                 else:
                     moved.skipped.setdefault(task.id, _overtaken(task))
+        if not moved.tasks:
+            self.graph.require_stayed(run)
         return moved
 
     def _write(

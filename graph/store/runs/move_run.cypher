@@ -1,5 +1,5 @@
 // Gives a run another workspace, and its agents' attempts other folders. With $when_idle, only if
-// nobody holds one of its tasks.
+// nobody holds one of its tasks. The events of an archived run cannot grow.
 MATCH (r:Run {key: $run})
 WITH r, timestamp() AS now
 CALL {
@@ -10,7 +10,7 @@ CALL {
   RETURN count(t) AS held
 }
 WITH r, now, held WHERE held = 0 OR NOT $when_idle
-FOREACH (once IN CASE WHEN r.state = 'loading' THEN [] ELSE [1] END |
+FOREACH (once IN CASE WHEN r.state = 'loading' OR r.archived THEN [] ELSE [1] END |
   CREATE (:Event {run: r.uid, seq: r.seq + 1, kind: 'moved', note: $workspace, actor: $actor, at: now})
   SET r.seq = r.seq + 1
 )

@@ -21,6 +21,8 @@ def follow_move(memory: Memory, move: Move) -> None:
             if move.is_copy and not run["has_ended"]:
                 _warn_of_original(memory, run, original, is_shared=not inside)
             if inside:
+                if run["has_agents"]:  # its attempts name folders too
+                    memory.archive.bring_back(run["id"])
                 memory.control.move(run["key"], inside[0], move, ACTOR, when_idle=False)
 
 

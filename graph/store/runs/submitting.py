@@ -110,7 +110,9 @@ class Plans(Subject):
     def _refusal(self, run_id: str, run: RunRecord | None, settled: Settled) -> str:
         said = f"The run {run_id!r} exists with another plan or other parameters"
         if run and run.is_active:
-            rows = islice(self.definitions(run), run.planned)
+            rows = self.memory.archive.read(
+                run_id, lambda memory: list(islice(memory.plans.definitions(run), run.planned))
+            )
             own = [stored_task(r["spec"]) for r in rows if not (r["parent"] or r["depth"])]
             found = list(differences(own, settled.tasks, run.params, settled.params))
             said += f": {some(found, 10)}" if found else ", though with the same tasks"

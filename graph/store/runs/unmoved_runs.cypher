@@ -7,4 +7,5 @@ CALL {
   MATCH (r)-[:HAS_TASK]->(t) WHERE t.effect = 'external' AND t.state <> 'verified'
   RETURN count(t) AS effects
 }
-RETURN r.key AS key, r.id AS id, r.state AS state, r.workspace AS workspace, has_ended, effects
+RETURN r.key AS key, r.id AS id, r.state AS state, r.workspace AS workspace, has_ended, effects,
+  r.has_agents AS has_agents

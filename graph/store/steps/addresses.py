@@ -45,7 +45,7 @@ class Addresses(Subject):
         """The id of the run, or of the last that has taken it over, and the signal's name."""
         for row in self.graph.read("addressed_run", run=address.run_key):
             if hmac.compare_digest(address.proof, _proof(row["secret"], address.name)):
-                run = self.graph.run(row["id"])
+                run = self.graph.listed_run(row["id"])
                 while (later := run.successor and self.graph.find_run(run.successor)) and (
                     later.is_active and later.source == run.id
                 ):

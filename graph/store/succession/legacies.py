@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import batched
+from typing import TYPE_CHECKING
 
 from agenttrace.errors import Conflict
 from agenttrace.graph.database.connection import Row
@@ -21,6 +22,9 @@ from agenttrace.states import IN_FLIGHT, Outcome, Permit, RunState, TaskState
 from agenttrace.text.phrases import command_line
 from agenttrace.tools.fingerprints import tools_in
 
+if TYPE_CHECKING:
+    from agenttrace.graph.manager import Memory
+
 _NO_EFFECT = (Permit.PROBE, Permit.RESOLVE, Permit.LATER, Permit.UNSTARTED)
 
 
@@ -35,8 +39,8 @@ class _Family:
 
 class Legacies(Subject):
     def source(self, run_id: str, successor: str | None = None) -> RunRecord:
-        """The run, if it can be taken over."""
-        run = self.graph.run(run_id)
+        """The run, if it can be taken over. If it is yet to be, it comes back from the archive."""
+        run = self.graph.listed_run(run_id)
         if run.successor not in (None, successor) and (other := self._living(run.successor)):
             raise Conflict(f"Run {run_id} was taken over by {other.id}. Use --from {other.id}.")
         is_working = run.marking or any(run.count_by_state[state] for state in IN_FLIGHT)
@@ -45,6 +49,9 @@ class Legacies(Subject):
                 f"Run {run_id} is under way. Let it end, or stop it with "
                 f"`{command_line('pause', [run_id])}` and let its tasks end."
             )
+        if run.archived and not (successor and run.successor == successor):
+            self.memory.archive.bring_back(run_id)
+            return self.source(run_id, successor)
         return run
 
     def _living(self, run_id: str | None) -> RunRecord | None:
@@ -64,7 +71,7 @@ class Legacies(Subject):
                 self.graph.commit("take_over", change)
         while self.memory.control.cancel_tasks(run.key, actor):
             pass
-        return self.graph.run(run_id)
+        return self.graph.listed_run(run_id)
 
     def of(self, run: RunRecord, ids: Iterable[str]) -> dict[str, Legacy]:
         """A task that the run lacks may have been in one before it."""
@@ -73,7 +80,8 @@ class Legacies(Subject):
         earlier: RunRecord | None = run
         while earlier and wanted and earlier.id not in seen:
             seen.add(earlier.id)
-            for name, legacy in self._of(earlier, wanted.copy()):
+            read = partial(_left_by, earlier, wanted.copy())
+            for name, legacy in self.memory.archive.read(earlier.id, read):
                 wanted.remove(name)
                 found |= {name: legacy} if legacy else {}
             earlier = self.source_of(earlier)
@@ -104,6 +112,9 @@ class Legacies(Subject):
 
     def left_behind(self, run: RunRecord, ids: Collection[str]) -> list[str]:
         """Its tasks with something to undo that a successor with these `ids` does not have."""
+        return self.memory.archive.read(run.id, lambda m: m.legacies._left_behind(run, ids))
+
+    def _left_behind(self, run: RunRecord, ids: Collection[str]) -> list[str]:
         found = self.graph.found(run.key, "to_undo", before=run.loaded) if not run.undo else []
         offspring = self.graph.read("offspring", run=run.key) if found else []
         parents = {row["id"]: row["parent"] for row in offspring if row["parent"]}
@@ -204,6 +215,10 @@ class Legacies(Subject):
             verified_at=verified_at,
             has_effects=task.has_effects or row["children_acted"] or bool(row["effects"]),
         )
+
+
+def _left_by(run: RunRecord, ids: set[str], memory: "Memory") -> list[tuple[str, Legacy | None]]:
+    return list(memory.legacies._of(run, ids))
 
 
 def _top(task: str, parents: Mapping[str, str]) -> str:

@@ -1,5 +1,5 @@
 // Deletes some of the abandoned runs that have no tasks or events left.
-MATCH (r:Run {state: 'abandoned'}) WHERE outdegree(r, 'HAS_TASK') = 0
+MATCH (r:Run {state: 'abandoned'}) WHERE outdegree(r, 'HAS_TASK') + outdegree(r, 'HAS_MEMO') = 0
 WITH r, r.uid AS uid
 CALL {
   WITH uid

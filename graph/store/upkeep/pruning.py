@@ -21,19 +21,22 @@ class Pruning(Subject):
         before = self.graph.read("extent")[0]["now"] - round(seconds * 1000)
         if dry_run:
             return Pruned(runs=self.graph.read("old_runs", before=before)[0]["runs"], blobs=0)
+        self.memory.archive.finish_passages()
         runs = 0
         while True:
             began = time.monotonic()
             if not (self.discard_some() or self._delete("discard_leftovers", before=before)):
                 [row] = self.graph.write("retire_runs", before=before, limit=NODES_A_STEP)
                 if not row["runs"]:
+                    self.memory.copies.drop_all()
                     return Pruned(runs=runs, blobs=self._sweep_blobs())
                 runs += row["runs"]
             time.sleep((time.monotonic() - began) / 4)  # leaves the writer to the workers
 
     def discard_some(self) -> bool:
         """One step of deleting the abandoned runs. False once none is left."""
-        return any(map(self._delete, ("discard_tasks", "discard_events", "discard_runs")))
+        steps = ("discard_tasks", "discard_events", "discard_memos", "discard_runs")
+        return any(map(self._delete, steps))
 
     def _delete(self, query: str, **params: int) -> bool:
         return any(row["deleted"] for row in self.graph.write(query, limit=NODES_A_STEP, **params))
@@ -51,17 +54,23 @@ class Pruning(Subject):
             bounds = {"from": start, "until": start + NODES_A_READ}
             for row in self.graph.read("blob_references", **bounds):
                 unnamed.difference_update(REFERENCE.findall(row["text"]))
+        orphans = set[tuple[str, int]]()
+        for logs in batched(self.blobs.live_logs(), NODES_A_STEP):
+            living = {row["key"] for row in self.graph.read("living", keys=[k for k, _ in logs])}
+            orphans.update(log for log in logs if log[0] not in living)
+        # Last, so that it covers a run that was archived while the graph was searched.
+        for contents in self.memory.archive.all_contents():
+            unnamed.difference_update(contents.blobs())
+            archived = set(contents.task_keys() if orphans else ())
+            orphans = {log for log in orphans if log[0] not in archived}
         deleted = 0
         for reference in unnamed:
             if (self.blobs.stored_at(reference) or spared_from) < spared_from:
                 self.blobs.delete(reference)
                 deleted += 1
         self.blobs.delete_unfinished(before=spared_from - CLOCK_SLACK_SECONDS)
-        for logs in batched(self.blobs.live_logs(), NODES_A_STEP):
-            living = {row["key"] for row in self.graph.read("living", keys=[k for k, _ in logs])}
-            for key, attempt in logs:
-                if key not in living:
-                    self.blobs.drop_live(key, attempt)
+        for key, attempt in orphans:
+            self.blobs.drop_live(key, attempt)
         return deleted
 
     def _store_time(self) -> float:

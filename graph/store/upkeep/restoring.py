@@ -4,40 +4,47 @@ import time
 from collections import defaultdict
 from functools import partial
 from itertools import batched
+from typing import TYPE_CHECKING
 
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.runs import doubt_restored
-from agenttrace.graph.manager import Memory
 from agenttrace.graph.store.runs.control import CHUNK_TASKS
 from agenttrace.graph.store.schedule.due import ALL
+from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.plan.fields import MAX_SECONDS
 from agenttrace.states import ENDED, TaskState
 from agenttrace.text.keys import new_id
 
+if TYPE_CHECKING:
+    from agenttrace.graph.manager import Memory
+
 ACTOR = "restore"
 
 
-def settle_restored(memory: Memory) -> tuple[int, int]:
+def settle_restored(memory: "Memory") -> tuple[int, int]:
     """Returns how many runs it paused, and how many of their tasks are uncertain."""
     _end_leases(memory)
     memory.schedules.pause_restored()
     memory.staleness.finish_open(silent_ms=0)
     paused = uncertain = 0
+    memory.graph.write("owe_settling")
     for run in memory.feed.runs(since_ms=0).runs:
-        if run.cancel:
-            memory.graph.write("raise_fences", run=run.key, gap=_fence_gap(run.updated))
-            continue
-        has_ended, gap = run.state in ENDED, _fence_gap(run.updated)
-        if not has_ended:
-            memory.control.set_paused(run.id, True, ACTOR)
-        external = [row["key"] for row in memory.graph.write("raise_fences", run=run.key, gap=gap)]
-        for keys in batched(external, CHUNK_TASKS):
-            rule = partial(doubt_restored, has_ended=has_ended, request=new_id())
-            memory.graph.apply("command", run.key, keys, ACTOR, rule)
-        if not has_ended:
+        if not run.archived:
+            settle_run(memory, run)
+        if not (run.cancel or run.state in ENDED):
             paused += 1
             uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
     return paused, uncertain
+
+
+def settle_run(memory: "Memory", run: RunRecord) -> None:
+    has_ended = run.state in ENDED
+    if not (has_ended or run.cancel):
+        memory.control.set_paused(run.id, True, ACTOR)
+    external = memory.graph.write("raise_fences", run=run.key, gap=_fence_gap(run.updated))
+    for rows in batched([] if run.cancel else external, CHUNK_TASKS):
+        rule = partial(doubt_restored, has_ended=has_ended, request=new_id())
+        memory.graph.apply("command", run.key, [row["key"] for row in rows], ACTOR, rule)
 
 
 def _fence_gap(last_event_ms: int) -> int:
@@ -45,7 +52,7 @@ def _fence_gap(last_event_ms: int) -> int:
     return max(0, round(time.time() * 1000) - last_event_ms) // 10 + 1000
 
 
-def _end_leases(memory: Memory) -> None:
+def _end_leases(memory: "Memory") -> None:
     held = defaultdict(list)
     for alarm in memory.schedule.alarms(MAX_SECONDS * 1000, ALL):
         if alarm.lease:

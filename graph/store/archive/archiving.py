@@ -1,0 +1,178 @@
+"""Archives runs, reads them, and brings them back.
+
+One guarded write seals a run, once its archive is stored. From then on no write reaches its
+tasks, and readers go to a copy. Its Run node stays, and so keeps its id taken.
+"""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from agenttrace.errors import Conflict, NotFound, Unavailable
+from agenttrace.graph.blobs.backends import reaching
+from agenttrace.graph.blobs.content import STORED
+from agenttrace.graph.store.archive.contents import Contents
+from agenttrace.graph.store.archive.packing import pack
+from agenttrace.graph.store.archive.passages import Passage
+from agenttrace.graph.store.archive.rules import LooseEnds, status_names_tasks, why_it_stays
+from agenttrace.graph.store.schedule.lanes import Member
+from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.graph.store.upkeep.restoring import settle_run
+from agenttrace.text.keys import key_of
+from agenttrace.views.runs import Archived, RunStatus
+
+if TYPE_CHECKING:
+    from agenttrace.graph.manager import Memory
+
+RUNS_A_READ = 2000
+MAX_TRIES = 5
+MAX_REASONS = 100
+LEAVING_REST = 0.25  # leaves the writer to the workers
+
+
+class Archive(Subject):
+    def add_old(
+        self,
+        seconds: float,
+        dry_run: bool = False,
+        is_wanted: Callable[[RunRecord], bool] = lambda _: True,
+    ) -> Archived:
+        """The runs that have been left alone that long."""
+        done = Archived(runs=0, tasks=0)
+        for run in filter(is_wanted, self._old_runs(round(seconds * 1000))):
+            try:
+                self._count(done, run, self._add(run, dry_run))
+            except (Conflict, NotFound) as refusal:
+                self._count(done, run, str(refusal))
+        return done
+
+    def add(self, run_ids: Sequence[str], dry_run: bool = False) -> Archived:
+        """None of them, if one is unknown or must stay. One that is archived is passed over."""
+        runs = [self.graph.listed_run(run_id) for run_id in dict.fromkeys(run_ids)]
+        for run in runs:
+            if not run.archived and (reason := self._why_it_stays(run)):
+                raise Conflict(f"Run {run.id} cannot be archived: {reason}.")
+        done = Archived(runs=0, tasks=0)
+        for run in runs:
+            if run.passage and not dry_run:
+                self._finish_passage(run.id)
+                run = self.graph.listed_run(run.id)
+            if not run.archived:
+                self._count(done, run, self._add(run, dry_run))
+        return done
+
+    def bring_back(self, run_id: str) -> None:
+        """Into the tenant's graph, where it can change again. Else it does nothing."""
+        while (run := self.graph.find_run(run_id)) and run.archived:
+            if run.passage:
+                self._finish_passage(run_id, rest=0)
+            else:
+                Contents(self.blobs, str(run.archive))  # if that is lost, the run stays as it is
+                self.graph.write("begin_returning", run=run.key, crossings=run.crossings)
+
+    def finish_passages(self, silent_ms: int = 0) -> None:
+        """Those on which nobody has worked for that long."""
+        for row in self.graph.read("passages", silent_ms=silent_ms):
+            self._finish_passage(row["id"])
+
+    def read[T](self, run_id: str, reader: Callable[["Memory"], T]) -> T:
+        """Gives `reader` the memory that has the run whole: the tenant's, or a copy's.
+
+        If the run has left that meanwhile, the reader may have seen half of it, and is asked again.
+        """
+        for _ in range(MAX_TRIES):
+            crossings, is_archived = place = self._place(run_id)
+            copy = None
+            try:
+                if is_archived and (run := self.graph.listed_run(run_id)).crossings == crossings:
+                    copy = self.memory.copies.open(run)
+                answer = reader(self.memory.copies.memory_of(copy) if copy else self.memory)
+            except Exception:
+                if copy.state() if copy else self._place(run_id) == place:
+                    raise
+            else:
+                if copy.state() if copy else self._place(run_id) == place:
+                    return answer
+        raise Unavailable(f"Run {run_id} keeps moving to the archive and back. Ask again.")
+
+    def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
+        """Mostly without a copy, so that sending an archived run again costs next to nothing."""
+        history, run = self.memory.history, self.graph.listed_run(run_id)
+        if not status_names_tasks(run):
+            return history.status_of(run, members)
+        return self.read(run_id, lambda memory: memory.history.status(run_id, members))
+
+    def all_contents(self) -> Iterator[Contents]:
+        """Also of the runs that are back, since they may have come during a search for blobs."""
+        for bounds in self._pages():
+            for row in self.graph.read("archives", **bounds):
+                yield Contents(self.blobs, row["archive"])
+
+    def _place(self, run_id: str) -> tuple[int | None, bool]:
+        rows = self.graph.read("place", run=key_of(run_id))
+        return (rows[0]["crossings"], bool(rows[0]["archived"])) if rows else (None, False)
+
+    def _pages(self) -> Iterator[dict[str, int]]:
+        for start in range(0, self.graph.read("ledger")[0]["number"], RUNS_A_READ):
+            yield {"from": start, "until": start + RUNS_A_READ}
+
+    def _old_runs(self, age_ms: int) -> Iterator[RunRecord]:
+        for bounds in self._pages():
+            rows = self.graph.read("runs_to_archive", age_ms=age_ms, **bounds)
+            yield from self.graph.runs_in(row["run"] for row in rows)
+
+    def _why_it_stays(self, run: RunRecord) -> str:
+        [row] = self.graph.read("loose_ends", run=run.key)
+        successor = self.graph.find_run(run.successor) if run.successor else None
+        return why_it_stays(run, LooseEnds(**row, successor=successor))
+
+    def _add(self, run: RunRecord, dry_run: bool) -> str:
+        """Returns why it stays, if it does."""
+        if (reason := self._why_it_stays(run)) or dry_run:
+            return reason
+        [marked] = self.graph.read("run_parts", run=run.key)
+        as_read = {"run": run.key, "uid": run.uid, "seq": run.seq, "crossings": run.crossings or 0}
+        as_read["markings"] = marked["markings"]
+        try:
+            archive = self._store(run, as_read)
+        except (Conflict, ValueError):  # what changes while it is read need not make sense
+            if self.graph.read("still_as_read", **as_read):
+                raise
+        else:
+            if archive:
+                self.graph.write("seal_run", archive=archive, **as_read)
+        self._finish_passage(run.id)
+        is_archived = self.graph.listed_run(run.id).archived
+        return "" if is_archived else "it changed while it was being archived"
+
+    def _store(self, run: RunRecord, as_read: dict[str, object]) -> str | None:
+        """The Run names the blob before it exists, so that no `prune` can take it in between."""
+        with reaching(shelf := self.blobs.shelf):
+            file = tempfile.TemporaryFile(dir=shelf.scratch(self.graph.tenant))  # noqa: SIM115
+        with reaching(shelf), file:
+            pack(self.graph, run, file)
+            file.seek(0)
+            archive = STORED + hashlib.file_digest(file, "sha256").hexdigest()
+            if not self.graph.write("name_archive", archive=archive, **as_read):
+                return None
+            file.seek(0)
+            self.blobs.put_stream(cast(BinaryIO, file))
+        Contents(self.blobs, archive)  # it can be read back
+        return archive
+
+    def _finish_passage(self, run_id: str, rest: float = LEAVING_REST) -> None:
+        run = self.graph.find_run(run_id)
+        if run and run.passage in ("leaving", "returning"):
+            Passage(self.graph, run, Contents(self.blobs, str(run.archive))).finish(rest)
+            run = self.graph.find_run(run_id)
+        if run and run.passage == "settling":
+            settle_run(self.memory, run)
+            self.graph.write("end_settling", run=run.key, crossings=run.crossings)
+
+    def _count(self, done: Archived, run: RunRecord, reason: str) -> None:
+        if not reason:
+            done.runs += 1
+            done.tasks += sum(run.counts)
+        elif len(done.stayed) < MAX_REASONS:
+            done.stayed[run.id] = reason

@@ -1,0 +1,118 @@
+"""Short-lived graphs that each hold one archived run, so that the usual readers can read it.
+
+Any process uses a copy that is whole, and drops those that nobody reads. None gets an expiry,
+since a server that opens a backup would drop it there in the middle of loading it.
+"""
+
+import threading
+from typing import TYPE_CHECKING
+
+from agenttrace.errors import Unavailable
+from agenttrace.graph.database import queries
+from agenttrace.graph.database.connection import Database
+from agenttrace.graph.store.archive.contents import Contents
+from agenttrace.graph.store.archive.passages import Passage
+from agenttrace.graph.store.faults.recognising import Faults, Shown
+from agenttrace.graph.store.tenant import RunRecord, Subject, TenantGraph
+from agenttrace.text.keys import key_of, new_id
+
+if TYPE_CHECKING:
+    from agenttrace.graph.manager import Memory
+
+PREFIX = "archived:"  # a restore leaves out what does not start with our name
+IDLE_MS = 300_000
+MAX_COPIES = 8  # beyond these, a copy goes as soon as it is not being read
+BEING_READ_MS = 3000
+# So that the many requests of one page do not each load a copy.
+_LOADING = [threading.Lock() for _ in range(64)]
+
+
+class Copy(TenantGraph):
+    def __init__(self, database: Database, name: str) -> None:
+        super().__init__(database, name.split(":")[1])
+        self.name = self._stored_name = name
+
+    def _open(self) -> None:
+        """It has no format of its own, and needs no signpost."""
+
+    def require_present(self, run_id: str, is_archived: bool) -> None:
+        """Here it is."""
+
+    def keep_writes_quick(self) -> None:
+        """It gets no more writes than those that load it."""
+
+    def state(self) -> tuple[int, bool] | None:
+        """For how many milliseconds it has been unused, and whether it is whole. None if gone."""
+        try:
+            rows = self.read("copy_state")
+        except Unavailable:
+            if self.name in self.database.graph_names():
+                raise
+            return None
+        return (rows[0]["idle_ms"], rows[0]["is_whole"]) if rows else None
+
+
+class _FaultsOfCopy(Faults):
+    """Finds a task's failure in the copy, and what is like it in the tenant's memory."""
+
+    def __init__(self, memory: "Memory", copy: Copy) -> None:
+        super().__init__(memory)
+        self.copy = copy
+
+    def of_task(self, task_key: str, attempt: int | None = None) -> Shown | None:
+        rows = self.copy.read("original_failure", task=task_key, attempt=attempt)
+        return self.of_node(rows[0]["node"]) if rows else None
+
+
+class Copies(Subject):
+    def open(self, run: RunRecord) -> Copy:
+        assert run.archive
+        # Of all that the Run node says, only its workspace changes while it is archived.
+        name = f"{PREFIX}{self.graph.tenant}:{key_of(run.archive, run.workspace)}:"
+        if copy := self._whole(name):
+            return copy
+        with _LOADING[hash(name) % len(_LOADING)]:
+            return self._whole(name) or self._load(run, run.archive, name + new_id())
+
+    def memory_of(self, copy: Copy) -> "Memory":
+        memory = self.memory.with_graph(copy)
+        memory.repairs, memory.faults = self.memory.repairs, _FaultsOfCopy(self.memory, copy)
+        return memory
+
+    def drop_all(self) -> None:
+        for copy in _copies(self.graph.database, f"{PREFIX}{self.graph.tenant}:"):
+            copy.database.drop(copy.name)
+
+    def _whole(self, prefix: str) -> Copy | None:
+        for copy in _copies(self.graph.database, prefix):
+            idle_ms, is_whole = copy.state() or (0, False)
+            if is_whole and (idle_ms < BEING_READ_MS / 2 or copy.write("touch_copy")):
+                return copy
+        return None
+
+    def _load(self, run: RunRecord, archive: str, name: str) -> Copy:
+        """Under a name of its own, so that no reader meets one that is half loaded."""
+        contents = Contents(self.blobs, archive)
+        drop_unused(self.graph.database)
+        copy = Copy(self.graph.database, name)
+        for row in self.graph.read("run", run=run.key):
+            copy.write("begin_copy", stored=row["run"])
+            for statement in queries.load("copy_indexes").split(";"):
+                copy.send("copy_indexes", statement, {})
+            if loading := copy.find_run(run.id):
+                Passage(copy, loading, contents, is_copy=True).finish()
+        return copy
+
+
+def drop_unused(database: Database, idle_ms: int = IDLE_MS) -> None:
+    """Also what a killed process has left half loaded."""
+    found = [(copy.state() or (idle_ms, False), copy.name) for copy in _copies(database, PREFIX)]
+    for place, ((unused_ms, is_whole), name) in enumerate(sorted(found)):
+        is_surplus = place >= MAX_COPIES and is_whole and unused_ms >= BEING_READ_MS
+        if is_surplus or unused_ms >= idle_ms:
+            database.drop(name)
+
+
+def _copies(database: Database, prefix: str) -> list[Copy]:
+    names = sorted(name for name in database.graph_names() if name.startswith(prefix))
+    return [Copy(database, name) for name in names]

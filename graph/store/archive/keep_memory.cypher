@@ -1,0 +1,12 @@
+// Ties a run's failures, facts and notes to it. The edge has what searches ask of their tasks:
+// whether a fact holds, and what was noted by the attempt that got past a failure.
+//> step
+UNWIND $nodes AS node
+MATCH (m) WHERE ID(m) = node
+WITH r, m,
+  [(m)-[:BASED_ON]->(a)<-[:HAS_ATTEMPT]-(own) | own.state = 'verified' AND own.attempts = a.number]
+    AS verified,
+  [(m)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(t)<-[:ABOUT]-(later:Memo)
+    WHERE t.state = 'verified' AND later.attempt = t.attempts AND later.attempt > m.attempt
+    | [later.at, coalesce(later.message, later.reason)]] AS notes
+CREATE (r)-[:KEEPS {holds: all(one IN verified WHERE one), notes: notes}]->(m)

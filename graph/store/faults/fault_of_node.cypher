@@ -1,0 +1,4 @@
+// A Failure by its number.
+MATCH (f) WHERE ID(f) = $node
+WITH f WHERE f:Failure
+//> shown
