@@ -72,6 +72,7 @@ def failed_run(memory, **options):
     memory.leases.finish(lease, [Report(task=claim.key, outcome="succeeded", log=log)])
     driver.execute("b", outcome="failed")
     driver.recover("b")
+    memory.faults.catch_up()  # which the first look-up would note in the graph
     assert driver.status().state == "failed"
     return driver
 
@@ -291,8 +292,8 @@ def test_prune_spares_what_archives_name_even_while_they_are_made(memory, around
     memory.blobs.append_live(driver.run.task_key("b"), 1, b"last words", 0)
     # As the recovery worker does, when it has found an earlier failure that is alike.
     driver.cypher(
-        f"MATCH (d:Decision), (f:Failure {{run: '{old.id}'}}) WHERE d.id STARTS WITH '{driver.id}/b' "
-        "CREATE (d)-[:BASED_ON]->(f)"
+        f"MATCH (d:Decision), (f:Failure {{run: '{old.id}'}}) "
+        f"WHERE d.id STARTS WITH '{driver.id}/b' CREATE (d)-[:BASED_ON]->(f)"
     )
     explained = why(driver)
     memory.archive.add([old.id])

@@ -34,6 +34,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["begun_in_turn"]
     assert all(report[name] for name in ("steps", "suspensions", "children", "ticks", "undos"))
     assert report["repairs"] == report["refreshes"] == report["runs"]
+    assert report["archived"] == report["runs"] + report["ticks"]
     assert list(tmp_path.iterdir()) == []
 
 

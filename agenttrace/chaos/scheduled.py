@@ -88,12 +88,14 @@ class Scheduled:
                 trip.stop_at = None
 
     def _judge(self, status: RunStatus) -> None:
+        self.client.archive(status.id)
         probes = sum(event.kind == "probe" for event in self.client.run(status.id).history())
         happened = trips.effects_of(status.id, ledger.read(self.workspace))
         self.note(status.id, *trips.judge_trip(status.id, happened))
         del self.trips[status.id]
         self.judged.append(status.id)
         self.report.ticks += 1
+        self.report.archived += 1
         self.report.skipped += status.counts[TaskState.SKIPPED]
         self.report.undos += sum(name.endswith(trips.UNDO) for name in happened)
         self.report.settled_for_undo += probes

@@ -208,6 +208,9 @@ class _Trial:
                 return [("failed_run", item.task, item.reason)]
         if status.state is not RunState.SUCCEEDED:
             return None
+        # So the refresh has to bring it back, and the judge reads it from the archive.
+        if not self.client.archive(run.id).runs and not handle.status().archived:
+            return None
         if run.is_refreshed:
             return []
         if (source := run.workspace / workload.SOURCE).read_text() != workload.EDITED_TEXT:
@@ -247,6 +250,8 @@ class _Trial:
             findings += judge(
                 Testimony(entries, tasks, results, events, run.seen, run.orders + run.raced, files)
             )
+            findings += [("audit", v.task, v.message) for v in self.client.audit(run.id).violations]
+        is_archived = handle.status().archived
         self._note(run, *findings)
 
         interrupted = {
@@ -257,6 +262,7 @@ class _Trial:
         }
         report = self.report
         report.runs += 1
+        report.archived += is_archived
         report.tasks += len(tasks)
         report.effects += sum(entry.what == "effect" for entry in entries)
         report.repairs += sum(task.repair for task in tasks.values())

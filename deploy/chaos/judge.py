@@ -81,6 +81,8 @@ class ChaosReport(Model):
     undos: int = 0
     settled_for_undo: int = 0
     """How often a task that was stopped was taken up again to probe an effect."""
+    archived: int = 0
+    """Runs that were judged from the archive, the schedule's too."""
     acknowledged_writes: int = 0
     seconds: int = 0
     violations: list[ChaosViolation]
