@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agenttrace.coordinator.reporting.reporter import GIVE_UP_AFTER_MS
 from agenttrace.errors import AgentTraceError
+from agenttrace.graph.database.faults import in_words, is_outage
 from agenttrace.graph.manager import Store
 from agenttrace.graph.store.archive.copies import drop_unused
 from agenttrace.graph.store.history.feed import Reader
@@ -28,14 +29,17 @@ def keep_archiving(store: Store, readers: Sequence[Reader]) -> None:
     """For a thread of its own. It takes the tenants in turn, since they share one database."""
     after = store.settings.archive_after
     pause = MAX_PAUSE_SECONDS if after is None else after / 10
+    time.sleep(MIN_PAUSE_SECONDS)  # and no longer, since a local fleet may soon leave again
     while True:
-        time.sleep(min(max(pause, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
         try:
             drop_unused(store.database)
             for tenant in store.tenants():
                 _sweep(store, tenant, readers)
         except AgentTraceError:
             pass  # the coordinator itself logs an outage
+        except Exception:
+            log.exception("Archiving broke off.")
+        time.sleep(min(max(pause, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
 
 
 def _sweep(store: Store, tenant: str, readers: Sequence[Reader]) -> None:
@@ -45,7 +49,7 @@ def _sweep(store: Store, tenant: str, readers: Sequence[Reader]) -> None:
         if after is not None:
             now_ms = time.time() * 1000
             archive.add_old(after, is_wanted=lambda run: is_reported(run, readers, now_ms))
-    except AgentTraceError as error:
-        log.warning("Archiving waits: %s", error, extra={"tenant": tenant})
-    except Exception:
-        log.exception("Archiving broke off.", extra={"tenant": tenant})
+    except Exception as error:  # which must not keep the other tenants from their turns
+        if is_outage(error):
+            raise
+        log.warning("Archiving is held up: %s", in_words(error), extra={"tenant": tenant})

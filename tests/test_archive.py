@@ -121,6 +121,8 @@ def test_an_archived_run_keeps_its_id_and_comes_back_for_an_order(tenant, tmp_pa
     assert client.start(plan, id="r", workspace=tmp_path).status().archived
     with pytest.raises(Conflict, match=r"exists with another plan.*last"):
         client.start(plan | {"tasks": tasks[:2]}, id="r", workspace=tmp_path)
+    assert not run.signal("news", "kept for later").archived
+    archive("failed")
     (tmp_path / "fixed").touch()
     assert list(run.retry().tasks) == ["last"]
     archive("succeeded")

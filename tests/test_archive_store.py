@@ -8,6 +8,9 @@ from itertools import count
 import pytest
 
 from agenttrace import Conflict, NotFound, Refused
+from agenttrace.api.metrics import Metrics
+from agenttrace.coordinator.archiving import is_reported
+from agenttrace.coordinator.reporting.reporter import GIVE_UP_AFTER_MS, Reporter
 from agenttrace.errors import Unavailable, Unreadable
 from agenttrace.graph.database import connection
 from agenttrace.graph.machine import commands
@@ -15,9 +18,11 @@ from agenttrace.graph.machine.records import Marking, Report
 from agenttrace.graph.store.archive import contents, copies, passages
 from agenttrace.graph.store.archive.rules import LooseEnds, why_it_stays
 from agenttrace.graph.store.history.audit import audit
+from agenttrace.graph.store.runs.relocation import Move
 from agenttrace.graph.store.tenant import InArchive, RunRecord
 from agenttrace.graph.store.upkeep.restoring import settle_restored
 from agenttrace.system.settings import Settings
+from tests.fleet import until
 from tests.store import Driver
 
 ARCHIVE_WRITES = {
@@ -72,6 +77,7 @@ def failed_run(memory, **options):
     memory.leases.finish(lease, [Report(task=claim.key, outcome="succeeded", log=log)])
     driver.execute("b", outcome="failed")
     driver.recover("b")
+    driver.cypher("MATCH (t:Task {id: 'c'}) SET t.unmet = 1.0")  # as a sum leaves it
     memory.faults.catch_up()  # which the first look-up would note in the graph
     assert driver.status().state == "failed"
     return driver
@@ -93,7 +99,8 @@ def everything(driver):
                 k: v for k, v in values.items() if k not in ("archive", "crossings", "stirred")
             }
         pointers = {name: said(values[name]) for name in ("latest", "proof") if name in values}
-        return json.dumps([labels, dict(values) | pointers], sort_keys=True)
+        whole = {name: int(value) for name, value in values.items() if isinstance(value, float)}
+        return json.dumps([labels, dict(values) | pointers | whole], sort_keys=True)
 
     edges = driver.cypher("MATCH (a)-[e]->(b) RETURN ID(a), type(e), properties(e), ID(b)")
     return Counter(map(said, nodes)) + Counter(
@@ -180,7 +187,7 @@ def test_a_kill_around_any_write_loses_nothing_and_doing_it_again_finishes_it(
 
     with_kills(lambda: memory.archive.add([driver.id]), reads_as_before)
     assert labels(driver) == {"Format", "Run", "Resource", "Failure", "Fault", "Memo", "Fact"}
-    memory.copies.drop_all()
+    memory.copies.drop_whole()
     for _ in ("loading", "touching"):
         assert with_kills(lambda: why(driver)) == explained
     with_kills(lambda: memory.archive.bring_back(driver.id), reads_as_before)
@@ -192,7 +199,10 @@ def test_a_kill_around_any_write_loses_nothing_and_doing_it_again_finishes_it(
     memory.archive.add([driver.id])
     with_kills(lambda: memory.pruning.prune(0))
     assert labels(driver) == {"Format", "Resource"}
-    assert (list(memory.blobs.references()), copies_of(memory)) == ([], [])
+    assert list(memory.blobs.references()) == []
+    assert copies_of(memory), "those that were half loaded wait for their time"
+    copies.drop_unused(memory.graph.database, idle_ms=0)
+    assert copies_of(memory) == []
     assert {f"{side}-{name}" for name in ARCHIVE_WRITES for side in ("before", "after")} <= cut
 
 
@@ -264,7 +274,7 @@ def test_an_order_that_was_made_before_the_seal_is_not_written_after_it(
 
 def test_a_reader_that_loses_its_run_or_its_copy_halfway_is_asked_again(memory):
     driver = failed_run(memory)
-    troubles = [memory.copies.drop_all, lambda: memory.archive.add([driver.id])]
+    troubles = [memory.copies.drop_whole, lambda: memory.archive.add([driver.id])]
 
     def count_tasks(memory):
         run = memory.graph.run(driver.id)
@@ -330,6 +340,17 @@ def test_a_run_stays_whole_if_its_archive_cannot_be_stored(memory, monkeypatch):
     assert (driver.status().archived, len(driver.states())) == (False, 3)
 
 
+@pytest.mark.parametrize(
+    ("oddity", "cause"),
+    [("SET t.share = 0.5", "could not be brought back"), ("CREATE (t)-[:OF]->(:Odd)", "to a Odd")],
+)
+def test_a_run_stays_if_it_could_not_come_back_whole(memory, oddity, cause):
+    driver = failed_run(memory)
+    driver.cypher(f"MATCH (t:Task {{id: 'a'}}) {oddity}")
+    assert cause in memory.archive.add_old(0).stayed[driver.id]
+    assert len(driver.states()) == 3
+
+
 def test_a_damaged_archive_is_named_and_costs_no_other_blob(unaudited_memory):
     driver = failed_run(memory := unaudited_memory)
     memory.archive.add([driver.id])
@@ -361,3 +382,33 @@ def test_no_named_run_goes_if_one_must_stay(memory):
     memory.archive.bring_back(ended.id)
     ended.cypher("MATCH (r:Run) SET r.updated = 1")
     assert memory.archive.add_old(3600).runs == 0, "it has only just come back"
+
+
+def test_metrics_and_reports_miss_nothing_of_a_run_that_was_archived_first(memory, database):
+    class Outlet:
+        reader = "traced"
+
+        def report(self, memory, run, events):
+            attempts.extend(a.task for _, a in memory.feed.with_attempts(run, events))
+
+    metrics, attempts = Metrics(database.store), []
+    metrics.text()
+    driver = failed_run(memory)
+    memory.archive.add([driver.id])
+    until(lambda: b"agenttrace_attempt_seconds_count 2.0" in metrics.text())
+    run = memory.graph.listed_run(driver.id)
+    assert not is_reported(run, ["traced"], now_ms=run.updated)
+    assert is_reported(run, ["traced"], now_ms=run.updated + GIVE_UP_AFTER_MS + 1)
+    Reporter(database.store, "test", Outlet())._report(memory.graph.tenant)
+    assert set(attempts) == {"a", "b"}
+    assert is_reported(memory.graph.listed_run(driver.id), ["traced"], now_ms=run.updated)
+
+
+def test_an_archived_run_follows_its_project_to_another_folder(memory):
+    driver = failed_run(memory)
+    memory.archive.add([driver.id])
+    assert memory.archive.status(driver.id, list).workspace == "/"
+    memory.control.move(driver.run.key, "/new", Move("m", [("/", "/new")]), "test")
+    assert memory.archive.status(driver.id, list).workspace == "/new"
+    memory.archive.bring_back(driver.id)
+    assert driver.status().workspace == "/new"

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from agenttrace.errors import Conflict, NotFound, Unavailable
+from agenttrace.errors import Conflict, Unavailable
 from agenttrace.graph.blobs.backends import reaching
 from agenttrace.graph.blobs.content import STORED
 from agenttrace.graph.store.archive.contents import Contents
@@ -41,10 +41,7 @@ class Archive(Subject):
         """The runs that have been left alone that long."""
         done = Archived(runs=0, tasks=0)
         for run in filter(is_wanted, self._old_runs(round(seconds * 1000))):
-            try:
-                self._count(done, run, self._add(run, dry_run))
-            except (Conflict, NotFound) as refusal:
-                self._count(done, run, str(refusal))
+            self._count(done, run, self._add(run, dry_run))
         return done
 
     def add(self, run_ids: Sequence[str], dry_run: bool = False) -> Archived:
@@ -89,10 +86,10 @@ class Archive(Subject):
                     copy = self.memory.copies.open(run)
                 answer = reader(self.memory.copies.memory_of(copy) if copy else self.memory)
             except Exception:
-                if copy.state() if copy else self._place(run_id) == place:
+                if copy.is_whole() if copy else self._place(run_id) == place:
                     raise
             else:
-                if copy.state() if copy else self._place(run_id) == place:
+                if copy.is_whole() if copy else self._place(run_id) == place:
                     return answer
         raise Unavailable(f"Run {run_id} keeps moving to the archive and back. Ask again.")
 
@@ -131,20 +128,19 @@ class Archive(Subject):
         """Returns why it stays, if it does."""
         if (reason := self._why_it_stays(run)) or dry_run:
             return reason
-        [marked] = self.graph.read("run_parts", run=run.key)
+        markings = sum(row["markings"] for row in self.graph.read("run_parts", run=run.key))
         as_read = {"run": run.key, "uid": run.uid, "seq": run.seq, "crossings": run.crossings or 0}
-        as_read["markings"] = marked["markings"]
+        as_read["markings"] = markings
         try:
             archive = self._store(run, as_read)
-        except (Conflict, ValueError):  # what changes while it is read need not make sense
-            if self.graph.read("still_as_read", **as_read):
-                raise
+        except (Conflict, ValueError) as error:
+            if self.graph.read("still_as_read", **as_read):  # else what was read need not fit
+                return str(error)
         else:
             if archive:
                 self.graph.write("seal_run", archive=archive, **as_read)
         self._finish_passage(run.id)
-        is_archived = self.graph.listed_run(run.id).archived
-        return "" if is_archived else "it changed while it was being archived"
+        return "" if self._place(run.id)[1] else "it changed while it was being archived"
 
     def _store(self, run: RunRecord, as_read: dict[str, object]) -> str | None:
         """The Run names the blob before it exists, so that no `prune` can take it in between."""
@@ -158,7 +154,7 @@ class Archive(Subject):
                 return None
             file.seek(0)
             self.blobs.put_stream(cast(BinaryIO, file))
-        Contents(self.blobs, archive)  # it can be read back
+        Contents(self.blobs, archive).require_loadable()
         return archive
 
     def _finish_passage(self, run_id: str, rest: float = LEAVING_REST) -> None:

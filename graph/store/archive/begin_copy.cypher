@@ -1,5 +1,6 @@
 // The first node of a copy. As an unsettled run, it still shows as archived once it is loaded.
-CREATE (r:Run)
+// `merge_edges` starts from a Format.
+CREATE (r:Run), (:Format)
 SET r += $stored
 WITH r
 SET r.archived = true, r.unsettled = true, r.passage = 'returning', r.step = 0,

@@ -14,8 +14,9 @@ from typing import IO, Any, Literal
 
 from pydantic import Field
 
-from agenttrace.errors import Unreadable
+from agenttrace.errors import Conflict, Unreadable
 from agenttrace.graph.blobs.content import REFERENCE, STORED, Blobs
+from agenttrace.graph.database.encoding import query_text
 from agenttrace.graph.database.formats import FORMAT_VERSION, require_readable
 from agenttrace.model import Model
 
@@ -95,6 +96,14 @@ class Contents:
     def rows(self, part: int) -> list[list[Any]]:
         return list(self._read(str(part)))
 
+    def require_loadable(self) -> None:
+        """Before the nodes are deleted, since afterwards it would be too late to find out."""
+        try:
+            for part in range(len(self.head.parts)):
+                query_text("$rows", {"rows": self.rows(part)})
+        except TypeError as error:
+            raise Conflict(f"it holds a value that could not be brought back: {error}") from None
+
     def blobs(self) -> list[str]:
         """Those that its nodes name."""
         return list(self._read("blobs"))
@@ -103,4 +112,9 @@ class Contents:
         return list(self._read("tasks"))
 
     def _read(self, name: str) -> Any:
-        return json.loads(self._zip.read(name))
+        return json.loads(self._zip.read(name), parse_float=_whole)
+
+
+def _whole(text: str) -> float:
+    """The database's sums are floats, and a query's parameter cannot be one."""
+    return int(number) if (number := float(text)).is_integer() else number

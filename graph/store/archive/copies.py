@@ -2,12 +2,15 @@
 
 Any process uses a copy that is whole, and drops those that nobody reads. None gets an expiry,
 since a server that opens a backup would drop it there in the middle of loading it.
+
+FalkorDB can crash if a graph is dropped while one of its indexes is being made. So a copy that is
+not whole is dropped only after minutes of silence.
 """
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from agenttrace.errors import Unavailable
+from agenttrace.errors import NotFound, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.connection import Database
 from agenttrace.graph.store.archive.contents import Contents
@@ -27,7 +30,14 @@ BEING_READ_MS = 3000
 _LOADING = [threading.Lock() for _ in range(64)]
 
 
+class State(NamedTuple):
+    idle_ms: int
+    is_whole: bool
+
+
 class Copy(TenantGraph):
+    """Its name says its tenant, what it holds, and when it was made, between colons."""
+
     def __init__(self, database: Database, name: str) -> None:
         super().__init__(database, name.split(":")[1])
         self.name = self._stored_name = name
@@ -38,18 +48,18 @@ class Copy(TenantGraph):
     def require_present(self, run_id: str, is_archived: bool) -> None:
         """Here it is."""
 
-    def keep_writes_quick(self) -> None:
-        """It gets no more writes than those that load it."""
-
-    def state(self) -> tuple[int, bool] | None:
-        """For how many milliseconds it has been unused, and whether it is whole. None if gone."""
+    def state(self) -> State | None:
+        """None if it is gone."""
         try:
-            rows = self.read("copy_state")
+            [row] = self.read("copy_state", made=int(self.name.split(":")[3]))
         except Unavailable:
             if self.name in self.database.graph_names():
                 raise
             return None
-        return (rows[0]["idle_ms"], rows[0]["is_whole"]) if rows else None
+        return State(**row)
+
+    def is_whole(self) -> bool:
+        return bool((state := self.state()) and state.is_whole)
 
 
 class _FaultsOfCopy(Faults):
@@ -72,16 +82,17 @@ class Copies(Subject):
         if copy := self._whole(name):
             return copy
         with _LOADING[hash(name) % len(_LOADING)]:
-            return self._whole(name) or self._load(run, run.archive, name + new_id())
+            return self._whole(name) or self._load(run, run.archive, name)
 
     def memory_of(self, copy: Copy) -> "Memory":
         memory = self.memory.with_graph(copy)
         memory.repairs, memory.faults = self.memory.repairs, _FaultsOfCopy(self.memory, copy)
         return memory
 
-    def drop_all(self) -> None:
+    def drop_whole(self) -> None:
         for copy in _copies(self.graph.database, f"{PREFIX}{self.graph.tenant}:"):
-            copy.database.drop(copy.name)
+            if copy.is_whole():
+                copy.database.drop(copy.name)
 
     def _whole(self, prefix: str) -> Copy | None:
         for copy in _copies(self.graph.database, prefix):
@@ -90,26 +101,26 @@ class Copies(Subject):
                 return copy
         return None
 
-    def _load(self, run: RunRecord, archive: str, name: str) -> Copy:
+    def _load(self, run: RunRecord, archive: str, prefix: str) -> Copy:
         """Under a name of its own, so that no reader meets one that is half loaded."""
         contents = Contents(self.blobs, archive)
         drop_unused(self.graph.database)
-        copy = Copy(self.graph.database, name)
-        for row in self.graph.read("run", run=run.key):
-            copy.write("begin_copy", stored=row["run"])
-            for statement in queries.load("copy_indexes").split(";"):
-                copy.send("copy_indexes", statement, {})
-            if loading := copy.find_run(run.id):
-                Passage(copy, loading, contents, is_copy=True).finish()
+        if not (rows := self.graph.read("run_to_copy", run=run.key)):
+            raise NotFound("The run was deleted.")
+        copy = Copy(self.graph.database, f"{prefix}{rows[0]['now']}:{new_id()}")
+        copy.write("begin_copy", stored=rows[0]["run"])
+        for statement in queries.load("copy_indexes").split(";"):
+            copy.send("copy_indexes", statement, {})
+        Passage(copy, copy.run(run.id), contents, is_copy=True).finish()
         return copy
 
 
 def drop_unused(database: Database, idle_ms: int = IDLE_MS) -> None:
     """Also what a killed process has left half loaded."""
-    found = [(copy.state() or (idle_ms, False), copy.name) for copy in _copies(database, PREFIX)]
-    for place, ((unused_ms, is_whole), name) in enumerate(sorted(found)):
-        is_surplus = place >= MAX_COPIES and is_whole and unused_ms >= BEING_READ_MS
-        if is_surplus or unused_ms >= idle_ms:
+    found = [(state, copy.name) for copy in _copies(database, PREFIX) if (state := copy.state())]
+    for place, (state, name) in enumerate(sorted(found)):
+        is_surplus = place >= MAX_COPIES and state.is_whole and state.idle_ms >= BEING_READ_MS
+        if is_surplus or state.idle_ms >= idle_ms:
             database.drop(name)
 
 

@@ -49,10 +49,10 @@ class Undoing(Subject):
 
     def tend(self, run_id: str, actor: str) -> None:
         """Takes the undo as far as it can go for now."""
-        self._tended.pop((run := self.graph.run(run_id)).key, None)
+        self._tended.pop((run := self.graph.listed_run(run_id)).key, None)
         if run.undo is UndoPhase.STOPPING:
             self._stop(run, actor)
-            if (now := self.graph.run(run_id)).seq != run.seq:
+            if (now := self.graph.listed_run(run_id)).seq != run.seq:
                 return  # what it has moved is looked at again
             if any(now.count_by_state[state] for state in (*UNSETTLED, TaskState.WAITING)):
                 self._tended[run.key] = run.seq

@@ -28,7 +28,7 @@ class Pruning(Subject):
             if not (self.discard_some() or self._delete("discard_leftovers", before=before)):
                 [row] = self.graph.write("retire_runs", before=before, limit=NODES_A_STEP)
                 if not row["runs"]:
-                    self.memory.copies.drop_all()
+                    self.memory.copies.drop_whole()
                     return Pruned(runs=runs, blobs=self._sweep_blobs())
                 runs += row["runs"]
             time.sleep((time.monotonic() - began) / 4)  # leaves the writer to the workers
