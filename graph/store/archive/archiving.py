@@ -8,6 +8,7 @@ import hashlib
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, cast
+from zipfile import ZipFile
 
 from agenttrace.errors import Conflict, Unavailable
 from agenttrace.graph.blobs.backends import reaching
@@ -144,10 +145,10 @@ class Archive(Subject):
 
     def _store(self, run: RunRecord, as_read: dict[str, object]) -> str | None:
         """The Run names the blob before it exists, so that no `prune` can take it in between."""
-        with reaching(shelf := self.blobs.shelf):
-            file = tempfile.TemporaryFile(dir=shelf.scratch(self.graph.tenant))  # noqa: SIM115
-        with reaching(shelf), file:
-            pack(self.graph, run, file)
+        shelf, tenant = self.blobs.shelf, self.graph.tenant
+        with reaching(shelf), tempfile.TemporaryFile(dir=shelf.scratch(tenant)) as file:
+            with ZipFile(file, "w") as target:
+                pack(self.graph, run, target)
             file.seek(0)
             archive = STORED + hashlib.file_digest(file, "sha256").hexdigest()
             if not self.graph.write("name_archive", archive=archive, **as_read):

@@ -10,7 +10,7 @@ import json
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -26,11 +26,11 @@ BYTES_A_PART = 300_000
 
 
 class Part(Model, frozen=True):
-    """Nodes with the same labels, as [number, properties], or edges of one type, as [from, to,
-    properties]."""
+    """Like nodes, each as [number, properties], or like edges, each as [from, to, properties]."""
 
-    kind: Literal["nodes", "edges"]
+    holds: Literal["nodes", "edges"]
     name: str = Field(pattern=r"^\w+(:\w+)*$")
+    """Their labels, or their type."""
     stays: bool
     """The tenant's graph keeps these, so only a copy of the run needs them."""
 
@@ -48,8 +48,8 @@ class Head(Model):
 
 
 class Packer:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file, "w")
+    def __init__(self, target: zipfile.ZipFile) -> None:
+        self._zip = target
         self._parts: list[Part] = []
         self._rows: dict[Part, list[str]] = defaultdict(list)
         self._bytes: Counter[Part] = Counter()
@@ -61,14 +61,13 @@ class Packer:
         if len(self._rows[part]) == ROWS_A_PART or self._bytes[part] >= BYTES_A_PART:
             self._flush(part)
 
-    def close(self, head: Head, task_keys: Iterable[str]) -> None:
+    def finish(self, head: Head, task_keys: Iterable[str]) -> None:
         for part in list(self._rows):
             self._flush(part)
         head.parts = self._parts
         self._write("head", head.model_dump_json())
         self._write("blobs", json.dumps(sorted(self._blobs)))
         self._write("tasks", json.dumps(sorted(task_keys)))
-        self._zip.close()
 
     def _flush(self, part: Part) -> None:
         self._write(str(len(self._parts)), text := f"[{','.join(self._rows.pop(part))}]")

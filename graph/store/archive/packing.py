@@ -5,7 +5,7 @@ It copies whatever labels, properties and edges it finds, so that none can be fo
 
 from collections.abc import Iterator
 from itertools import batched
-from typing import IO
+from zipfile import ZipFile
 
 from agenttrace.errors import Conflict
 from agenttrace.graph.database.connection import Row
@@ -19,12 +19,12 @@ EVENTS_A_READ = 1000
 NODES_A_READ = 1000
 
 
-def pack(graph: TenantGraph, run: RunRecord, file: IO[bytes]) -> None:
+def pack(graph: TenantGraph, run: RunRecord, target: ZipFile) -> None:
     """What it wrote is whole only if the run turns out not to have changed meanwhile."""
     [own] = graph.read("run_parts", run=run.key)
     groups = [own["parts"], *_groups(graph, run)]
     leaving = {node for group in groups for node in group}
-    packer, task_keys = Packer(file), []
+    packer, task_keys = Packer(target), []
     unread, kept, touched = set(leaving), set[int](), set[int]()
     for group in groups:
         nodes = Plain(sorted(unread.intersection(group)))
@@ -38,7 +38,7 @@ def pack(graph: TenantGraph, run: RunRecord, file: IO[bytes]) -> None:
                 (k, at, node, values) for k, at, values in row["incoming"] if at not in leaving
             ]
             for kind, start, end, values in edges:
-                packer.add(Part(kind="edges", name=kind, stays=False), [start, end, values])
+                packer.add(Part(holds="edges", name=kind, stays=False), [start, end, values])
                 touched.update(one for one in (start, end) if one not in leaving)
                 if kind == "CAUSED" or (kind == "ABOUT" and start not in leaving):
                     kept.add(end if kind == "CAUSED" else start)
@@ -50,10 +50,10 @@ def pack(graph: TenantGraph, run: RunRecord, file: IO[bytes]) -> None:
             values = dict(row["properties"]) | {"original": row["node"]}
             packer.add(_nodes(row, stays=True), [row["node"], values])
             if row["node"] in kept and "Failure" not in row["labels"]:
-                memo = Part(kind="edges", name="HAS_MEMO", stays=True)
+                memo = Part(holds="edges", name="HAS_MEMO", stays=True)
                 packer.add(memo, [own["node"], row["node"], {}])
     staying = {"kept": sorted(kept), "cited": sorted(touched - kept)}
-    packer.close(Head(run=own["node"], leaving=sorted(leaving), **staying), task_keys)
+    packer.finish(Head(run=own["node"], leaving=sorted(leaving), **staying), task_keys)
 
 
 def _groups(graph: TenantGraph, run: RunRecord) -> Iterator[list[int]]:
@@ -68,4 +68,4 @@ def _groups(graph: TenantGraph, run: RunRecord) -> Iterator[list[int]]:
 
 
 def _nodes(row: Row, stays: bool) -> Part:
-    return Part(kind="nodes", name=":".join(sorted(row["labels"])), stays=stays)
+    return Part(holds="nodes", name=":".join(sorted(row["labels"])), stays=stays)

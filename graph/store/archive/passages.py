@@ -77,12 +77,12 @@ class Passage:
                 return  # another process has finished it
             raise Unreadable(f"Run {self.run.id} has lost nodes on its way from the archive.")
         found = self.contents.rows(number)
-        if part.kind == "edges":
+        if part.holds == "edges":
             rows = [[new[start], new[end], values] for start, end, values in found]
         else:
             renumbered = _renumbered if part.name == "Task" else lambda values, _: values
             rows = [[new[node], renumbered(values, new)] for node, values in found]
-        name = f"put_{part.kind}"
+        name = f"put_{part.holds}"
         text = queries.load(name).replace("NAME", part.name)  # no parameter can be a label
         self.graph.send(name, text, self._guard | {"step": self.step, "rows": rows})
 
