@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -102,7 +103,7 @@ def test_every_route_answers_as_before_once_a_run_is_archived_and_once_it_is_bac
     assert all_answers(fleet, token, client) == before
 
 
-def test_an_archived_run_keeps_its_id_and_comes_back_for_an_order(tenant, tmp_path):
+def test_an_archived_run_keeps_its_id_and_comes_back_for_an_order(fleet, tenant, tmp_path):
     client, _ = tenant
     (tmp_path / "input").write_text("one")
     tasks = [
@@ -121,8 +122,11 @@ def test_an_archived_run_keeps_its_id_and_comes_back_for_an_order(tenant, tmp_pa
     assert client.start(plan, id="r", workspace=tmp_path).status().archived
     with pytest.raises(Conflict, match=r"exists with another plan.*last"):
         client.start(plan | {"tasks": tasks[:2]}, id="r", workspace=tmp_path)
-    assert not run.signal("news", "kept for later").archived
+    address = urlsplit(run.signal_url("news")).path
     archive("failed")
+    assert call(fleet, "POST", address, None, "kept for later")[0] == 204
+    archive("failed")
+    assert list(run.history())[-1].kind == "signal"
     (tmp_path / "fixed").touch()
     assert list(run.retry().tasks) == ["last"]
     archive("succeeded")

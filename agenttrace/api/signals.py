@@ -25,7 +25,7 @@ from agenttrace.views.runs import RunStatus, SignalAddress
 MAX_ID_CHARACTERS = 1000
 
 router = APIRouter(prefix="/runs/{run}", tags=["steps"], route_class=BringingBack)
-open_router = APIRouter(tags=["steps"], route_class=BringingBack)
+open_router = APIRouter(tags=["steps"])
 
 SignalId = Annotated[str | None, Header(max_length=MAX_ID_CHARACTERS)]
 
@@ -73,6 +73,7 @@ async def post_signal(
             raise TooLarge(f"A signal may have {MAX_MESSAGE_BYTES >> 20} MB.")
     value = _value(body, "json" in request.headers.get("content-type", "").lower())
     given = id or idempotency_key or webhook_id or new_id()
+    await run_in_threadpool(caller.memory.archive.bring_back, run)  # the body cannot be read twice
     await run_in_threadpool(_send, caller, run, name, value, given)
 
 

@@ -28,6 +28,13 @@ class _Trip:
     seq: int = 0
 
 
+def is_archived_now(client: Client, run: str) -> bool:
+    """Asks for that. A run that it never works for is found stuck."""
+    with suppress(Conflict):
+        client.archive(run)
+    return client.run(run).status().archived
+
+
 class Scheduled:
     def __init__(self, client: Client, workspace: Path, report: ChaosReport) -> None:
         self.client, self.workspace, self.report = client, workspace, report
@@ -75,7 +82,8 @@ class Scheduled:
         if status.seq > trip.seq:
             trip.seq, self.moved_at = status.seq, time.monotonic()
         if status.undone:
-            self._judge(status)
+            if is_archived_now(self.client, status.id):
+                self._judge(status)
         elif status.state is RunState.BLOCKED:
             item = status.attention[0]
             self.note(status.id, ("needed_operator", item.task, item.reason))
@@ -88,7 +96,6 @@ class Scheduled:
                 trip.stop_at = None
 
     def _judge(self, status: RunStatus) -> None:
-        self.client.archive(status.id)
         probes = sum(event.kind == "probe" for event in self.client.run(status.id).history())
         happened = trips.effects_of(status.id, ledger.read(self.workspace))
         self.note(status.id, *trips.judge_trip(status.id, happened))

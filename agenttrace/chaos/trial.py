@@ -13,7 +13,7 @@ from random import Random
 from threading import Lock, Thread
 from typing import Any
 
-from agenttrace.chaos.scheduled import Scheduled
+from agenttrace.chaos.scheduled import Scheduled, is_archived_now
 from agenttrace.client import Client
 from agenttrace.deploy.chaos import ledger, workload
 from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
@@ -209,7 +209,7 @@ class _Trial:
         if status.state is not RunState.SUCCEEDED:
             return None
         # So the refresh has to bring it back, and the judge reads it from the archive.
-        if not self.client.archive(run.id).runs and not handle.status().archived:
+        if not is_archived_now(self.client, run.id):
             return None
         if run.is_refreshed:
             return []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import redis
 from pydantic import Field, ValidationError
 
-from agenttrace.errors import Conflict, NotFound, Unreadable
+from agenttrace.errors import Conflict, NotFound, Unavailable, Unreadable
 from agenttrace.graph.database.connection import Database, Graph, Row
 from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.database.faults import in_words
@@ -53,6 +53,8 @@ MAX_WARNING_CHARACTERS = 1000
 
 class InArchive(NotFound):
     """To a worker the run is gone. The API brings it back, and carries out the request again."""
+
+    http_status = Unavailable.http_status  # where it cannot, the sender does
 
     def __init__(self, tenant: str, run_id: str) -> None:
         super().__init__(f"Run {run_id} has just been archived. Send the request again.")

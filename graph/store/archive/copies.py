@@ -77,8 +77,9 @@ class _FaultsOfCopy(Faults):
 class Copies(Subject):
     def open(self, run: RunRecord) -> Copy:
         assert run.archive
-        # Of all that the Run node says, only its workspace changes while it is archived.
-        name = f"{PREFIX}{self.graph.tenant}:{key_of(run.archive, run.workspace)}:"
+        # Of all that the Run node says, a reader can see only these change while it is archived.
+        holds = key_of(run.archive, run.workspace, *run.warnings)
+        name = f"{PREFIX}{self.graph.tenant}:{holds}:"
         if copy := self._whole(name):
             return copy
         with _LOADING[hash(name) % len(_LOADING)]:

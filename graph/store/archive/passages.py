@@ -83,7 +83,7 @@ class Passage:
             renumbered = _renumbered if part.name == "Task" else lambda values, _: values
             rows = [[new[node], renumbered(values, new)] for node, values in found]
         name = f"put_{part.holds}"
-        text = queries.load(name).replace("NAME", part.name)  # no parameter can be a label
+        text = queries.load(name).replace("placeholder", part.name)  # labels take no parameter
         self.graph.send(name, text, self._guard | {"step": self.step, "rows": rows})
 
     @cached_property

@@ -3,4 +3,4 @@
 UNWIND $rows AS row
 WITH row[0] AS node, row[1] AS stored
 MATCH (n) WHERE ID(n) = node
-SET n += stored, n:NAME
+SET n += stored, n:placeholder
