@@ -13,7 +13,12 @@ export default defineConfig(({ mode }) => ({
     chunkSizeWarningLimit: 800,
     cssTarget: "chrome123",
     rolldownOptions: {
-      output: { entryFileNames: "app.js", assetFileNames: "app[extname]", postBanner: GENERATED },
+      output: {
+        entryFileNames: "app.js",
+        chunkFileNames: "[name]-[hash].js",
+        assetFileNames: "app[extname]",
+        postBanner: GENERATED,
+      },
     },
   },
 }));

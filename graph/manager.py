@@ -19,6 +19,7 @@ from agenttrace.graph.store.fleet.allowances import Allowances
 from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.graph.store.fleet.tokens import Tokens
 from agenttrace.graph.store.history.feed import Feed
+from agenttrace.graph.store.history.needs import NeedsList
 from agenttrace.graph.store.history.reading import History
 from agenttrace.graph.store.history.stuck_tasks import Asking
 from agenttrace.graph.store.leases.agents import Agents
@@ -55,7 +56,10 @@ log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, graph: TenantGraph, blobs: Blobs, allowances: Allowances) -> None:
+    def __init__(
+        self, graph: TenantGraph, blobs: Blobs, allowances: Allowances, interruption_budget: int
+    ) -> None:
+        self.interruption_budget = interruption_budget
         self.graph = graph
         self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
@@ -65,6 +69,7 @@ class Memory:
         self.staleness = Staleness(self)
         self.control = Control(self)
         self.asking = Asking(self)
+        self.needs = NeedsList(self)
         self.history = History(self)
         self.outputs = Outputs(self)
         self.agents = Agents(self)
@@ -115,7 +120,9 @@ class Store:
         if tenant not in self._memories:
             blobs = Blobs(self.shelf, tenant)
             graph = TenantGraph(self.database, tenant)
-            self._memories[tenant] = Memory(graph, blobs, self.allowances)
+            self._memories[tenant] = Memory(
+                graph, blobs, self.allowances, self.settings.interruption_budget
+            )
         return self._memories[tenant]
 
     def shares(self) -> dict[str, str]:

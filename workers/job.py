@@ -37,7 +37,7 @@ from agenttrace.text.masking import Mask, whole
 from agenttrace.text.terms import terms_of
 from agenttrace.tools import loaded_code
 from agenttrace.workers.guard.handle import Interrupted
-from agenttrace.workers.tools.logs import excerpt_of, remove, size_of
+from agenttrace.workers.tools.logs import ChecksLog, excerpt_of, remove, size_of
 from agenttrace.workers.tools.runner import Runner
 from agenttrace.workers.tools.time_limit import limited
 
@@ -77,6 +77,10 @@ class Job:
     @cached_property
     def pen(self) -> Pen:
         return Pen(self.memory.graph, self.lease, self.claim)
+
+    @cached_property
+    def checks_log(self) -> ChecksLog:
+        return ChecksLog(self.memory.blobs, self.claim.key, self.mask, self.log)
 
     @property
     def trust(self) -> Trust:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -14,6 +15,7 @@ from agenttrace.errors import Conflict
 from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
+from agenttrace.graph.memory.explaining import MAX_DECISIONS
 from agenttrace.plan.fields import Id, Text
 from agenttrace.views.explanations import Impact, Staleness, Why
 from agenttrace.views.runs import Moved
@@ -65,8 +67,14 @@ def invalidate_task(
 
 
 @router.get("/runs/{run}/tasks/{task}/why")
-def get_why(caller: Viewer, run: str, task: str) -> Why:
-    return caller.memory.explaining.why(run, task)
+def get_why(
+    caller: Viewer,
+    run: str,
+    task: str,
+    decisions: Annotated[int, Query(ge=1, le=100_000)] = MAX_DECISIONS,
+) -> Why:
+    """`decisions` is how many of the latest to give."""
+    return caller.memory.explaining.why(run, task, decisions)
 
 
 @router.get("/runs/{run}/tasks/{task}/impact")

@@ -30,6 +30,8 @@ class Problem(Model):
     status: int
     detail: str
     faults: list[PlanFault] = Field(default_factory=list)
+    fields: dict[str, str] = Field(default_factory=dict)
+    """For a malformed request: what is wrong with each part, such as `body.id`."""
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -63,8 +65,9 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
-        parts = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        return problem(400, "; ".join(parts))
+        found = {".".join(map(str, e["loc"])): e["msg"] for e in error.errors()}
+        detail = "; ".join(f"{where}: {message}" for where, message in found.items())
+        return problem(400, detail, fields=found)
 
     @app.exception_handler(HTTPException)
     async def framework(request: Request, error: HTTPException) -> Response:

@@ -9,6 +9,7 @@ from agenttrace.api.requests import Body, Limit, Repeatable, read_document
 from agenttrace.graph.machine.records import Request
 from agenttrace.plan.spec import merged
 from agenttrace.plan.validation import validate_library, validate_plan
+from agenttrace.states import ProcedureState
 from agenttrace.views.explanations import ProcedurePage, ProcedureView
 from agenttrace.views.runs import Moved
 
@@ -30,6 +31,10 @@ class Approval(Body):
     """The version that the operator saw. If there is another now, it is refused."""
     widen: bool = False
     """Also for what is the same fault under another signature: see `would_match`."""
+    plan_only: bool = False
+    """Only for the plans that hold it, as it was before it was revoked. Else for all runs."""
+    state: ProcedureState | None = None
+    """The state that the operator saw. If it has another now, it is refused."""
 
 
 @router.post("/runs/{run}/tasks/{task}/repair")
@@ -72,7 +77,7 @@ def approve_procedure(
     caller: Operator, procedure: str, approval: Approval | None = None
 ) -> ProcedureView:
     said = approval or Approval()
-    return caller.memory.procedures.approve(procedure, said.version, caller.name, said.widen)
+    return caller.memory.procedures.approve(procedure, actor=caller.name, **dict(said))
 
 
 @router.post("/procedures/{procedure}/revoke")

@@ -1,5 +1,6 @@
 """Routes that start, read and steer runs."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,8 +9,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
-from agenttrace.api.requests import Body, Limit, Seq, read_document
-from agenttrace.errors import Forbidden, NoRoom, Refused
+from agenttrace.api.requests import MAX_PAGE, Body, Limit, Seq, read_document
+from agenttrace.errors import Conflict, Forbidden, NoRoom, Refused
 from agenttrace.graph.files.keeping import Keeping
 from agenttrace.graph.machine.succession import digests_of
 from agenttrace.graph.store.history.audit import audit
@@ -25,7 +26,7 @@ from agenttrace.plan.tools import Catalog
 from agenttrace.plan.validation import validate_plan
 from agenttrace.states import Access, RunState
 from agenttrace.text.keys import new_id, new_run_id
-from agenttrace.views.explanations import Preview
+from agenttrace.views.explanations import Needs, Preview
 from agenttrace.views.runs import (
     AttentionPage,
     AuditReport,
@@ -72,7 +73,9 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
         raise Forbidden(
             f"Taking a run over needs the role operator, and the token's is {caller.role}."
         )
-    if not (workspace := submission.workspace or plan.workspace):
+    if workspace := submission.workspace or plan.workspace:
+        _require_same_workspace(caller, submission.id, workspace)
+    else:
         # Not named after the id, which a pruned run may have had.
         earlier = caller.memory.graph.find_run(source or run_id)
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
@@ -127,6 +130,19 @@ def read_plan(caller: Caller, planned: Planned) -> tuple[Plan, Catalog]:
     return validate_plan(document, catalog), catalog
 
 
+def _require_same_workspace(caller: Caller, run_id: str | None, workspace: str) -> None:
+    """Attached, the caller would be told of a success whose files are somewhere else."""
+    run = caller.memory.graph.find_run(run_id) if run_id else None
+    if not (run and run.is_active) or run.move:  # where a moved one began is not kept
+        return
+    if os.path.realpath(caller.check_folder(workspace)) != os.path.realpath(run.workspace):
+        raise Conflict(
+            f"The run {run.id!r} exists, and works in {run.workspace}, not in {workspace}. To work "
+            "there, give another id. To follow that run, use `agenttrace wait`, or "
+            f"client.run({run.id!r})."
+        )
+
+
 def _require_room(caller: Caller, tasks: int) -> None:
     """Only where the database is on this disk, as the local fleet's is."""
     data = caller.backend.home.data
@@ -175,7 +191,7 @@ def list_runs(
     limit: Limit = 50,
 ) -> RunPage:
     """`search` is looked for in the id, the name and the goal, in any case."""
-    return caller.memory.history.runs(state, after, limit, search)
+    return caller.memory.history.runs(state, after, limit, search, caller.members)
 
 
 @router.get("/attention")
@@ -184,6 +200,12 @@ def list_attention(
 ) -> AttentionPage:
     """The runs with tasks that are `held`, are `uncertain` or ask, each with the first few."""
     return caller.memory.history.asking_runs(after, limit)
+
+
+@router.get("/needs")
+def list_needs(caller: Viewer, limit: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 20) -> Needs:
+    """All that needs an operator: rulings, questions, budgets, failures, proposed procedures."""
+    return caller.memory.needs.first(limit)
 
 
 @router.get("/runs/{run}")

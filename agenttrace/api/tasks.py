@@ -16,7 +16,7 @@ from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.store.leases.journal import effect_key
 from agenttrace.plan.fields import Text
 from agenttrace.states import TaskState
-from agenttrace.views.runs import Moved, TaskPage, TaskView
+from agenttrace.views.runs import Moved, OutputPage, TaskPage, TaskView
 
 LOG_BYTES_A_PIECE = 1 << 20
 
@@ -86,19 +86,28 @@ def get_result(caller: Viewer, run: str, task: str) -> Response:
     return Response(caller.memory.outputs.result(run, task), media_type="application/json")
 
 
+@router.get("/tasks/{task}/outputs")
+def list_outputs(
+    caller: Viewer, run: str, task: str, attempt: Seq, after: Seq = 0, limit: Limit = 1000
+) -> OutputPage:
+    """Every output that an attempt was verified with. The first 1,000 are also artifacts."""
+    return caller.memory.outputs.files(run, task, attempt, after, limit)
+
+
 @router.get("/tasks/{task}/log", response_class=Response)
 def get_log(
     caller: Viewer,
     run: str,
     task: str,
     attempt: Annotated[int | None, Query(ge=1)] = None,
-    check: Annotated[int | None, Query(ge=1)] = None,
+    check: Annotated[int | None, Query(ge=0)] = None,
     offset: Seq = 0,
     tail: Annotated[int | None, Query(ge=1, lt=LOG_BYTES_A_PIECE)] = None,
 ) -> Response:
     """A piece of an attempt's output, or of one of its checks'. `X-Last` says that none follows.
 
     With `tail`, the piece is that many bytes from the end. `X-Offset` says where it begins.
+    The check 0 stands for all that are under way.
     """
     start = -tail if tail else offset
     piece = caller.memory.outputs.log(run, task, attempt, check, start, LOG_BYTES_A_PIECE)

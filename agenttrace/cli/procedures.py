@@ -53,10 +53,14 @@ def approve(
     widen: Annotated[
         bool, Option("--widen", help="Also for the same fault under other signatures.")
     ] = False,
+    plan_only: Annotated[
+        bool, Option("--plan-only", help="Only for the plans that hold it, as before a revoke.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Let a procedure repair any run."""
-    _print_one(found := connect().procedures.approve(id, version=version, widen=widen), as_json)
+    found = connect().procedures.approve(id, version=version, widen=widen, plan_only=plan_only)
+    _print_one(found, as_json)
     if not as_json:
         _print_reach(found)
 

@@ -83,7 +83,9 @@ def logs(
     task: TaskId,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the task ends.")] = False,
     attempt: Annotated[int | None, Option(min=1, metavar="N", help="Not the latest.")] = None,
-    check: Annotated[int | None, Option(min=1, metavar="N", help="Its Nth check's output.")] = None,
+    check: Annotated[
+        int | None, Option(min=0, metavar="N", help="Its Nth check's output. 0: those under way.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print what a task printed: as text on a terminal, and byte for byte into a pipe."""

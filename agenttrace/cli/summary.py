@@ -37,6 +37,9 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     verb = "" if state in (RunState.SUCCEEDED, RunState.FAILED) else "is "
     undo = ", and was undone" if status.undone else ", and is being undone" * status.undoing
     say(f"Run {status.id} {verb}{state}{undo}: {tally(status.counts)}.")
+    if status.stalled:
+        resume = command_line("resume", [status.id])
+        say(f"But {status.stalled}, so nothing moves. To go on:\n  {resume}")
     if status.left_to_undo:
         say(f"Left to undo: {some(status.left_to_undo)}.")
     if status.taken_over_by:
@@ -98,3 +101,6 @@ def print_attention(item: "Attention") -> None:
         say(f"  | {line[:300]}")
     for command in item.next:
         say(f"  {command}")
+    if item.if_done and item.if_absent:
+        say(f"  If done: {one_line(item.if_done, 500)}")
+        say(f"  If absent: {one_line(item.if_absent, 500)}")

@@ -38,12 +38,16 @@ class Procedures:
     def show(self, id: str) -> ProcedureView:
         return self._one("GET", id)
 
-    def approve(self, id: str, *, version: str | None = None, widen: bool = False) -> ProcedureView:
+    def approve(
+        self, id: str, *, version: str | None = None, widen: bool = False, plan_only: bool = False
+    ) -> ProcedureView:
         """For all runs. With `version`, it is refused if the procedure has changed since.
 
         `widen` makes one that is for a signature cover the same fault under any other.
+        `plan_only` lets only the plans that hold a revoked one use it again.
         """
-        body = {"version": version} | ({"widen": True} if widen else {})
+        flags = {"widen": widen, "plan_only": plan_only}
+        body = {"version": version} | {name: True for name, is_set in flags.items() if is_set}
         return self._one("POST", id, "approve", body=body)
 
     def revoke(self, id: str) -> ProcedureView:

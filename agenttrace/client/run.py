@@ -245,7 +245,7 @@ class Run(Rulings):
                 yield reply.content
                 if not is_last:
                     continue
-            if not follow or (is_last and (attempt or check)):
+            if not follow or (is_last and (attempt or check is not None)):
                 return
             if is_last:
                 is_moving = self.status().state is RunState.RUNNING

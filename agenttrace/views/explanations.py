@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agenttrace.model import Model
 from agenttrace.states import ProcedureState, TaskState
-from agenttrace.views.runs import AttemptView, Attention, RunStatus, TurnedDown
+from agenttrace.views.runs import AttemptView, Attention, RunStatus, RunSummary, TurnedDown
 from agenttrace.views.steps import StepView, Usage
 
 
@@ -19,6 +19,7 @@ class EvidenceView(Model):
     task: str | None = None
     attempt: int | None = None
     """Where it comes from, if from an attempt."""
+    pruned: bool = False
 
 
 class DecisionView(Model):
@@ -41,6 +42,8 @@ class PastFailure(Model):
     message: str
     at: datetime
     resolved_by: list[str]
+    pruned: bool = False
+    """Its run is gone, and a later one may have the same id."""
 
 
 class SimilarFailure(Model):
@@ -62,6 +65,7 @@ class SimilarFailure(Model):
     """The one that mended it."""
     fix: str | None = None
     """What that ran, or else the notes of the attempt that was verified afterwards."""
+    pruned: bool = False
 
 
 class Recognised(Model):
@@ -84,6 +88,8 @@ class Why(Model):
     similar: list[SimilarFailure] = Field(default_factory=list)
     """Earlier failures that are like its latest, the best first."""
     decisions: list[DecisionView]
+    """The latest ones, oldest first."""
+    has_earlier_decisions: bool = False
     code: dict[str, dict[str, str]] = Field(default_factory=dict)
     """For the `code` of each attempt: the SHA-256 of each module's source."""
     steps: list[StepView] = Field(default_factory=list)
@@ -138,6 +144,19 @@ class ProcedurePage(Model):
     next: str | None = None
 
 
+class Need(Model):
+    run: RunSummary
+    attention: Attention
+
+
+class Needs(Model):
+    total: int
+    """How many things need an operator, of which these are the first."""
+    tasks: list[Need]
+    procedures: list[ProcedureView]
+    """The proposed ones."""
+
+
 class Recollection(Model):
     kind: Literal["failure", "procedure", "fact", "note"]
     id: str
@@ -153,6 +172,14 @@ class Recollection(Model):
     times: int = 1
     """How many failures have this signature."""
     resolved_by: list[str] = Field(default_factory=list)
+    """The procedures that resolved any of those."""
+    mended_by: list[str] = Field(default_factory=list)
+    """The procedure that resolved this very failure."""
+    headline: str | None = None
+    """For a failure: the most telling line of its output."""
+    task_state: TaskState | None = None
+    """For a failure: where its task stands now."""
+    pruned: bool = False
     until: datetime | None = None
     holds: bool | None = None
     """For a fact: its time has not run out, and the attempt that it comes from is verified."""

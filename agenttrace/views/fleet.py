@@ -15,6 +15,10 @@ class MemberView(Model):
     slots: int
     host: str
     tools: list[str]
+    busy: int = 0
+    """How many of its slots are at work."""
+    silent_seconds: float = 0
+    """Since its last heartbeat, which is due every 2 s."""
 
 
 class PoolView(Model):

@@ -27,6 +27,16 @@ class Attention(Model):
     """What a suspended task asks."""
     needs_permit: bool = False
     """Running it again may repeat an external effect."""
+    title: str | None = None
+    if_done: str | None = None
+    if_absent: str | None = None
+    """For an uncertain task: what follows from either answer about its first open effect."""
+    changed_protected: bool = False
+    """It failed since protected files differ. A retry can accept them as they are."""
+    budget: BudgetView | None = None
+    """The one that stops it."""
+    budget_of: str | None = None
+    """The task that has that budget, unless the run has it."""
 
 
 class RunSummary(Model):
@@ -51,6 +61,10 @@ class RunSummary(Model):
     from_run: str | None = None
     """The run that it has taken over."""
     taken_over_by: str | None = None
+    worked_seconds: float | None = None
+    """Until `updated`, for how long any task was under way. Null for a run of an old release."""
+    stalled: str | None = None
+    """Why nothing moves, though its state says that something does."""
 
 
 class RunStatus(RunSummary):
@@ -79,6 +93,17 @@ class ArtifactView(Model):
     size: int
     stored: bool
     """Whether a copy was kept."""
+
+
+class OutputFile(Model):
+    path: str
+    digest: str
+
+
+class OutputPage(Model):
+    files: list[OutputFile]
+    total: int
+    next: int | None = None
 
 
 class AttemptView(Model):

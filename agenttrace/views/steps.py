@@ -37,6 +37,10 @@ class StepView(Model):
     attempt: int
     at: datetime
     """When it came to that state."""
+    first_attempt: int = 0
+    """The attempt in which it first came up."""
+    ms: int | None = None
+    """How long its last try took, or how long it waited. Null if that is under 1 ms, or unknown."""
     arguments: str = ""
     """Their beginning."""
     result: Any = None
@@ -55,6 +59,7 @@ class StepView(Model):
 class StepPage(Model):
     steps: list[StepView]
     next: int | None = None
+    total: int = 0
 
 
 class Question(Model):

@@ -1,20 +1,22 @@
 import { useQueryClient } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { Route, Switch } from "wouter";
+import { Route, Switch, useLocation } from "wouter";
 
-import { ApiError } from "./api/client";
 import { isPassing, useIdentity } from "./api/queries";
 import { useToken } from "./api/token";
 import { FleetPage } from "./pages/FleetPage";
 import { MemoryPage } from "./pages/MemoryPage";
 import { NeedsYouPage } from "./pages/NeedsYouPage";
-import { NewRunPage } from "./pages/NewRunPage";
 import { RunsPage } from "./pages/RunsPage";
+import { SchedulesPage } from "./pages/SchedulesPage";
 import { SignIn } from "./pages/SignIn";
+import { Fallback } from "./parts/Fallback";
 import { Header } from "./parts/Header";
 import { Empty, Loaded } from "./parts/Loaded";
+import { Notices } from "./parts/Notices";
 import { Page } from "./parts/Page";
 import { RunPage } from "./run/RunPage";
+import { NewRunPage } from "./start/NewRunPage";
 
 export function App() {
   const token = useToken();
@@ -23,11 +25,9 @@ export function App() {
 
 function Session() {
   const identity = useIdentity();
+  const [path] = useLocation();
   const cache = useQueryClient();
   useEffect(() => () => cache.clear(), [cache]); // the next token may be another tenant's
-  if (identity.error instanceof ApiError && identity.error.status === 401) {
-    return <SignIn wasRefused />;
-  }
   return (
     <>
       <a className="skip" href="#main">
@@ -35,13 +35,15 @@ function Session() {
       </a>
       <Header />
       <main id="main" tabIndex={-1}>
-        {identity.data && isPassing(identity.error) && (
-          <p className="notice warning" role="alert">
-            {identity.error?.message} This page catches up when it is back.
-          </p>
-        )}
-        <Loaded query={identity}>{() => <Routes />}</Loaded>
+        <Loaded query={identity}>
+          {() => (
+            <Fallback key={path} otherwise={<Empty>This view has failed. Reload the page.</Empty>}>
+              <Routes />
+            </Fallback>
+          )}
+        </Loaded>
       </main>
+      <Notices outage={identity.data && isPassing(identity.error) ? identity.error : null} />
     </>
   );
 }
@@ -53,6 +55,7 @@ function Routes() {
       <Route path="/new" component={NewRunPage} />
       <Route path="/runs/:run">{({ run }) => <RunPage key={run} run={run} />}</Route>
       <Route path="/needs-you" component={NeedsYouPage} />
+      <Route path="/schedules" component={SchedulesPage} />
       <Route path="/memory" component={MemoryPage} />
       <Route path="/fleet" component={FleetPage} />
       <Route>

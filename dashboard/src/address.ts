@@ -4,7 +4,7 @@ type Choices = Record<string, string | number | null | undefined>;
 
 function withChoices(params: URLSearchParams, choices: Choices) {
   const changed = new URLSearchParams(params);
-  if ("task" in choices) changed.delete("attempt");
+  if ("task" in choices) for (const name of ["attempt", "light"]) changed.delete(name);
   for (const [name, value] of Object.entries(choices)) {
     if (value === null || value === undefined || value === "") changed.delete(name);
     else changed.set(name, String(value));
@@ -17,6 +17,9 @@ const address = (path: string, params: URLSearchParams) =>
 
 export const runAddress = (run: string, choices: Choices = {}) =>
   address(`/runs/${encodeURI(run)}`, withChoices(new URLSearchParams(), choices));
+
+export const procedureAddress = (procedure: string) =>
+  address("/memory", new URLSearchParams({ view: "procedures", procedure }));
 
 /** What a page shows is kept in its address, so that it can be shared and reloaded. */
 export function useChoices() {

@@ -1,13 +1,22 @@
+import type { Usage } from "./api/client";
+
 export const count = (n: number) => n.toLocaleString("en");
 
 export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const words = (name: string) => name.replaceAll("_", " ");
 
-export const clock = (at: string) => new Date(at).toLocaleTimeString([], { hour12: false });
+const DAY_AND_TIME: Intl.DateTimeFormatOptions = {
+  ...{ month: "short", day: "numeric" },
+  ...{ hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" },
+};
+const THIS_YEAR = new Intl.DateTimeFormat([], DAY_AND_TIME);
+const ANY_YEAR = new Intl.DateTimeFormat([], { ...DAY_AND_TIME, year: "numeric" });
 
-export const moment = (at: string) =>
-  new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export function moment(at: string) {
+  const date = new Date(at);
+  return (date.getFullYear() === new Date().getFullYear() ? THIS_YEAR : ANY_YEAR).format(date);
+}
 
 export const msBetween = (from: string, to: string) => Date.parse(to) - Date.parse(from);
 
@@ -16,18 +25,40 @@ export function duration(ms: number) {
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 60) return `${minutes} min ${Math.floor(ms / 1000) % 60} s`;
-  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48
+    ? `${hours} h ${minutes % 60} min`
+    : `${Math.floor(hours / 24)} d ${hours % 24} h`;
 }
 
 export const bytes = (size: number) =>
   size < 1024 ? `${size} B` : `${count(Math.round(size / 1024))} KB`;
 
+/** A cost has no unit, since a tool may count in any. */
+export const cost = (amount: number) => amount.toLocaleString("en", { maximumFractionDigits: 9 });
+
+export const spent = (usage?: Usage) =>
+  [
+    usage?.cost && `cost ${cost(usage.cost)}`,
+    (usage?.input_tokens || usage?.output_tokens) &&
+      `${count(usage.input_tokens ?? 0)} in, ${count(usage.output_tokens ?? 0)} out`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+
 /* eslint-disable no-control-regex */
-const COLOURS = /\x1b\[[0-9;]*m/g;
+// The forms of ECMA-48: a control sequence, a string such as a title or a link, and a short escape.
+const ESCAPES =
+  /\x1b(\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])|[\x07\x0e\x0f]/g;
+const RUBBED_OUT = /[^\n\x08]?\x08/g;
 // What would hide or reorder text, so that a command could read as another.
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]/g;
 
 export const spelledOut = (text: string) =>
   text.replace(UNSEEN, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-export const plainLog = (log: string) => log.replace(COLOURS, "").replace(/\r\n?/g, "\n");
+export const plainLog = (log: string) =>
+  log
+    .replace(ESCAPES, "")
+    .replace(RUBBED_OUT, "")
+    .replace(/\r+\n?/g, "\n");

@@ -4,22 +4,14 @@ import { createRoot } from "react-dom/client";
 
 import { queryClient } from "./api/queries";
 import { App } from "./App";
+import { guardClicks } from "./pointer";
 import "./styles/theme.css";
 import "./styles/parts.css";
 import "./styles/layout.css";
 import "./styles/run.css";
+import "./styles/task.css";
 
-// The second click of a double click would land on whatever the first one brought under the pointer.
-addEventListener(
-  "click",
-  (event) => {
-    const button = event.detail > 1 && (event.target as Element).closest("button");
-    if (!button || button.closest(".slider, .graph")) return;
-    event.preventDefault();
-    event.stopPropagation();
-  },
-  { capture: true },
-);
+guardClicks();
 
 createRoot(document.getElementById("root")!).render(
   <StrictMode>

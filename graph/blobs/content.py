@@ -19,6 +19,7 @@ from agenttrace.errors import NotFound
 from agenttrace.graph.blobs.backends import Shelf, reaching
 from agenttrace.system.crashpoints import crash_points
 
+CHECKS_UNDER_WAY = 0  # in place of an attempt's or a check's number
 INLINE = "inline:"
 STORED = "sha256:"
 REFERENCE = re.compile(STORED + "[0-9a-f]{64}")

@@ -7,5 +7,6 @@ UNWIND rulings + plans + starts AS d
 WITH d, coalesce(d.at, d.started) AS at ORDER BY at DESC LIMIT $limit
 RETURN d {.id, .kind, .choice, .reason, .observed, .options, .number, .after, at: at,
     actor: coalesce(d.actor, d.agent), seq: ID(d)} AS decision,
-  [(d)-[:BASED_ON]->(e) | e {.id, .passed, .message, .version, .attempt, .number, labels: labels(e)}] AS evidence,
+  [(d)-[:BASED_ON]->(e) | e {.id, .passed, .message, .version, .attempt, .number, labels: labels(e),
+    causes: indegree(e, 'CAUSED')}] AS evidence,
   [(d)-[:BASED_ON]->(v)-[:CHECKED]->(a) | [v.id, a.number]] AS checked

@@ -29,7 +29,7 @@ _FINISHED = (*SETTLED, "excused")
 
 
 class Explaining(Subject):
-    def why(self, run_id: str, task_id: str) -> Why:
+    def why(self, run_id: str, task_id: str, most_decisions: int = MAX_DECISIONS) -> Why:
         run = self.graph.run(run_id)
         task, view = self.graph.task(run, task_id), self.memory.history.task(run_id, task_id)
         blockers = self.graph.found(run.key, "upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
@@ -37,7 +37,7 @@ class Explaining(Subject):
             blockers += self.graph.found(run.key, "called_tasks", task=task.key, limit=MAX_BLOCKERS)
         asking = (item for t in (task, *blockers) for item in self.memory.asking.about(run, t))
         steps, step_count = self.memory.steps.latest(task, MAX_STEPS)
-        decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
+        decisions = self.graph.read("decisions", task=task.key, limit=most_decisions + 1)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
         related: list[PastFailure] = []
         for failure in self.graph.read("latest_signature", task=task.key):
@@ -63,7 +63,8 @@ class Explaining(Subject):
             attempts=view.attempts,
             related=related,
             similar=list(self.memory.faults.like_task(task.key)),
-            decisions=[_decision(row) for row in decisions],
+            decisions=[_decision(row) for row in decisions[-most_decisions:]],
+            has_earlier_decisions=len(decisions) > most_decisions,
         )
 
     def impact(self, run_id: str, task_id: str) -> Impact:
@@ -109,6 +110,7 @@ def _evidence(node: Row, checked: int | None) -> EvidenceView:
     if view.label in ("Attempt", "Verification", "Failure"):
         view.run, view.task, _ = re.split("[/#@]", view.id)  # no run's or task's id has these
         view.attempt = checked or node.get("number") or node.get("attempt")
+        view.pruned = view.label == "Failure" and not node["causes"]
     return view
 
 

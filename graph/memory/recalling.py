@@ -1,6 +1,8 @@
 """Searches what all runs have left: by likeness of failures, by words, and by meaning."""
 
+import re
 from collections import Counter
+from functools import partial
 from typing import Any, Literal
 
 from agenttrace.errors import Refused
@@ -9,15 +11,23 @@ from agenttrace.graph.database.connection import Row
 from agenttrace.graph.database.encoding import Plain
 from agenttrace.graph.machine.evidence import Lookalike
 from agenttrace.graph.machine.records import present
+from agenttrace.graph.memory.fault import Fault
 from agenttrace.graph.store.faults.recognising import what_it_runs
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.plan.models import Procedure
+from agenttrace.text.keys import key_of
 from agenttrace.text.terms import words_of
 from agenttrace.views.explanations import MemoPage, Recalled, Recollection
 
 MAX_WORDS = 100
 MEMOS_READ = 3000  # shared among the words
 RANK_DAMPING = 10  # what two searches have found goes before what is first in one
+WORDS_AS_PREFIXES = 4
+SHORTEST_PREFIX = 3
+RECENT_RUNS = 5000  # among which a part of a name is looked for
+RUNS_NAMED = 10
+NAME = re.compile(r"\S{3,200}")
+HEX = re.compile("[0-9a-f]{4,}")
 
 _KINDS = {"Failure": "failure", "Procedure": "procedure", "Fact": "fact", "Decision": "note"}
 
@@ -32,7 +42,8 @@ class Recalling(Subject):
         rows = self.graph.read("recall", scores=self._with_words(words), words=words, limit=limit)
         similar = {one.node: one for one in self.memory.faults.like_output(text, limit)}
         meant = meant or {}
-        rankings = list(similar), [row["node"] for row in rows], list(meant)
+        named = self._named(text.strip(), limit)
+        rankings = named, list(similar), [row["node"] for row in rows], list(meant)
         nodes = Plain({node for ranking in rankings for node in ranking})
         memos = {row["node"]: row for row in self.graph.read("memos", nodes=nodes, words=words)}
 
@@ -60,11 +71,25 @@ class Recalling(Subject):
             ]
         )
 
+    def _named(self, text: str, limit: int) -> list[int]:
+        """What a single word names: a signature or its beginning, or a run."""
+        if not NAME.fullmatch(text):
+            return []
+        rows = self.graph.read("signed", start=text, limit=limit) if HEX.fullmatch(text) else []
+        asked = {"text": text, "key": key_of(text), "recent": RECENT_RUNS, "read": 4 * limit}
+        rows += self.graph.read("of_runs", limit=RUNS_NAMED, **asked)
+        return [row["node"] for row in rows]
+
     def _with_words(self, words: list[str]) -> Plain:
         """A word that thousands have says little, so only some of those are read."""
         searches = list(dict.fromkeys([" ".join(words), *words]))
         scores: Counter[int] = Counter()
-        for found in full_text.search(self.graph, "Memo", searches, MEMOS_READ // len(searches)):
+        search = partial(full_text.search, self.graph, "Memo", each=MEMOS_READ // len(searches))
+        results = search(searches)
+        if len(words) <= WORDS_AS_PREFIXES:  # typed by hand, and perhaps only begun
+            unknown = [word for word in words if not results[searches.index(word)]]
+            results += search([f"{word}*" for word in unknown if len(word) >= SHORTEST_PREFIX])
+        for found in results:
             scores.update({node: round(score * 1000) for node, score in found.items()})
         return Plain(scores.items())
 
@@ -87,6 +112,11 @@ class Recalling(Subject):
         elif kind == "failure":
             alike = self.memory.repairs.similar(memo["signature"], "")
             memo["resolved_by"] = sorted({name for past in alike for name in past.resolved_by})
+            memo["mended_by"] = row["mended_by"]
+            memo["task_state"] = next(iter(row["task_states"]), None)
+            memo["pruned"] = not row["task_states"]
+            clues = (clue for fault in row["faults"] for clue in Fault.read(fault).strong)
+            memo["headline"] = next((clue.line for clue in clues), None)
             memo["times"] = row["times"]
             memo["fix"] = next(filter(None, (past.fix for past in alike)), None)
         elif kind == "fact":

@@ -81,12 +81,23 @@ class RunRecord(RunContext):
     was_restored: bool = False
     announced: int = 0
     traced: int = 0
+    worked: int | None = None
+    counted: int = 0
+    move: str | None = None
+    """Set once it has been given another workspace."""
     created: int
     updated: int
 
     @property
     def count_by_state(self) -> dict[TaskState, int]:
         return dict.fromkeys(TaskState, 0) | dict(zip(TaskState, self.counts, strict=False))
+
+    @property
+    def worked_seconds(self) -> float | None:
+        if self.worked is None:
+            return None
+        is_at_work = any(map(self.count_by_state.get, IN_FLIGHT))
+        return (self.worked + is_at_work * max(0, self.updated - self.counted)) / 1000
 
     def no_such_task(self, task_id: str) -> NotFound:
         return NotFound(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenttrace.errors import NoRoom, Unavailable
-from agenttrace.graph.blobs.content import MAX_INLINE_BYTES, Blobs
+from agenttrace.graph.blobs.content import CHECKS_UNDER_WAY, MAX_INLINE_BYTES, Blobs
 from agenttrace.graph.blobs.values import EXCERPT_BYTES, MAX_VALUE_BYTES
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
@@ -98,31 +98,12 @@ def give_up(
     memory.leases.interrupt(lease, reason, charged=charged, log=log)
 
 
-class Trail:
-    """Follows one running attempt, so that a lost machine takes little with it."""
+class LiveLog:
+    """Sends a growing log to the store, where others can follow it."""
 
-    def __init__(
-        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask, log: str
-    ) -> None:
-        self.log = log
-        self.mask = mask
-        self.memory = memory
-        self.lease = lease
-        self.folder = folder
-        self.claim = claim
+    def __init__(self, blobs: Blobs, task: str, number: int, mask: Mask, log: str) -> None:
+        self.blobs, self.name, self.mask, self.log = blobs, (task, number), mask, log
         self.shipped = self.live_bytes = 0  # they differ by what masking changes
-        self.stored_version: tuple[int, ...] | None = None
-
-    def tick(self) -> None:
-        # The next tick, or the end of the attempt, sends what this one could not.
-        self.ship_log()
-        with suppress(Unavailable, OSError):
-            self._ship_checkpoint()
-
-    def drop_live_log(self) -> None:
-        if self.shipped:
-            with suppress(Unavailable):
-                self.memory.blobs.drop_live(self.claim.key, self.claim.attempt.number)
 
     def ship_log(self, to_end: bool = False) -> bool:
         """Returns whether more is left. Only `to_end` does it send what may begin a secret."""
@@ -133,13 +114,50 @@ class Trail:
             content, covered = (
                 (self.mask.content(read), len(read)) if is_last else self.mask.piece(read)
             )
-            if content and len(content) < self.memory.blobs.room() // 8:
-                attempt = self.claim.attempt.number
-                self.memory.blobs.append_live(self.claim.key, attempt, content, self.live_bytes)
+            if content and len(content) < self.blobs.room() // 8:
+                self.blobs.append_live(*self.name, content, self.live_bytes)
                 self.live_bytes += len(content)
                 self.shipped += covered
                 return has_more
         return False
+
+    def drop_live_log(self) -> None:
+        if self.live_bytes:
+            with suppress(Unavailable):
+                self.blobs.drop_live(*self.name)
+
+
+class ChecksLog(LiveLog):
+    """What a task's checks print, one after the other, until they have a verdict."""
+
+    def __init__(self, blobs: Blobs, task: str, mask: Mask, log: str) -> None:
+        super().__init__(blobs, task, CHECKS_UNDER_WAY, mask, log)
+
+    def tick(self) -> None:
+        if size_of(self.log) and not self.live_bytes:
+            with suppress(Unavailable):
+                self.blobs.drop_live(*self.name)  # a lost verifier may have left one
+        self.ship_log()
+
+
+class Trail(LiveLog):
+    """Follows one running attempt, so that a lost machine takes little with it."""
+
+    def __init__(
+        self, memory: Memory, lease: Lease, folder: GuardFolder, claim: Claim, mask: Mask, log: str
+    ) -> None:
+        super().__init__(memory.blobs, claim.key, claim.attempt.number, mask, log)
+        self.memory = memory
+        self.lease = lease
+        self.folder = folder
+        self.claim = claim
+        self.stored_version: tuple[int, ...] | None = None
+
+    def tick(self) -> None:
+        # The next tick, or the end of the attempt, sends what this one could not.
+        self.ship_log()
+        with suppress(Unavailable, OSError):
+            self._ship_checkpoint()
 
     def _ship_checkpoint(self) -> None:
         if not size_of(path := self.folder.file(self.claim.key, "checkpoint")):

@@ -11,7 +11,7 @@ from agenttrace.text.phrases import printable
 from agenttrace.workers.job import Job
 from agenttrace.workers.tools.logs import store_file
 
-MAX_ARTIFACTS = 100
+MAX_ARTIFACTS = 1000  # each is a node. Of further outputs, the manifest has the digests
 MAX_COPIED_BYTES = 256 << 20
 
 

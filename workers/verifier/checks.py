@@ -33,6 +33,7 @@ class Unusable(Exception):
 
 def run_check(job: Job, check: Check) -> CheckView:
     job.clear_log()
+    job.checks_log.shipped = 0
     began = time.monotonic()
     try:
         if refusal := job.refusal():
@@ -60,7 +61,7 @@ def run_check(job: Job, check: Check) -> CheckView:
 
 
 def _step(job: Job, check: Check) -> Observation:
-    ending = run_step(job, check, check.timeout)
+    ending = run_step(job, check, check.timeout, job.checks_log.tick)
     if ending.failure:
         return False, ending.failure.message
     if check.tool:

@@ -46,6 +46,8 @@ def verify(batch: Batch) -> None:
         accepted = set(persist(lambda: leases.judge(lease, verdicts)) if verdicts else ())
         accepted.update(persist(lambda: leases.review(lease, rulings)) if rulings else ())
         batch.endings += [(one.job, one.summary) for one in found if one.job.claim.key in accepted]
+        for one in found:
+            one.job.checks_log.drop_live_log()
         if refused := {one.job.claim.key for one in found}.difference(accepted):
             overtaken = lease.model_copy(update={"tasks": list(refused)})
             reason = "evidence went stale while it was being checked"

@@ -53,6 +53,8 @@ class StepRecord(NamedTuple):
     """The tool that takes its effect back, with that tool's arguments and effect."""
     usage: Spending = NOTHING_SPENT
     model: str | None = None
+    first_attempt: int = 0
+    first_at: int = 0
     # The rest is as its latest record has it.
     state: State = "begun"
     result: str | None = None
@@ -79,6 +81,8 @@ class StepRecord(NamedTuple):
     """It ran although the journal had another answer, so the code may take another way."""
     seconds: float | None = None
     """How long it waits, from `at`."""
+    ms: int = 0
+    """How long its function ran."""
 
     @property
     def may_have_acted(self) -> bool:
@@ -108,7 +112,9 @@ class Journal:
             self.last_difference = self.length
         elif state != "spent":
             self._names[name] = None
-            before = self.steps.get(name) or StepRecord(name)
+            before = self.steps.get(name) or StepRecord(
+                name, first_attempt=record.attempt, first_at=record.at
+            )
             usage = tuple(
                 map(sum, zip(before.usage, fields.get("usage", NOTHING_SPENT), strict=True))
             )

@@ -1,6 +1,7 @@
 """Runs or replays one step, by the table of effects."""
 
 import asyncio
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -187,7 +188,7 @@ class _Step:
 
     async def _try(self) -> Done | _Doubt | _Again:
         try:
-            value = await self._call(self.fn, self.args)
+            value = await self._timed_call()
         except Later as later:
             seconds = self.options.backoff if later.seconds is None else later.seconds
             await self._write("waiting", seconds=seconds, absent=True)
@@ -195,6 +196,14 @@ class _Step:
         except Exception as error:
             return await self._after(error)
         return await self._finish(value)
+
+    async def _timed_call(self) -> Any:
+        began = time.monotonic()
+        try:
+            return await self._call(self.fn, self.args)
+        finally:
+            if ms := int((time.monotonic() - began) * 1000):
+                self.unwritten["ms"] = ms
 
     async def _call(self, fn: Callable[..., Any], args: Sequence[Any]) -> Any:
         """The steps inside an earlier try come up again, once their effects are recorded."""

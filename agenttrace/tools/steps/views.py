@@ -28,6 +28,7 @@ def view_of(step: StepRecord, content: bytes | None, size: int) -> StepView:
             "result_bytes": size,
             "usage": usage_of(step.usage),
             "error": step.error or ("it had no effect" if step.state == "absent" else None),
+            "ms": (step.ms if step.kind == "step" else step.at - step.first_at) or None,
             "observed": step.observed or None,
             "children": None if not step.children else step.children[0],
         }

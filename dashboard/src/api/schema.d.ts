@@ -125,6 +125,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/needs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Needs
+         * @description All that needs an operator: rulings, questions, budgets, failures, proposed procedures.
+         */
+        get: operations["list_needs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run}": {
         parameters: {
             query?: never;
@@ -412,6 +432,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/runs/{run}/tasks/{task}/outputs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Outputs
+         * @description Every output that an attempt was verified with. The first 1,000 are also artifacts.
+         */
+        get: operations["list_outputs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run}/tasks/{task}/log": {
         parameters: {
             query?: never;
@@ -424,6 +464,7 @@ export interface paths {
          * @description A piece of an attempt's output, or of one of its checks'. `X-Last` says that none follows.
          *
          *     With `tail`, the piece is that many bytes from the end. `X-Offset` says where it begins.
+         *     The check 0 stands for all that are under way.
          */
         get: operations["get_log"];
         put?: never;
@@ -960,7 +1001,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get Why */
+        /**
+         * Get Why
+         * @description `decisions` is how many of the latest to give.
+         */
         get: operations["get_why"];
         put?: never;
         post?: never;
@@ -1392,6 +1436,8 @@ export interface paths {
         /**
          * Wake Fleet
          * @description Starts the workers of a local fleet that `agenttrace ui` opened. Else it does nothing.
+         *
+         *     It answers once they are up, since a plan can name only the tools that they have.
          */
         post: operations["wake_fleet"];
         delete?: never;
@@ -1563,6 +1609,14 @@ export interface components {
              * @default false
              */
             widen?: boolean;
+            /**
+             * Plan Only
+             * @description Only for the plans that hold it, as it was before it was revoked. Else for all runs.
+             * @default false
+             */
+            plan_only?: boolean;
+            /** @description The state that the operator saw. If it has another now, it is refused. */
+            state?: components["schemas"]["ProcedureState"] | null;
         };
         /** ArtifactView */
         ArtifactView: {
@@ -1734,6 +1788,20 @@ export interface components {
              * @default false
              */
             needs_permit?: boolean;
+            /** Title */
+            title?: string | null;
+            /** If Done */
+            if_done?: string | null;
+            /** If Absent */
+            if_absent?: string | null;
+            /**
+             * Changed Protected
+             * @default false
+             */
+            changed_protected?: boolean;
+            budget?: components["schemas"]["BudgetView"] | null;
+            /** Budget Of */
+            budget_of?: string | null;
         };
         /** AttentionPage */
         AttentionPage: {
@@ -1962,6 +2030,11 @@ export interface components {
             task?: string | null;
             /** Attempt */
             attempt?: number | null;
+            /**
+             * Pruned
+             * @default false
+             */
+            pruned?: boolean;
         };
         /** Extended */
         Extended: {
@@ -2142,6 +2215,16 @@ export interface components {
             host: string;
             /** Tools */
             tools: string[];
+            /**
+             * Busy
+             * @default 0
+             */
+            busy?: number;
+            /**
+             * Silent Seconds
+             * @default 0
+             */
+            silent_seconds?: number;
         };
         /** MemoPage */
         MemoPage: {
@@ -2170,6 +2253,20 @@ export interface components {
         Named: {
             /** Name */
             name: string | number | boolean;
+        };
+        /** Need */
+        Need: {
+            run: components["schemas"]["RunSummary"];
+            attention: components["schemas"]["Attention"];
+        };
+        /** Needs */
+        Needs: {
+            /** Total */
+            total: number;
+            /** Tasks */
+            tasks: components["schemas"]["Need"][];
+            /** Procedures */
+            procedures: components["schemas"]["ProcedureView"][];
         };
         /** NewSchedule */
         NewSchedule: {
@@ -2288,6 +2385,22 @@ export interface components {
              */
             limit?: number;
         };
+        /** OutputFile */
+        OutputFile: {
+            /** Path */
+            path: string;
+            /** Digest */
+            digest: string;
+        };
+        /** OutputPage */
+        OutputPage: {
+            /** Files */
+            files: components["schemas"]["OutputFile"][];
+            /** Total */
+            total: number;
+            /** Next */
+            next?: number | null;
+        };
         /** PastFailure */
         PastFailure: {
             /** Id */
@@ -2307,6 +2420,11 @@ export interface components {
             at: string;
             /** Resolved By */
             resolved_by: string[];
+            /**
+             * Pruned
+             * @default false
+             */
+            pruned?: boolean;
         };
         /** PlanFault */
         PlanFault: {
@@ -2404,6 +2522,10 @@ export interface components {
             detail: string;
             /** Faults */
             faults?: components["schemas"]["PlanFault"][];
+            /** Fields */
+            fields?: {
+                [key: string]: string;
+            };
         };
         /** ProcedurePage */
         ProcedurePage: {
@@ -2536,6 +2658,16 @@ export interface components {
             times?: number;
             /** Resolved By */
             resolved_by?: string[];
+            /** Mended By */
+            mended_by?: string[];
+            /** Headline */
+            headline?: string | null;
+            task_state?: components["schemas"]["TaskState"] | null;
+            /**
+             * Pruned
+             * @default false
+             */
+            pruned?: boolean;
             /** Until */
             until?: string | null;
             /** Holds */
@@ -2884,6 +3016,10 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /** Worked Seconds */
+            worked_seconds?: number | null;
+            /** Stalled */
+            stalled?: string | null;
             /** Left To Undo */
             left_to_undo?: string[];
             budget?: components["schemas"]["BudgetView"] | null;
@@ -2945,6 +3081,10 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /** Worked Seconds */
+            worked_seconds?: number | null;
+            /** Stalled */
+            stalled?: string | null;
         };
         /**
          * SandboxRule
@@ -3044,6 +3184,11 @@ export interface components {
             procedure?: string | null;
             /** Fix */
             fix?: string | null;
+            /**
+             * Pruned
+             * @default false
+             */
+            pruned?: boolean;
         };
         /** Staleness */
         Staleness: {
@@ -3098,6 +3243,10 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /** Worked Seconds */
+            worked_seconds?: number | null;
+            /** Stalled */
+            stalled?: string | null;
             /** Left To Undo */
             left_to_undo?: string[];
             budget?: components["schemas"]["BudgetView"] | null;
@@ -3120,6 +3269,11 @@ export interface components {
             steps: components["schemas"]["StepView"][];
             /** Next */
             next?: number | null;
+            /**
+             * Total
+             * @default 0
+             */
+            total?: number;
         };
         /** StepView */
         StepView: {
@@ -3145,6 +3299,13 @@ export interface components {
              * Format: date-time
              */
             at: string;
+            /**
+             * First Attempt
+             * @default 0
+             */
+            first_attempt?: number;
+            /** Ms */
+            ms?: number | null;
             /**
              * Arguments
              * @default
@@ -3469,6 +3630,11 @@ export interface components {
             similar?: components["schemas"]["SimilarFailure"][];
             /** Decisions */
             decisions: components["schemas"]["DecisionView"][];
+            /**
+             * Has Earlier Decisions
+             * @default false
+             */
+            has_earlier_decisions?: boolean;
             /** Code */
             code?: {
                 [key: string]: {
@@ -3805,6 +3971,48 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["AttentionPage"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_needs: {
+        parameters: {
+            query?: {
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Needs"];
                 };
             };
             /** @description Try again */
@@ -4461,6 +4669,53 @@ export interface operations {
                 };
                 content: {
                     "application/json": unknown;
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_outputs: {
+        parameters: {
+            query: {
+                attempt: number;
+                after?: number;
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OutputPage"];
                 };
             };
             /** @description Try again */
@@ -5851,7 +6106,9 @@ export interface operations {
     };
     get_why: {
         parameters: {
-            query?: never;
+            query?: {
+                decisions?: number;
+            };
             header?: never;
             path: {
                 run: string;

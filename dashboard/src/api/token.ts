@@ -5,7 +5,14 @@ const listeners = new Set<() => void>();
 
 export const getToken = () => localStorage.getItem(KEY);
 
-export function setToken(token: string | null) {
+let refused = false;
+export const wasRefused = () => refused;
+
+/** It is forgotten, so that nothing goes on asking with it. */
+export const refuseToken = () => setToken(null, true);
+
+export function setToken(token: string | null, isRefusal = false) {
+  refused = isRefusal;
   if (token) localStorage.setItem(KEY, token);
   else localStorage.removeItem(KEY);
   listeners.forEach((listener) => listener());

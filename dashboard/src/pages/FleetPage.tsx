@@ -1,16 +1,17 @@
 import { useQuery } from "@tanstack/react-query";
 import { ExternalLink } from "lucide-react";
-import { Link } from "wouter";
 
-import { runAddress } from "../address";
 import { api, dataOf, type Fleet } from "../api/client";
 import { POLL_MS } from "../api/queries";
 import { count, duration } from "../format";
+import { OriginLink } from "../parts/Links";
 import { Empty, Loaded } from "../parts/Loaded";
 import { Page } from "../parts/Page";
+import { Paged } from "../parts/Paged";
 import { Table } from "../parts/Table";
 
 const HOLDS_SHOWN = 8;
+const SILENT_FROM_SECONDS = 5; // two heartbeats are missing
 
 export function FleetPage() {
   const fleet = useQuery({
@@ -44,6 +45,11 @@ function Overview({ fleet }: { fleet: Fleet }) {
     fleet.holds.filter((hold) => hold.by_agent),
     (hold) => hold.holder,
   );
+  const known = new Set(members.map((member) => member.name));
+  const bySilent = Map.groupBy(
+    fleet.holds.filter((hold) => !hold.by_agent && !known.has(hold.holder ?? "")),
+    (hold) => hold.holder ?? "a verifier or a recovery worker",
+  );
   return (
     <>
       {troubles.map((trouble) => (
@@ -63,7 +69,9 @@ function Overview({ fleet }: { fleet: Fleet }) {
                 <span className="figure">{count(backlog)}</span> queued
               </p>
               <p className="muted">
-                {pool.role === "agent" ? "For outside agents" : `Slots: ${pool.slots}`}
+                {pool.role === "agent"
+                  ? "For outside agents"
+                  : `${pool.busy} of ${pool.slots} slots busy`}
                 {backlog > 0 && `, longest wait ${duration(waited * 1000)}`}
               </p>
               {pool.stalled && <p className="notice warning">Stalled: {pool.stalled}</p>}
@@ -74,18 +82,37 @@ function Overview({ fleet }: { fleet: Fleet }) {
         <Empty>No pool has workers or work.</Empty>
       )}
       <h2>Workers</h2>
-      {members.length ? (
-        <Table columns={["Name", "Pool", "~Host", "~Slots", "~Tools", "Holds"]}>
+      {members.length + bySilent.size ? (
+        <Table columns={["Name", "Pool", "~Host", "Busy", "~Tools", "Holds"]}>
           {members.map((member) => (
             <tr key={member.name}>
-              <td className="strong">{member.name}</td>
-              <td className="tight">{member.pool}</td>
+              <td className="strong">
+                {member.name}
+                {member.silent_seconds! > SILENT_FROM_SECONDS && (
+                  <span className="state warning">
+                    silent for {duration(member.silent_seconds! * 1000)}
+                  </span>
+                )}
+              </td>
+              <td>{member.pool}</td>
               <td className="wide">{member.host}</td>
-              <td className="wide">{member.slots || ""}</td>
+              <td className="tight">{member.slots ? `${member.busy} of ${member.slots}` : ""}</td>
               <td className="wide" title={member.tools.join(", ")}>
                 {member.tools.length || ""}
               </td>
               <Holds holds={fleet.holds.filter((h) => h.holder === member.name && !h.by_agent)} />
+            </tr>
+          ))}
+          {[...bySilent].map(([name, holds]) => (
+            <tr key={name}>
+              <td className="strong">
+                {name} <span className="state warning">silent</span>
+              </td>
+              <td />
+              <td className="wide" />
+              <td />
+              <td className="wide" />
+              <Holds holds={holds} />
             </tr>
           ))}
         </Table>
@@ -112,15 +139,18 @@ function Overview({ fleet }: { fleet: Fleet }) {
 function Holds({ holds }: { holds: Fleet["holds"] }) {
   return (
     <td>
-      {holds.slice(0, HOLDS_SHOWN).map(({ run, task, lease_seconds }) => (
-        <div key={`${run}/${task}`}>
-          <Link href={runAddress(run, { task })}>
-            {run} / {task}
-          </Link>{" "}
-          <span className="muted">lease {duration(Math.max(0, lease_seconds) * 1000)}</span>
-        </div>
-      ))}
-      {holds.length > HOLDS_SHOWN && `and ${count(holds.length - HOLDS_SHOWN)} more`}
+      <Paged items={holds} first={HOLDS_SHOWN}>
+        {(shown) =>
+          shown.map(({ run, task, lease_seconds: left }) => (
+            <div key={`${run}/${task}`}>
+              <OriginLink run={run} task={task} />{" "}
+              <span className="muted">
+                {left > 0 ? `lease ${duration(left * 1000)}` : "lease over"}
+              </span>
+            </div>
+          ))
+        }
+      </Paged>
     </td>
   );
 }

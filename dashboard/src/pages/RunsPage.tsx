@@ -4,12 +4,13 @@ import { Link } from "wouter";
 import { runAddress, useChoices } from "../address";
 import { api, dataOf, type RunState, type RunSummary } from "../api/client";
 import { useMay, usePages } from "../api/queries";
-import { duration, moment, msBetween } from "../format";
-import { Empty, Loaded, More } from "../parts/Loaded";
+import { Empty, Loaded } from "../parts/Loaded";
 import { Page } from "../parts/Page";
+import { MorePages } from "../parts/Paged";
 import { Search } from "../parts/Search";
-import { Progress, State } from "../parts/State";
+import { Progress, RunStateOf } from "../parts/State";
 import { Table } from "../parts/Table";
+import { Time, timeTaken } from "../parts/Time";
 
 const ENDED: RunState[] = ["succeeded", "failed", "cancelled"];
 const STATES: RunState[] = ["running", "paused", "blocked", ...ENDED];
@@ -44,7 +45,7 @@ export function RunsPage() {
       <Loaded query={runs}>
         {({ pages }) =>
           pages[0]?.runs.length ? (
-            <Table columns={["Run", "State", "Progress", "~Started", "~Took"]}>
+            <Table columns={["Run", "State", "Progress", "~Started", "~Time"]}>
               {pages.flatMap((page) => page.runs.map((run) => <Row key={run.id} run={run} />))}
             </Table>
           ) : state || search ? (
@@ -56,7 +57,7 @@ export function RunsPage() {
           )
         }
       </Loaded>
-      <More pages={runs} />
+      <MorePages pages={runs} />
     </Page>
   );
 }
@@ -71,15 +72,19 @@ function Row({ run }: { run: RunSummary }) {
         <div className="muted clamp">{run.goal || run.name}</div>
       </td>
       <td>
-        <State state={run.state} />
+        <RunStateOf run={run} />
+        {run.stalled && <div className="muted">{run.stalled}</div>}
+        {(run.undone || run.undoing) && (
+          <div className="muted">{run.undone ? "undone" : "being undone"}</div>
+        )}
       </td>
       <td>
-        <Progress counts={run.counts} />
+        <Progress run={run} />
       </td>
-      <td className="wide tight">{moment(run.created)}</td>
       <td className="wide tight">
-        {ENDED.includes(run.state) && duration(msBetween(run.created, run.updated))}
+        <Time at={run.created} />
       </td>
+      <td className="wide">{ENDED.includes(run.state) && timeTaken(run)}</td>
     </tr>
   );
 }

@@ -1,11 +1,11 @@
-import { setToken } from "../api/token";
+import { setToken, wasRefused } from "../api/token";
 import { Page } from "../parts/Page";
 
-export function SignIn({ wasRefused }: { wasRefused?: boolean }) {
+export function SignIn() {
   return (
     <main className="sign-in">
       <Page title="Sign in">
-        {wasRefused && (
+        {wasRefused() && (
           <p className="notice bad" role="alert">
             That token is unknown or was revoked.
           </p>

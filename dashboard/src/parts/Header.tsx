@@ -2,9 +2,9 @@ import { LogOut, Moon, Sun } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
 
-import { useIdentity } from "../api/queries";
+import { useIdentity, useNeeds } from "../api/queries";
 import { setToken } from "../api/token";
-import { useNeeds } from "../pages/NeedsYouPage";
+import { count } from "../format";
 
 const THEME = "agenttrace.theme";
 const root = document.documentElement;
@@ -14,10 +14,10 @@ export function Header() {
   const identity = useIdentity().data;
   const [path] = useLocation();
   const section = path.startsWith("/runs/") || path === "/new" ? "/" : path;
-  const { amount } = useNeeds();
+  const amount = useNeeds(0).data?.total;
   const link = (href: string, name: string, badge = 0) => (
     <Link href={href} aria-current={section === href ? "page" : undefined}>
-      {name} {badge > 0 && <span className="badge">{badge}</span>}
+      {name} {badge > 0 && <span className="badge">{count(badge)}</span>}
     </Link>
   );
   return (
@@ -28,6 +28,7 @@ export function Header() {
       <nav aria-label="Main">
         {link("/", "Runs")}
         {link("/needs-you", "Needs you", amount)}
+        {link("/schedules", "Schedules")}
         {link("/memory", "Memory")}
         {link("/fleet", "Fleet")}
       </nav>
@@ -37,7 +38,10 @@ export function Header() {
         className="plain"
         aria-label="Sign out"
         title="Sign out"
-        onClick={() => setToken(null)}
+        onClick={() => {
+          sessionStorage.clear();
+          setToken(null);
+        }}
       >
         <LogOut />
       </button>

@@ -34,23 +34,3 @@ export function Trouble({ error }: { error: Error | null }) {
 }
 
 export const Empty = ({ children }: { children: ReactNode }) => <p className="empty">{children}</p>;
-
-interface Pages {
-  hasNextPage: boolean;
-  isFetchingNextPage: boolean;
-  fetchNextPage: () => Promise<unknown>;
-}
-
-export function More({ pages }: { pages: Pages }) {
-  return (
-    pages.hasNextPage && (
-      <button
-        className="more"
-        disabled={pages.isFetchingNextPage}
-        onClick={() => void pages.fetchNextPage()}
-      >
-        Show more
-      </button>
-    )
-  );
-}

@@ -1,30 +1,35 @@
+import { useState } from "react";
+
 import { useChoices } from "../address";
+import { queryClient } from "../api/queries";
 
 /** Searches on Enter, or when it is cleared. */
 export function Search({ label }: { label: string }) {
   const choices = useChoices();
-  const search = choices.get("search");
+  const search = choices.get("search") ?? "";
+  const [typed, setTyped] = useState({ text: search, search });
+  if (typed.search !== search) setTyped({ text: search, search });
   return (
     <form
       role="search"
       className="row grow"
       onSubmit={(event) => {
         event.preventDefault();
-        const text = new FormData(event.currentTarget).get("search") as string;
-        choices.set({ search: text.trim() });
+        if (typed.text.trim() === search) void queryClient.invalidateQueries();
+        else choices.set({ search: typed.text.trim() });
       }}
     >
       <input
-        key={search}
         className="grow"
         type="search"
-        name="search"
         aria-label={label}
         placeholder={label}
         maxLength={200}
-        defaultValue={search}
-        autoFocus={search !== undefined}
-        onChange={(event) => event.target.value || choices.set({ search: null })}
+        value={typed.text}
+        onChange={({ target: { value } }) => {
+          setTyped({ text: value, search });
+          if (!value && search) choices.set({ search: null });
+        }}
       />
       <button>Search</button>
     </form>

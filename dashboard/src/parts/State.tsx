@@ -17,7 +17,7 @@ import {
   X,
 } from "lucide-react";
 
-import type { RunSummary } from "../api/client";
+import type { RunSummary, Task } from "../api/client";
 import { count, words } from "../format";
 
 type Tone = "good" | "bad" | "busy" | "warning" | "quiet";
@@ -31,6 +31,7 @@ const LOOKS: Record<string, [Tone, LucideIcon, glyph?: string]> = {
   held: ["warning", Hand, "!"],
   uncertain: ["warning", CircleHelp, "?"],
   failed: ["bad", X, "✕"],
+  excused: ["quiet", X, "✕"],
   suspended: ["quiet", Hourglass, "‖"],
   ready: ["quiet", CirclePlay, "○"],
   waiting: ["quiet", CircleDashed, "·"],
@@ -47,11 +48,25 @@ const LOOKS: Record<string, [Tone, LucideIcon, glyph?: string]> = {
   proposed: ["warning", Hand],
   revoked: ["quiet", Ban],
   passed: ["good", Check],
+  stalled: ["warning", Unplug],
+  done: ["good", Check],
+  begun: ["warning", CircleHelp],
+  active: ["good", Clock],
 };
 
 export function lookOf(state: string) {
   const [tone, Icon, glyph] = LOOKS[state] ?? ["quiet", CircleDashed];
   return { tone, Icon, glyph };
+}
+
+export const nameOf = (state: string) => (state === "excused" ? "failed, not fatal" : words(state));
+
+/** The failure of an optional task, a child or a withdrawn repair does not fail the run. */
+export const shownState = (task: Task) =>
+  task.state === "failed" && (task.excused || task.optional) ? "excused" : task.state;
+
+export function RunStateOf({ run }: { run: Pick<RunSummary, "state" | "stalled"> }) {
+  return <State state={run.stalled ? "stalled" : run.state} />;
 }
 
 export function StateIcon({ state }: { state: string }) {
@@ -64,7 +79,7 @@ export function State({ state, amount }: { state: string; amount?: number }) {
     <span className={`state ${lookOf(state).tone}`}>
       <StateIcon state={state} />
       {amount !== undefined && `${count(amount)} `}
-      {words(state)}
+      {nameOf(state)}
     </span>
   );
 }
@@ -73,14 +88,21 @@ type Counts = RunSummary["counts"];
 
 export const total = (counts: Counts) => Object.values(counts).reduce((sum, n) => sum + n, 0);
 
-export const presentStates = (counts: Counts) =>
-  Object.keys(LOOKS).flatMap((state) => (counts[state] ? [[state, counts[state]] as const] : []));
+type Counted = Pick<RunSummary, "counts" | "excused">;
 
-export function Progress({ counts }: { counts: Counts }) {
+export function presentStates({ counts, excused = 0 }: Counted) {
+  const shown: Counts = { ...counts, failed: (counts.failed ?? 0) - excused, excused };
+  return Object.keys(LOOKS).flatMap((state) =>
+    shown[state] ? [[state, shown[state]] as const] : [],
+  );
+}
+
+export function Progress({ run }: { run: Counted }) {
+  const { counts } = run;
   return (
     <div className="progress">
       <span className="bar" aria-hidden>
-        {presentStates(counts).map(([state, n]) => (
+        {presentStates(run).map(([state, n]) => (
           <span key={state} className={lookOf(state).tone} style={{ flexGrow: n }} />
         ))}
       </span>

@@ -14,7 +14,7 @@ export function Tabs({ names, current }: { names: readonly string[]; current?: s
       {names.map((name) => (
         <Link
           key={name}
-          href={choices.link({ view: name, search: null })}
+          href={choices.link({ view: name, search: null, procedure: null })}
           aria-current={name === current ? "page" : undefined}
         >
           {name}

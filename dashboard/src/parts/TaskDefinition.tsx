@@ -33,4 +33,5 @@ export function TaskDefinition({ run, task }: { run: RunSummary; task: string })
   );
 }
 
-const isBlank = (value: unknown) => ["null", "[]", "{}"].includes(JSON.stringify(value));
+const isBlank = (value: unknown) =>
+  value === null || (typeof value === "object" && !Object.keys(value).length);

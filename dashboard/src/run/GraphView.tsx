@@ -25,12 +25,12 @@ import {
 import { useChoices } from "../address";
 import type { Task } from "../api/client";
 import { count } from "../format";
-import { lookOf, StateIcon } from "../parts/State";
-import { type Box, boxId, draw, type Structure } from "./layout";
+import { lookOf, nameOf, shownState, StateIcon } from "../parts/State";
+import { type Box, draw, type Structure } from "./layout";
 import type { Light } from "./light";
 
 const FIT = { padding: "20px" as const, maxZoom: 1.1, minZoom: 0.05 };
-const READABLE_ZOOM = 0.35;
+const READABLE_ZOOM = { boxes: 0.6, cells: 0.4 };
 const FOCUS_ZOOM = 0.8;
 const MOST_UNSEEN_BOXES = 200;
 const NODE_TYPES = { box: BoxNode };
@@ -50,7 +50,9 @@ export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
   const choices = useChoices();
   const [isNarrow] = useState(() => matchMedia("(max-width: 700px)").matches);
   // As text, so that the graph is laid out again only when its shape changes.
-  const structure = JSON.stringify([...tasks.values()].map((task) => [task.id, task.needs]));
+  const structure = JSON.stringify(
+    [...tasks.values()].map((task) => [task.id, task.needs, originOf(task)]),
+  );
   const { nodes, edges, downwards } = useMemo(() => {
     const { boxes, arrows, downwards } = draw(JSON.parse(structure) as Structure, isNarrow);
     return {
@@ -63,16 +65,23 @@ export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
         width: box.width,
         height: box.height,
       })),
-      edges: arrows.map(([source, target]) => ({ id: `${source} ${target}`, source, target })),
+      edges: arrows.map(([source, target, label]) => ({
+        id: `${source} ${target}`,
+        source,
+        target,
+        label,
+        className: label && "beside",
+      })),
     };
   }, [structure, isNarrow]);
   const isMoved = useRef(false);
   const leaveView = () => void (isMoved.current = true);
   const focus =
     choices.get("task") ??
-    [...tasks.values()].find((task) => !["verified", "waiting"].includes(task.state))?.id ??
+    [...tasks.values()].find((task) => !["verified", "waiting", "skipped"].includes(task.state))
+      ?.id ??
     tasks.keys().next().value;
-  const choose = (task: string) => choices.set({ task, light: null });
+  const choose = (task: string) => choices.set({ task });
   return (
     <div className="graph" data-dimmed={choices.get("light") !== undefined}>
       <SceneContext value={{ tasks, lights, chosen: choices.get("task"), choose, downwards }}>
@@ -99,30 +108,37 @@ export function GraphView({ tasks, lights }: Pick<Scene, "tasks" | "lights">) {
             onZoomIn={leaveView}
             onZoomOut={leaveView}
           />
-          <Refit shape={nodes} focus={focus && boxId(focus)} isMoved={isMoved} />
+          <Refit shape={nodes} focus={focus} isMoved={isMoved} />
         </ReactFlow>
       </SceneContext>
     </div>
   );
 }
 
+function originOf({ parent, undoes }: Task) {
+  return undoes ? [undoes, "undo"] : parent && [parent, "calls"];
+}
+
 /**
  * Shows the whole graph when its shape or its room changes, or the part around `focus` if the whole
  * would be too small to read. Once somebody has moved the view, it stays theirs.
  */
-function Refit(props: { shape: Node[]; focus: string | undefined; isMoved: RefObject<boolean> }) {
+function Refit(props: {
+  shape: Node<{ box: Box }>[];
+  focus: string | undefined;
+  isMoved: RefObject<boolean>;
+}) {
   const flow = useReactFlow();
   const room = useRef<HTMLDivElement>(null);
   const fit = useEffectEvent(async () => {
     if (props.isMoved.current) return;
     await flow.fitView(FIT);
-    const node = props.shape.find(({ id }) => id === props.focus);
-    if (
-      node &&
-      flow.getZoom() < READABLE_ZOOM &&
-      !props.shape.some(({ id }) => id.startsWith("stage"))
-    ) {
-      await flow.fitView({ nodes: [node], maxZoom: FOCUS_ZOOM });
+    const node = props.shape.find(({ data }) => data.box.tasks.includes(props.focus ?? ""));
+    // A stage says its part by the colours of its cells, which need less room than names.
+    const stages = props.shape.filter(({ data }) => data.box.tasks.length > 1).length;
+    const least = stages * 5 >= props.shape.length ? READABLE_ZOOM.cells : READABLE_ZOOM.boxes;
+    if (node && flow.getZoom() < least) {
+      await flow.fitView({ nodes: [node], minZoom: least, maxZoom: FOCUS_ZOOM });
     }
   });
   useEffect(() => {
@@ -149,8 +165,18 @@ function BoxNode({ data: { box } }: NodeProps<Node<{ box: Box }>>) {
   );
 }
 
+/** Why it was skipped, or what it waits for. */
+const reasonOf = ({ state, reason }: Task) =>
+  (state === "skipped" || state === "suspended") && reason;
+
 function labelOf(task: Task, { lights }: Scene) {
-  const marks = [task.state, task.repair && "repair", task.stale && "stale", lights.get(task.id)];
+  const marks = [
+    nameOf(shownState(task)),
+    task.repair && "repair",
+    task.stale && "stale",
+    lights.get(task.id),
+    reasonOf(task),
+  ];
   return `${task.title}: ${marks.filter(Boolean).join(", ")}`;
 }
 
@@ -173,13 +199,10 @@ function TaskBox({ task }: { task: Task }) {
   const light = scene.lights.get(task.id);
   const attempts = task.attempts?.length ?? 0;
   return (
-    <button
-      className={`task ${task.excused ? "quiet" : lookOf(task.state).tone}`}
-      {...buttonFor(task, scene)}
-    >
+    <button className={`task ${lookOf(shownState(task)).tone}`} {...buttonFor(task, scene)}>
       <span className="name">{task.title}</span>
       <span className="marks">
-        <StateIcon state={task.state} /> {task.state}
+        <StateIcon state={task.state} /> {nameOf(shownState(task))}
         {task.repair && (
           <span className="muted">
             <Wrench /> {task.excused ? "withdrawn" : "repair"}
@@ -192,6 +215,7 @@ function TaskBox({ task }: { task: Task }) {
         )}
         {attempts > 1 && <span className="muted">· attempt {attempts}</span>}
       </span>
+      {reasonOf(task) && <span className="reason">{reasonOf(task)}</span>}
       {light && <span className="light">{light}</span>}
     </button>
   );
@@ -208,7 +232,7 @@ function Stage({ tasks }: { tasks: Task[] }) {
       </strong>
       <div>
         {tasks.map((task) => {
-          const { tone, glyph } = lookOf(task.state);
+          const { tone, glyph } = lookOf(shownState(task));
           return (
             <button
               key={task.id}

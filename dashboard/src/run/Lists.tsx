@@ -5,10 +5,12 @@ import { Link } from "wouter";
 import { useChoices } from "../address";
 import { api, dataOf, type Event, type Task, type TaskState } from "../api/client";
 import { usePages } from "../api/queries";
-import { clock, count, words } from "../format";
-import { Empty, Loaded, More } from "../parts/Loaded";
-import { State } from "../parts/State";
+import { count, words } from "../format";
+import { Empty, Loaded } from "../parts/Loaded";
+import { MorePages, Paged } from "../parts/Paged";
+import { shownState, State } from "../parts/State";
 import { Table } from "../parts/Table";
+import { Time } from "../parts/Time";
 
 const PAGE = 100;
 const SLOW_POLL_MS = 5000; // a list by state reads the whole run
@@ -16,12 +18,11 @@ const SLOW_POLL_MS = 5000; // a list by state reads the whole run
 /** From the events, so that it follows the slider. */
 export function ReplayedTasks({ tasks }: { tasks: Task[] }) {
   const choices = useChoices();
-  const [shown, setShown] = useState(PAGE);
-  const [text, setText] = useState("");
+  const [text, setText] = useState(choices.get("find") ?? "");
   const state = choices.get("state");
   const found = tasks.filter(
     (task) =>
-      task.state === (state ?? task.state) &&
+      (!state || shownState(task) === state) &&
       `${task.id} ${task.title}`.toLowerCase().includes(text.trim().toLowerCase()),
   );
   return (
@@ -30,14 +31,12 @@ export function ReplayedTasks({ tasks }: { tasks: Task[] }) {
         type="search"
         aria-label="Find a task"
         placeholder="Find a task"
+        value={text}
         onChange={(event) => setText(event.target.value)}
       />
-      <TaskTable tasks={found.slice(0, shown)} />
-      {found.length > shown && (
-        <button className="more" onClick={() => setShown(shown + PAGE)}>
-          Show more
-        </button>
-      )}
+      <Paged items={found} first={PAGE}>
+        {(shown) => <TaskTable tasks={shown} />}
+      </Paged>
     </div>
   );
 }
@@ -45,7 +44,7 @@ export function ReplayedTasks({ tasks }: { tasks: Task[] }) {
 /** Page by page from the API, for a run that is too large to draw. */
 export function StoredTasks({ run }: { run: string }) {
   const choices = useChoices();
-  const state = choices.get("state") as TaskState | undefined;
+  const state = choices.get("state")?.replace("excused", "failed") as TaskState | undefined;
   const tasks = usePages(
     ["tasks", run, state],
     (after?: number) =>
@@ -60,7 +59,7 @@ export function StoredTasks({ run }: { run: string }) {
     <div className="stack">
       <form
         className="row"
-        action={(form) => choices.set({ task: (form.get("task") as string).trim(), light: null })}
+        action={(form) => choices.set({ task: (form.get("task") as string).trim() })}
       >
         <input className="grow" name="task" aria-label="A task's id" placeholder="A task's id" />
         <button>Open</button>
@@ -68,7 +67,7 @@ export function StoredTasks({ run }: { run: string }) {
       <Loaded query={tasks}>
         {({ pages }) => <TaskTable tasks={pages.flatMap((page) => page.tasks)} />}
       </Loaded>
-      <More pages={tasks} />
+      <MorePages pages={tasks} />
     </div>
   );
 }
@@ -81,12 +80,12 @@ function TaskTable({ tasks }: { tasks: Task[] }) {
       {tasks.map((task) => (
         <tr key={task.id}>
           <td>
-            <Link href={choices.link({ task: task.id, light: null })}>{task.title}</Link>{" "}
+            <Link href={choices.link({ task: task.id })}>{task.title}</Link>{" "}
             {task.repair && <span className="tag">repair</span>}
             {task.stale && <span className="tag">stale</span>}
           </td>
           <td>
-            <State state={task.state} />
+            <State state={shownState(task)} />
           </td>
           <td className="wide">{task.attempts?.length}</td>
           <td className="wide">
@@ -128,11 +127,11 @@ function EventTable({ events }: { events: Event[] }) {
       {events.toReversed().map((event) => (
         <tr key={event.seq}>
           <td className="tight muted">{count(event.seq)}</td>
-          <td className="wide tight">{clock(event.at)}</td>
+          <td className="wide tight">
+            <Time at={event.at} />
+          </td>
           <td>
-            {event.task && (
-              <Link href={choices.link({ task: event.task, light: null })}>{event.task}</Link>
-            )}
+            {event.task && <Link href={choices.link({ task: event.task })}>{event.task}</Link>}
           </td>
           <td>
             {words(event.kind)} <span className="muted clamp">{event.note}</span>

@@ -1,43 +1,81 @@
 import { Link } from "wouter";
 
-import { useChoices } from "../address";
-import { api, type RunStatus } from "../api/client";
+import { runAddress, useChoices } from "../address";
+import type { RunStatus } from "../api/client";
 import { useMay } from "../api/queries";
-import { count, moment } from "../format";
-import { Action } from "../parts/Action";
-import { Rulings } from "../parts/Rulings";
-import { presentStates, Progress, State } from "../parts/State";
+import { Words } from "../parts/Code";
+import { Paged } from "../parts/Paged";
+import { Spending } from "../parts/Spending";
+import { presentStates, Progress, RunStateOf, State } from "../parts/State";
+import { Time, timeTaken } from "../parts/Time";
+import { RunControls } from "../rulings/RunControls";
 
-const ATTENTION_SHOWN = 3;
+const ATTENTION_SHOWN = 2;
+const LACK_WORKERS = ["ready", "verifying", "recovering"];
+const NEED_RULINGS = ["held", "uncertain", "failed"];
 
 interface Props {
   status: RunStatus;
   /** The moment that the slider shows, if it is not now. */
-  past?: Pick<RunStatus, "state" | "counts">;
+  past?: Pick<RunStatus, "state" | "counts" | "excused">;
 }
 
 export function RunHeader({ status, past }: Props) {
   const choices = useChoices();
-  const { state, counts } = past ?? status;
+  const shown = past ?? status;
   const filter = choices.get("state");
+  const phases = {
+    replay: past,
+    "cancelling…": status.cancelling,
+    "being undone": status.undoing,
+    undone: status.undone,
+  };
   return (
-    <header className="stack">
+    <header className="stack close">
       <div className="row spread">
         <div className="row">
           <h1>{status.id}</h1>
           <span role="status" aria-label="The run's state">
-            <State state={state} />
+            <RunStateOf run={shown} />
           </span>
-          {past ? <span className="tag">replay</span> : status.cancelling && "cancelling…"}
+          {Object.entries(phases).map(
+            ([phase, holds]) =>
+              holds && (
+                <span key={phase} className="tag">
+                  {phase}
+                </span>
+              ),
+          )}
         </div>
-        {useMay().operate && !past && <Controls status={status} />}
+        {useMay().operate && <RunControls status={status} />}
       </div>
-      <p className="muted clamp">
-        {status.goal || status.name} · started {moment(status.created)}
+      <p className="muted">
+        <span className="clamp">{status.goal || status.name}</span>
+        Started <Time at={status.created} />
+        {status.state !== "running" && ` · ${timeTaken(status)}`}
+        {status.state === "blocked" && (
+          <>
+            {" "}
+            · waits since <Time at={status.updated} />
+          </>
+        )}
+        {status.from_run && (
+          <>
+            {" "}
+            · from <Link href={runAddress(status.from_run)}>{status.from_run}</Link>
+          </>
+        )}
+        {status.taken_over_by && (
+          <>
+            {" "}
+            · taken over by{" "}
+            <Link href={runAddress(status.taken_over_by)}>{status.taken_over_by}</Link>
+          </>
+        )}
       </p>
       <div className="row">
-        <Progress counts={counts} />
-        {presentStates(counts).map(([state, amount]) => (
+        <Progress run={shown} />
+        {presentStates(shown).map(([state, amount]) => (
           <Link
             key={state}
             className="chip"
@@ -47,78 +85,54 @@ export function RunHeader({ status, past }: Props) {
             <State state={state} amount={amount} />
           </Link>
         ))}
-        {!past && !!status.excused && (
-          <span className="muted">{count(status.excused)} failed without failing the run</span>
-        )}
         {filter && <Link href={choices.link({ state: null })}>Any state</Link>}
+        <Spending usage={status.usage} budget={status.budget} />
       </div>
-      {!past && <Attention status={status} />}
+      <Attention status={status} />
     </header>
   );
 }
 
-function Attention({ status: { id, attention, warnings } }: { status: RunStatus }) {
+function Attention({ status }: { status: RunStatus }) {
+  const { attention, warnings, stalled, left_to_undo, counts, excused = 0 } = status;
   const choices = useChoices();
-  const more = attention.length - ATTENTION_SHOWN;
+  const chosen = choices.get("task");
+  // A stall explains every task that lacks a worker, and an open task says for itself what it needs.
+  const items = attention.filter(
+    ({ task, state, budget }) =>
+      !(stalled && !budget && LACK_WORKERS.includes(state)) &&
+      (task !== chosen || LACK_WORKERS.includes(state)),
+  );
+  const listed = attention.filter(({ state }) => NEED_RULINGS.includes(state)).length;
+  const all = NEED_RULINGS.reduce((sum, state) => sum + (counts[state] ?? 0), -excused);
   return (
     <>
+      {stalled && (
+        <p className="notice warning">
+          Nothing moves, since {stalled}. Resume starts those of a local fleet.
+        </p>
+      )}
       {warnings?.map((warning) => (
         <p key={warning} className="notice warning">
           {warning}
         </p>
       ))}
-      {attention.slice(0, ATTENTION_SHOWN).map((item) => (
-        <div key={item.task} className="notice warning row spread">
-          <span className="grow clamp">
-            <Link href={choices.link({ task: item.task, light: null })}>{item.task}</Link>{" "}
-            {item.state !== "failed" && "is "}
-            {item.state}: {item.reason}
-          </span>
-          {item.state === "failed" && <Rulings run={id} item={item} />}
-        </div>
-      ))}
-      {more > 0 && <p className="muted">At least {count(more)} more need somebody.</p>}
+      {!!left_to_undo?.length && <p className="notice">Next to undo: {left_to_undo.join(", ")}</p>}
+      <Paged items={items} first={ATTENTION_SHOWN}>
+        {(shown) =>
+          shown.map(({ task, state, reason }) => (
+            <p key={task + reason} className="notice warning">
+              <span className="clamp one">
+                <Link href={choices.link({ task })}>{task}</Link> {state !== "failed" && "is "}
+                {state}: <Words>{reason}</Words>
+              </span>
+            </p>
+          ))
+        }
+      </Paged>
+      {listed > 0 && all > listed && (
+        <Link href="/needs-you">{all - listed} more tasks of this run need you.</Link>
+      )}
     </>
-  );
-}
-
-function Controls({
-  status: { id, state, seq, counts, excused, cancelling },
-}: {
-  status: RunStatus;
-}) {
-  const params = { path: { run: id } };
-  const isOpen = ["running", "paused", "blocked"].includes(state) && !cancelling;
-  const hasFailed = (counts.failed ?? 0) > (excused ?? 0) && state !== "cancelled" && !cancelling;
-  async function retryFailed() {
-    const { data } = await api.POST("/api/v1/runs/{run}/retry", { params, body: { seq } });
-    const [left] = Object.keys(data?.skipped ?? {});
-    if (left) throw new Error(`${left} was left as it is. Open it to retry it by itself.`);
-  }
-  return (
-    <div className="row">
-      {isOpen && state !== "paused" && (
-        <Action send={() => api.POST("/api/v1/runs/{run}/pause", { params })}>Pause</Action>
-      )}
-      {isOpen && state === "paused" && (
-        <Action primary wakes send={() => api.POST("/api/v1/runs/{run}/resume", { params })}>
-          Resume
-        </Action>
-      )}
-      {hasFailed && (
-        <Action wakes send={retryFailed}>
-          Retry failed
-        </Action>
-      )}
-      {isOpen && (
-        <Action
-          wakes
-          question="Cancel this run? Its tools are stopped, and it cannot be resumed."
-          send={() => api.POST("/api/v1/runs/{run}/cancel", { params })}
-        >
-          Cancel
-        </Action>
-      )}
-    </div>
   );
 }

@@ -1,7 +1,8 @@
-import { type ReactNode, useEffect, useMemo, useState } from "react";
+import { useQuery } from "@tanstack/react-query";
+import { useEffect, useEffectEvent, useMemo, useState } from "react";
 
 import { useChoices } from "../address";
-import type { Event, RunStatus } from "../api/client";
+import { api, dataOf, type Event, type RunStatus } from "../api/client";
 import { useStatus } from "../api/queries";
 import { count } from "../format";
 import { Loaded, Loading } from "../parts/Loaded";
@@ -21,6 +22,7 @@ import { Timeline } from "./Timeline";
 const MOST_DRAWN = { tasks: 3000, events: 50_000 };
 const DRAWN_VIEWS = ["graph", "timeline", "tasks", "events"] as const;
 const SUMMARY_VIEWS = ["tasks", "events"] as const;
+const MAIN = "main";
 const ADDRESS_AFTER_MS = 200; // browsers refuse many changes of the address in a row
 
 export function RunPage({ run }: { run: string }) {
@@ -29,74 +31,97 @@ export function RunPage({ run }: { run: string }) {
     <div className="page whole">
       <title>{`${run} · AgentTrace`}</title>
       <Loaded query={status}>
-        {(now) =>
-          total(now.counts) > MOST_DRAWN.tasks || now.seq > MOST_DRAWN.events ? (
-            <Summary key={now.created} status={now} />
-          ) : (
-            // A pruned run's id can be used again.
-            <Followed key={now.created} status={now} now={status.dataUpdatedAt} />
-          )
-        }
+        {/* A pruned run's id can be used again. */}
+        {(now) => <Run key={now.created} status={now} now={status.dataUpdatedAt} />}
       </Loaded>
     </div>
   );
 }
 
-function Summary({ status }: { status: RunStatus }) {
-  const view = useView(SUMMARY_VIEWS);
-  return (
-    <>
-      <RunHeader status={status} />
-      <BesideTask status={status} version={status.seq}>
-        <Tabs names={SUMMARY_VIEWS} current={view} />
-        <p className="muted">
-          With {count(total(status.counts))} tasks and {count(status.seq)} events, this run is too
-          large to draw. Choose a state above, or a task below.
-        </p>
-        {view === "tasks" ? (
-          <StoredTasks run={status.id} />
-        ) : (
-          <Events run={status.id} last={status.seq} />
-        )}
-      </BesideTask>
-    </>
-  );
-}
-
-function Followed({ status, now }: { status: RunStatus; now: number }) {
-  const events = useEvents(status.id);
-  if (events) return <Drawn status={status} events={events} now={now} />;
-  return (
-    <>
-      <RunHeader status={status} />
-      <Loading />
-    </>
-  );
-}
-
-function Drawn({ status, events, now }: { status: RunStatus; events: Event[]; now: number }) {
-  const view = useView(DRAWN_VIEWS);
-  const task = useChoices().get("task");
-  const [at, setAt] = useMoment(events.length);
-  const seen = useMemo(() => events.slice(0, at), [events, at]);
+function Run({ status, now }: { status: RunStatus; now: number }) {
+  const isDrawn = total(status.counts) <= MOST_DRAWN.tasks && status.seq <= MOST_DRAWN.events;
+  const views = isDrawn ? DRAWN_VIEWS : SUMMARY_VIEWS;
+  const view = useView<(typeof DRAWN_VIEWS)[number]>(views);
+  const choices = useChoices();
+  const task = choices.get("task");
+  const events = useEvents(status.id, isDrawn);
+  const [at, setAt] = useMoment(events?.length ?? 0);
+  const [timesLive, setTimesLive] = useState(0);
+  const seen = useMemo(() => events?.slice(0, at) ?? [], [events, at]);
   const run = useMemo(() => replay(seen), [seen]);
-  // What holds a waiting task up changes without an event of its own.
-  const isWaiting = task !== undefined && run.tasks.get(task)?.state === "waiting";
-  const version = isWaiting ? events.length : events.findLastIndex((e) => e.task === task);
+  const version = useMemo(() => versionOf(task, events) ?? status.seq, [task, events, status.seq]);
   const lights = useLights(status.id, version);
+  useOnlyTask(status);
+
+  function move(to: number | undefined) {
+    setAt(to);
+    if (to === undefined) setTimesLive(timesLive + 1);
+  }
+
   return (
     <>
       <RunHeader status={status} past={at === undefined ? undefined : run} />
-      <BesideTask status={status} version={version} isReplay={at !== undefined}>
-        <Tabs names={DRAWN_VIEWS} current={view} />
-        <Slider events={events} at={at} onMove={setAt} />
-        {view === "graph" && <GraphView tasks={run.tasks} lights={lights} />}
-        {view === "timeline" && <Timeline run={run} events={seen} now={at ? undefined : now} />}
-        {view === "tasks" && <ReplayedTasks tasks={[...run.tasks.values()]} />}
-        {view === "events" && <Events run={status.id} last={seen.length} />}
-      </BesideTask>
+      <div className="split">
+        <div className="stack">
+          <Tabs names={views} current={view} />
+          {!isDrawn && (
+            <p className="muted">
+              With {count(total(status.counts))} tasks and {count(status.seq)} events, this run is
+              too large to draw. Choose a state above, or a task below.
+            </p>
+          )}
+          {events && <Slider events={events} at={at} onMove={move} />}
+          {view === "events" ? (
+            <Events key={timesLive} run={status.id} last={events ? seen.length : status.seq} />
+          ) : !isDrawn ? (
+            <StoredTasks run={status.id} />
+          ) : !events ? (
+            <Loading />
+          ) : view === "graph" ? (
+            <GraphView tasks={run.tasks} lights={lights} />
+          ) : view === "timeline" ? (
+            <Timeline run={run} events={seen} now={at || status.stalled ? undefined : now} />
+          ) : (
+            <ReplayedTasks key={choices.get("find")} tasks={[...run.tasks.values()]} />
+          )}
+        </div>
+        {task !== undefined && (
+          <TaskPanel key={task} status={status} task={task} version={version} isReplay={!!at} />
+        )}
+      </div>
     </>
   );
+}
+
+/** A number that changes whenever the task may have. */
+function versionOf(task: string | undefined, events: Event[] | undefined) {
+  const own = events?.findLast((event) => event.task === task);
+  const state = own && events?.findLast((event) => event.task === task && event.to)?.to;
+  // What holds a task up, or stops it, changes without an event of its own.
+  const isStill = state === "waiting" || state === "suspended" || state === "ready";
+  return isStill ? events?.length : own?.seq;
+}
+
+/** A run of one tool is that tool's task, so it opens with it. */
+function useOnlyTask({ id }: RunStatus) {
+  const choices = useChoices();
+  const [isBare] = useState(() => !location.search);
+  const open = useEffectEvent(
+    () => location.search || choices.set({ task: MAIN }, { replace: true }),
+  );
+  const first = useQuery({
+    queryKey: ["first task", id],
+    queryFn: () =>
+      dataOf(
+        api.GET("/api/v1/runs/{run}/tasks", { params: { path: { run: id }, query: { limit: 2 } } }),
+      ),
+    enabled: isBare,
+    staleTime: "static",
+    gcTime: 0,
+  }).data?.tasks;
+  const isOnly =
+    first?.[0]?.id === MAIN && first.slice(1).every((task) => task.parent ?? task.undoes);
+  useEffect(() => void (isOnly && open()), [isOnly]);
 }
 
 /** The event that the slider is at. The address follows it once it rests. */
@@ -114,27 +139,4 @@ function useMoment(last: number) {
   const at = moving ? moving.at : Number(choices.get("at"));
   const isPast = Number.isInteger(at) && at! >= 1 && at! < last;
   return [isPast ? at : undefined, (to: number | undefined) => setMoving({ at: to })] as const;
-}
-
-function BesideTask(props: {
-  status: RunStatus;
-  version: number;
-  isReplay?: boolean;
-  children: ReactNode;
-}) {
-  const task = useChoices().get("task");
-  return (
-    <div className="split">
-      <div className="stack">{props.children}</div>
-      {task !== undefined && (
-        <TaskPanel
-          key={task}
-          status={props.status}
-          task={task}
-          version={props.version}
-          isReplay={props.isReplay}
-        />
-      )}
-    </div>
-  );
 }

@@ -4,14 +4,16 @@ import { useChoices } from "../address";
 import type { Event } from "../api/client";
 import { duration, msBetween, plural, words } from "../format";
 import { Empty } from "../parts/Loaded";
+import { Paged } from "../parts/Paged";
 import { lookOf, State, StateIcon } from "../parts/State";
+import { Time } from "../parts/Time";
 import { arrange, type Bar, type Takeover } from "./bars";
 import type { Replay } from "./replay";
+import { scaleOf } from "./scale";
 
 const ROW = 34;
 const TICKS = [0, 0.25, 0.5, 0.75];
 const LABELLED_FROM = 0.02; // of the span
-const MOST_TAKEOVERS = 100;
 
 const percent = (share: number) => `${share * 100}%`;
 const middle = (bar: Bar) => (bar.row + 0.5) * ROW;
@@ -21,7 +23,11 @@ export function Timeline({ run, events, now }: { run: Replay; events: Event[]; n
   const start = Date.parse(events[0]!.at);
   const last = Date.parse(events.at(-1)!.at);
   const end = run.counts.running && now ? Math.max(now, last) : last;
-  const { bars, workers, takeovers, rows } = arrange(run.tasks.values(), start, end);
+  const tasks = [...run.tasks.values()];
+  const { share, gaps } = scaleOf(tasks, start, end);
+  const { bars, workers, takeovers, rows } = arrange(tasks, (at) =>
+    share(at ? Date.parse(at) : end),
+  );
   if (!bars.length) return <Empty>No attempt has started.</Empty>;
   return (
     <div className="stack">
@@ -34,7 +40,16 @@ export function Timeline({ run, events, now }: { run: Replay; events: Event[]; n
           ))}
         </div>
         <div className="track" style={{ height: rows * ROW }}>
-          {TICKS.map((share) => (
+          {gaps.map(({ from, to, ms }) => (
+            <span
+              key={from}
+              className="gap"
+              style={{ left: percent(from), width: percent(to - from) }}
+            >
+              <span>waited {duration(ms)}</span>
+            </span>
+          ))}
+          {(gaps.length ? [] : TICKS).map((share) => (
             <span key={share} className="tick" style={{ left: percent(share) }}>
               {duration(share * (end - start))}
             </span>
@@ -63,6 +78,9 @@ export function Timeline({ run, events, now }: { run: Replay; events: Event[]; n
         </div>
       </div>
       <div className="row">
+        <span className="muted">
+          From <Time at={events[0]!.at} /> to <Time at={new Date(end).toISOString()} />
+        </span>
         {[...new Set(bars.map(outcomeOf))].map((outcome) => (
           <State key={outcome} state={outcome} />
         ))}
@@ -70,9 +88,9 @@ export function Timeline({ run, events, now }: { run: Replay; events: Event[]; n
       {takeovers.length > 0 && (
         <section className="card stack">
           <h2>{plural(takeovers.length, "interruption")}</h2>
-          {takeovers.slice(0, MOST_TAKEOVERS).map((takeover, index) => (
-            <Interruption key={index} {...takeover} />
-          ))}
+          <Paged items={takeovers}>
+            {(shown) => shown.map((takeover, index) => <Interruption key={index} {...takeover} />)}
+          </Paged>
         </section>
       )}
     </div>
@@ -92,7 +110,7 @@ function AttemptBar({ bar }: { bar: Bar }) {
       aria-label={label}
       aria-pressed={bar.tasks.includes(choices.get("task") ?? "")}
       data-outcome={outcome}
-      onClick={() => choices.set({ task: bar.tasks[0], light: null })}
+      onClick={() => choices.set({ task: bar.tasks[0] })}
     >
       {bar.to - bar.from > LABELLED_FROM && (
         <span>
@@ -108,7 +126,7 @@ function Interruption({ task, lost: { attempt, tasks }, next }: Takeover) {
   const successor = next?.attempt.agent === attempt.agent ? "Another slot" : next?.attempt.agent;
   return (
     <p>
-      <Link href={choices.link({ task, light: null })}>{task}</Link>
+      <Link href={choices.link({ task })}>{task}</Link>
       {tasks.length > 1 && ` and ${tasks.length - 1} more`} was cut off on {attempt.agent}:{" "}
       {attempt.error}.{" "}
       {next &&

@@ -17,8 +17,7 @@ export interface Takeover {
 }
 
 /** Gives each worker as many rows as it had attempts at once. */
-export function arrange(tasks: Iterable<ReplayedTask>, start: number, end: number) {
-  const share = (at?: string | null) => ((at ? Date.parse(at) : end) - start) / (end - start || 1);
+export function arrange(tasks: ReplayedTask[], share: (at?: string | null) => number) {
   const bars = new Map<string, Bar>();
   const takeovers: Takeover[] = [];
   for (const task of tasks) {

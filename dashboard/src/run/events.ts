@@ -5,13 +5,15 @@ import { api, dataOf, type Event } from "../api/client";
 import { queryClient } from "../api/queries";
 
 const RECONNECT_MS = 1000;
+const LISTEN_MS = 60_000; // a connection may die without a word
 const SHOW_EVERY_MS = 250;
 const EVENTS_A_PAGE = 5000;
 
 /** Every event of a run, kept up to date. Undefined until it has caught up once. */
-export function useEvents(run: string) {
+export function useEvents(run: string, isWanted: boolean) {
   const [shown, setShown] = useState<Event[]>();
   useEffect(() => {
+    if (!isWanted) return;
     const events: Event[] = [];
     let leaving = new AbortController();
     let timer: number | undefined;
@@ -28,9 +30,10 @@ export function useEvents(run: string) {
     async function follow(signal: AbortSignal) {
       while (!signal.aborted) {
         try {
-          await catchUp(run, events, signal);
+          const limited = AbortSignal.any([signal, AbortSignal.timeout(LISTEN_MS)]);
+          await catchUp(run, events, limited);
           show();
-          await listen(run, events, signal, () => (timer ??= setTimeout(show, SHOW_EVERY_MS)));
+          await listen(run, events, limited, () => (timer ??= setTimeout(show, SHOW_EVERY_MS)));
         } catch {
           // The page's notice reports an outage, and we go on from the last event.
         }
@@ -53,8 +56,8 @@ export function useEvents(run: string) {
       leaving.abort();
       clearTimeout(timer);
     };
-  }, [run]);
-  return shown;
+  }, [run, isWanted]);
+  return isWanted ? shown : undefined;
 }
 
 const KEEP = { cancelRefetch: false };
@@ -67,7 +70,10 @@ function append(events: Event[], event: Event) {
 async function catchUp(run: string, events: Event[], signal: AbortSignal) {
   for (let more = true; more;) {
     const params = { path: { run }, query: { after: events.length, limit: EVENTS_A_PAGE } };
-    const page = await dataOf(api.GET("/api/v1/runs/{run}/history", { params, signal }));
+    // Events hold none of a user's numbers, and are many, so the quicker parser will do.
+    const page = await dataOf(
+      api.GET("/api/v1/runs/{run}/history", { params, signal, parseAs: "json" }),
+    );
     page.events.forEach((event) => append(events, event));
     more = Boolean(page.next);
   }

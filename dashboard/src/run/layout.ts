@@ -1,16 +1,21 @@
 import { Graph, layout } from "@dagrejs/dagre";
 
-export const TASK = { width: 190, height: 58 };
+export const TASK = { width: 200, height: 72 };
 export const CELL = 18;
 const STAGE = { padding: 10, header: 30 };
-const GAP = { along: 46, across: 22 };
+const GAP = { along: 56, across: 22 };
 
 // Dagre takes seconds for a thousand tasks, and nobody can read so many boxes.
 const MOST_FOR_DAGRE = { tasks: 80, width: 12 };
 const MOST_SIDE_BY_SIDE = 6;
 const MOST_EDGES = 3000;
 
-export type Structure = [id: string, needs: string[]][];
+/** `origin` is the task that called it, or that it undoes. */
+export type Structure = [
+  id: string,
+  needs: string[],
+  origin?: [id: string, label: string] | null,
+][];
 
 /** One task, or a stage: the many tasks that lie at the same depth. */
 export interface Box {
@@ -22,16 +27,21 @@ export interface Box {
   height: number;
 }
 
+type Arrow = [from: string, to: string, label?: string];
+
 export interface Drawing {
   boxes: Box[];
-  arrows: [from: string, to: string][];
+  arrows: Arrow[];
 }
 
 export function draw(structure: Structure, isNarrow: boolean) {
   const known = new Set(structure.map(([id]) => id));
-  const arrows = structure.flatMap(([id, needs]) =>
-    needs.filter((need) => known.has(need)).map((need): [string, string] => [need, id]),
-  );
+  const arrows = structure
+    .flatMap(([id, needs, origin]): Arrow[] => [
+      ...needs.filter((need) => need !== origin?.[0]).map((need): Arrow => [need, id]),
+      ...(origin ? [[origin[0], id, origin[1]] as Arrow] : []),
+    ])
+    .filter(([from]) => known.has(from));
   const byDepth = levels([...known], arrows);
   const widest = Math.max(...byDepth.map((level) => level.length));
   const downwards = isNarrow && byDepth.length >= Math.min(widest, MOST_SIDE_BY_SIDE);
@@ -46,7 +56,7 @@ function byDagre(ids: string[], arrows: Drawing["arrows"], downwards: boolean): 
   const graph = new Graph();
   graph.setGraph({ rankdir: downwards ? "TB" : "LR", ranksep: GAP.along, nodesep: GAP.across });
   const boxes = ids.map((id) => ({ id: boxId(id), tasks: [id], x: 0, y: 0, ...TASK }));
-  const between = arrows.map(([from, to]): [string, string] => [boxId(from), boxId(to)]);
+  const between = arrows.map(([from, to, label]): Arrow => [boxId(from), boxId(to), label]);
   for (const box of boxes) graph.setNode(box.id, box);
   for (const [from, to] of between) graph.setEdge(from, to, {});
   layout(graph);
@@ -76,9 +86,13 @@ function inStages(byDepth: string[][], arrows: Drawing["arrows"], downwards: boo
     reached += length + GAP.along;
   }
   const boxOf = new Map(boxes.flatMap((box) => box.tasks.map((task) => [task, box.id])));
-  const between = new Set(arrows.map(([from, to]) => `${boxOf.get(from)} ${boxOf.get(to)}`));
-  const drawn = [...between].slice(0, MOST_EDGES);
-  return { boxes, arrows: drawn.map((pair) => pair.split(" ") as [string, string]) };
+  const between = new Map(
+    arrows.map(([from, to, label]) => {
+      const arrow: Arrow = [boxOf.get(from)!, boxOf.get(to)!, label];
+      return [`${arrow[0]} ${arrow[1]}`, arrow];
+    }),
+  );
+  return { boxes, arrows: [...between.values()].slice(0, MOST_EDGES) };
 }
 
 function levels(ids: string[], arrows: Drawing["arrows"]) {

@@ -2,16 +2,13 @@ import { useQuery } from "@tanstack/react-query";
 
 import { useChoices } from "../address";
 import { api, dataOf } from "../api/client";
-import { POLL_MS } from "../api/queries";
+import { fetchWhy, POLL_MS } from "../api/queries";
 
 /** `version` changes whenever the task may have. */
 export function useWhy(run: string, task: string | undefined, version: number) {
   return useQuery({
     queryKey: ["why", run, task, version],
-    queryFn: () =>
-      dataOf(
-        api.GET("/api/v1/runs/{run}/tasks/{task}/why", { params: { path: { run, task: task! } } }),
-      ),
+    queryFn: () => fetchWhy({ run, task: task! }),
     enabled: task !== undefined,
     placeholderData: (earlier) => (earlier?.task === task ? earlier : undefined),
     gcTime: 0,

@@ -3,22 +3,30 @@ import { X } from "lucide-react";
 import { useEffect, useEffectEvent, useRef } from "react";
 import { Link } from "wouter";
 
-import { runAddress, useChoices } from "../address";
+import { useChoices } from "../address";
 import { api, dataOf, type RunStatus, type Task, type Why } from "../api/client";
-import { useMay } from "../api/queries";
+import { parseExactly } from "../api/json";
+import { fetchTask, useMay } from "../api/queries";
 import { count, plural } from "../format";
 import { Action } from "../parts/Action";
-import { Code } from "../parts/Code";
+import { Code, Value, Words } from "../parts/Code";
+import { Fold } from "../parts/Fold";
 import { Loaded } from "../parts/Loaded";
-import { Rulings } from "../parts/Rulings";
-import { State } from "../parts/State";
+import { Paged } from "../parts/Paged";
+import { Spending } from "../parts/Spending";
+import { shownState, State } from "../parts/State";
 import { TaskDefinition } from "../parts/TaskDefinition";
+import { Reason } from "../rulings/NeedCard";
+import { oneByOne, Rulings, subjectOf } from "../rulings/Rulings";
 import { useImpact, useWhy } from "../run/light";
 import { Attempts } from "./Attempts";
+import { Conversation } from "./Conversation";
 import { Decisions } from "./Decisions";
+import { Emitted } from "./Emitted";
+import { SimilarFailures } from "./SimilarFailures";
 
 const LINKS_SHOWN = 20;
-const RESULT_CHARACTERS = 20_000;
+const MOST_LAID_OUT = 1_000_000; // characters of a result
 
 interface Props {
   status: RunStatus;
@@ -33,8 +41,7 @@ export function TaskPanel({ status, task, version, isReplay }: Props) {
   const why = useWhy(run, task, version);
   const view = useQuery({
     queryKey: ["task", run, task, version],
-    queryFn: () =>
-      dataOf(api.GET("/api/v1/runs/{run}/tasks/{task}", { params: { path: { run, task } } })),
+    queryFn: () => fetchTask({ run, task }),
     placeholderData: (earlier) => earlier,
     gcTime: 0,
   });
@@ -44,7 +51,7 @@ export function TaskPanel({ status, task, version, isReplay }: Props) {
     panel.current?.focus();
     return () => opener?.focus();
   }, []);
-  const close = () => choices.set({ task: null, light: null });
+  const close = () => choices.set({ task: null });
   const closeOnEscape = useEffectEvent((event: KeyboardEvent) => {
     if (event.key === "Escape" && !document.querySelector("dialog[open]")) close();
   });
@@ -64,16 +71,19 @@ export function TaskPanel({ status, task, version, isReplay }: Props) {
       {isReplay && <p className="notice">This is the task as it is now, not in the replay.</p>}
       <Loaded query={view}>
         {(view) => (
-          <Loaded query={why}>{(why) => <Details status={status} task={view} why={why} />}</Loaded>
+          <Loaded query={why}>
+            {(why) => <Details status={status} task={view} why={why} version={version} />}
+          </Loaded>
         )}
       </Loaded>
     </section>
   );
 }
 
-function Details({ status, task, why }: { status: RunStatus; task: Task; why: Why }) {
+function Details(props: { status: RunStatus; task: Task; why: Why; version: number }) {
+  const { status, task, why, version } = props;
   const run = status.id;
-  const asking = why.attention.find((item) => item.task === task.id);
+  const asking = why.attention.filter((item) => item.task === task.id).flatMap(oneByOne);
   const tags = {
     [task.id]: task.title !== task.id,
     [`effect: ${task.effect}`]: true,
@@ -86,7 +96,7 @@ function Details({ status, task, why }: { status: RunStatus; task: Task; why: Wh
   return (
     <>
       <div className="row">
-        <State state={task.state} />
+        <State state={shownState(task)} />
         {Object.keys(tags).map(
           (tag) =>
             tags[tag] && (
@@ -95,28 +105,36 @@ function Details({ status, task, why }: { status: RunStatus; task: Task; why: Wh
               </span>
             ),
         )}
+        <Spending usage={why.usage} />
       </div>
-      {task.reason && <p>{task.reason}</p>}
-      <details open={task.state === "held"}>
-        <summary>What it runs</summary>
-        <TaskDefinition run={status} task={task.id} />
-      </details>
-      {asking && <Rulings run={run} item={asking} />}
-      <Tasks label="Held up by" ids={why.blockers} />
-      <Tasks label="Needs" ids={task.needs} />
-      <Impact status={status} task={task} />
-      {task.state === "verified" && <Result run={run} task={task} />}
-      <Decisions why={why} />
-      <Attempts why={why} />
-      {why.related.length > 0 && <h3>The same failure, earlier</h3>}
-      {why.related.map((past) => (
-        <p key={past.id}>
-          <Link href={runAddress(past.run, { task: past.task })}>
-            {past.run} / {past.task}
-          </Link>
-          {past.resolved_by.length > 0 && `, resolved by ${past.resolved_by.join(", ")}`}
+      {asking[0] && !asking[0].questions?.length && <Reason item={asking[0]} />}
+      {!asking[0] && task.reason && (
+        <p>
+          <Words>{task.reason}</Words>
         </p>
+      )}
+      {task.state === "held" && <TaskDefinition run={status} task={task.id} />}
+      {asking.map((item) => (
+        <Rulings key={subjectOf(item)} run={status} item={item} />
       ))}
+      <Tasks label="Held up by" ids={why.blockers} />
+      {!!why.step_count && <Conversation why={why} version={version} />}
+      {why.attempts.some(({ code, outcome }) => code || !outcome) && (
+        <Emitted path={{ run, task: task.id }} isRunning={task.state === "running"} />
+      )}
+      {task.state === "verified" && <Result run={run} task={task} />}
+      <Attempts why={why} />
+      <SimilarFailures why={why} />
+      {task.state !== "held" && (
+        <Fold title="What it runs">
+          <TaskDefinition run={status} task={task.id} />
+        </Fold>
+      )}
+      <Tasks label="Needs" ids={task.needs} />
+      <Tasks label="Called by" ids={task.parent ? [task.parent] : []} />
+      <Tasks label="Undoes" ids={task.undoes ? [task.undoes] : []} />
+      <Impact status={status} task={task} />
+      <Decisions why={why} />
     </>
   );
 }
@@ -127,12 +145,15 @@ function Tasks({ label, ids }: { label: string; ids: string[] }) {
   return (
     <p className="row">
       <span className="muted">{label}</span>
-      {ids.slice(0, LINKS_SHOWN).map((task) => (
-        <Link key={task} href={choices.link({ task, light: null })}>
-          {task}
-        </Link>
-      ))}
-      {ids.length > LINKS_SHOWN && `and ${count(ids.length - LINKS_SHOWN)} more`}
+      <Paged items={ids} first={LINKS_SHOWN}>
+        {(shown) =>
+          shown.map((task) => (
+            <Link key={task} href={choices.link({ task })}>
+              {task}
+            </Link>
+          ))
+        }
+      </Paged>
     </p>
   );
 }
@@ -157,7 +178,12 @@ function Impact({ status, task }: { status: RunStatus; task: Task }) {
           <Action
             wakes
             question={`Do ${task.id} again, and look again at all that depends on it?`}
-            send={() => api.POST("/api/v1/runs/{run}/tasks/{task}/invalidate", { params })}
+            send={() =>
+              api.POST("/api/v1/runs/{run}/tasks/{task}/invalidate", {
+                params,
+                body: { attempt: task.attempts?.length },
+              })
+            }
           >
             Invalidate
           </Action>
@@ -184,19 +210,21 @@ function Result({ run, task }: { run: string; task: Task }) {
   const params = { path: { run, task: task.id } };
   const result = useQuery({
     queryKey: ["result", run, task.id, task.attempts?.length],
-    // As text, since parsing would round large numbers.
-    queryFn: () =>
-      dataOf(api.GET("/api/v1/runs/{run}/tasks/{task}/result", { params, parseAs: "text" })),
+    async queryFn() {
+      const text = await dataOf(
+        api.GET("/api/v1/runs/{run}/tasks/{task}/result", { params, parseAs: "text" }),
+      );
+      return text.length > MOST_LAID_OUT ? { text } : { value: parseExactly(text) };
+    },
+    gcTime: 0,
   });
   return (
     <Loaded query={result}>
-      {(text) =>
-        text !== "null" && (
+      {({ text, value }) =>
+        value !== null && (
           <>
             <h3>Result</h3>
-            <Code label="Result" limit={RESULT_CHARACTERS}>
-              {text}
-            </Code>
+            {text ? <Code label="Result">{text}</Code> : <Value label="Result" value={value} />}
           </>
         )
       }

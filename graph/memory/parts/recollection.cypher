@@ -3,4 +3,7 @@ RETURN m {.id, .run, .task, .attempt, .at, .message, .reason, .excerpt, .signatu
     .definition, expired: m.until <= timestamp()} AS memo,
   ID(m) AS node, labels(m) AS labels, times, matched,
   [(m)-[:BASED_ON]->(a)<-[:HAS_ATTEMPT]-(t) | t.state = 'verified' AND t.attempts = a.number]
-    AS verified
+    AS verified,
+  [(m)-[:RESOLVED_BY]->(p) | p.id] AS mended_by,
+  [(m)-[:SHOWS]->(fault) | fault {.key, .signature, .clues}] AS faults,
+  [(m)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(failed) | failed.state] AS task_states

@@ -1,4 +1,4 @@
 // The fleet's processes, the most recently seen first.
 MATCH (g:Agent)
-RETURN g.profile AS profile, g.left AS left, timestamp() - g.seen AS silent_ms
+RETURN g.key AS key, g.profile AS profile, g.left AS left, timestamp() - g.seen AS silent_ms
 ORDER BY silent_ms

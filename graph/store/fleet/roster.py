@@ -57,6 +57,10 @@ class Roster:
     def alive(self) -> list[Member]:
         return [member for member, alive in self._everyone() if alive]
 
+    def silences(self) -> dict[str, float]:
+        """By the key of each member: the seconds since its last heartbeat."""
+        return {row["key"]: row["silent_ms"] / 1000 for row in self.graph.read("members")}
+
     def catalog(self) -> dict[str, ToolSpec]:
         """The tools of the live workers, and those that a pool had before it was scaled to zero."""
         everyone = self._everyone()

@@ -3,15 +3,18 @@
 import json
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from agenttrace.errors import Conflict
+from agenttrace.graph.machine.outlook import after_resolving
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import questions
 from agenttrace.graph.store.schedule.lanes import Member, Route
 from agenttrace.plan.models import DEFAULT_POOL, Task
 from agenttrace.plan.trust import outside_paths, steps_of
 from agenttrace.plan.wording import describe
-from agenttrace.states import Role, TaskState
+from agenttrace.states import Category, Role, TaskState
 from agenttrace.text.phrases import command_line
 from agenttrace.views.runs import Attention
 from agenttrace.views.steps import BudgetView, Question
@@ -34,7 +37,7 @@ def _all_it_does(task: Task) -> str:
     return f"(only a part; read all of it in `agenttrace ui`) {said[:MAX_QUESTION_CHARACTERS]}"
 
 
-def asks_operator(run_id: str, task: TaskRecord) -> Attention:
+def asks_operator(run_id: str, task: TaskRecord, interruption_budget: int) -> Attention:
     names = [run_id, task.id]
     reason = task.reason
     if task.state is TaskState.HELD and task.asks == "step":
@@ -54,7 +57,14 @@ def asks_operator(run_id: str, task: TaskRecord) -> Attention:
         commands.append(command_line("why", names))
     if task.undoes and task.state is not TaskState.UNCERTAIN:
         commands.append(command_line("resolve", names, "--done"))
-    return _attention(task, reason, commands, task.attempt.excerpt)
+    item = _attention(task, reason, commands, task.attempt.excerpt)
+    if task.state is TaskState.UNCERTAIN:
+        with suppress(Conflict):  # then it cannot be resolved, and the attempt says why
+            item.if_done = after_resolving(task, True, interruption_budget)
+            item.if_absent = after_resolving(task, False, interruption_budget)
+    elif task.state is TaskState.FAILED:
+        item.changed_protected = task.meddled or task.attempt.category is Category.PROTECTED
+    return item
 
 
 def asks_questions(run_id: str, task: TaskRecord, load: Callable[[str], bytes]) -> Attention:
@@ -81,7 +91,9 @@ def lacks_budget(
     whose = [] if owner is None else [f"--task={owner}"]
     is_cost = budget.cost is not None and budget.usage.cost >= budget.cost
     command = command_line("budget", [run_id], *whose, "--cost" if is_cost else "--tokens", "N")
-    return _attention(task, said, [command])
+    item = _attention(task, said, [command])
+    item.budget, item.budget_of = budget, owner
+    return item
 
 
 def _needs_again(task: TaskRecord) -> bool:
@@ -111,6 +123,7 @@ def lacks_worker(
 def _attention(task: TaskRecord, reason: str, commands: list[str], excerpt: str = "") -> Attention:
     return Attention(
         task=task.id,
+        title=task.spec.title or None,
         state=task.state,
         attempt=task.attempts,
         reason=reason[:MAX_REASON_CHARACTERS],

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from agenttrace.errors import Refused
@@ -31,7 +32,12 @@ EVENTS_A_READ = 2000
 
 class History(Subject):
     def runs(
-        self, state: RunState | None, after: str | None, limit: int, search: str = ""
+        self,
+        state: RunState | None,
+        after: str | None,
+        limit: int,
+        search: str = "",
+        members: Callable[[], Sequence[Member]] | None = None,
     ) -> RunPage:
         before = self.graph.read("ledger")[0]["number"] + 1
         before, span = min(before, int(after or before)), limit
@@ -43,7 +49,11 @@ class History(Subject):
             runs += self.graph.runs_in(row["run"] for row in rows)
             before, span = before - span, span * 4
         cursor = str(runs[-1].number) if len(runs) == limit else None
-        return RunPage(runs=[RunSummary(**run_summary(run)) for run in runs], next=cursor)
+        summaries = [RunSummary(**run_summary(run)) for run in runs]
+        if alive := members and cache(members):
+            for run, summary in zip(runs, summaries, strict=True):
+                summary.stalled = self.memory.asking.stall(run, alive)
+        return RunPage(runs=summaries, next=cursor)
 
     def asking_runs(self, after: str | None, limit: int) -> AttentionPage:
         rows = self.graph.read("asking_runs", before=int(after or 2**53), limit=limit)
@@ -58,14 +68,15 @@ class History(Subject):
         )
 
     def status(self, run_id: str, members: Callable[[], Sequence[Member]]) -> RunStatus:
-        run = self.graph.run(run_id)
+        run, members = self.graph.run(run_id), cache(members)
         attention = [] if run.cancel or run.successor else self.memory.asking.for_operator(run)
         if run.state == RunState.RUNNING and not run.cancel:
             attention = self.memory.asking.for_workers(run, alive := members()) + attention
             troubles = {member.troubles.get(self.graph.tenant) for member in alive}
             run.warnings += map(trouble_warning, filter(None, troubles))
         left = self.memory.undoing.left(run)
-        return RunStatus(**run_summary(run), attention=attention[:MAX_ATTENTION], left_to_undo=left)
+        summary = run_summary(run) | {"stalled": self.memory.asking.stall(run, members)}
+        return RunStatus(**summary, attention=attention[:MAX_ATTENTION], left_to_undo=left)
 
     def status_at(self, run_id: str, seq: int) -> RunStatus:
         run = self.graph.run(run_id)
@@ -78,6 +89,7 @@ class History(Subject):
             "excused": sum(map(is_excused, past.tasks.values())),
             "cancelling": past.cancel_requested and past.state is not RunState.CANCELLED,
             "updated": past.last.at,
+            "worked_seconds": None,
             "undoing": past.undo == "undo_requested" and not past.cancel_requested,
             "undone": past.undo == "undone",
             "taken_over_by": past.successor,

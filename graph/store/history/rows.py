@@ -34,6 +34,7 @@ def run_summary(run: RunRecord) -> dict[str, Any]:
         "warnings": warnings,
         "undoing": run.undo not in (None, UndoPhase.DONE) and not run.cancel,
         "undone": run.undo is UndoPhase.DONE,
+        "worked_seconds": run.worked_seconds,
         "from_run": run.source,
         "taken_over_by": run.successor,
     }

@@ -5,11 +5,13 @@ import os
 from typing import BinaryIO, NamedTuple
 
 from agenttrace.errors import Conflict, NotFound
-from agenttrace.graph.blobs.content import INLINE
+from agenttrace.graph.blobs.content import CHECKS_UNDER_WAY, INLINE
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.store.history.rows import task_view
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.states import TaskState
+from agenttrace.text.phrases import printable
+from agenttrace.views.runs import OutputFile, OutputPage
 
 
 class LogPiece(NamedTuple):
@@ -47,6 +49,16 @@ class Outputs(Subject):
             raise NotFound(f"{path} was not kept. Only its digest is known.")
         return self.blobs.open(blob)
 
+    def files(self, run_id: str, task_id: str, attempt: int, after: int, limit: int) -> OutputPage:
+        """All that an attempt was verified with, also beyond those that are artifacts."""
+        row = self.graph.task_row(run_id, task_id)
+        seen = [v for v in row["verifications"] if v["attempt"] == attempt and v["outputs"]]
+        first = min(seen, key=lambda v: v["at"], default=None)
+        digests = sorted(self.blobs.get_manifest(first["outputs"]).items()) if first else []
+        files = [OutputFile(path=printable(n), digest=d) for n, d in digests[after : after + limit]]
+        end = after + len(files)
+        return OutputPage(files=files, total=len(digests), next=end if end < len(digests) else None)
+
     def handed_to(self, task: TaskRecord) -> Handed:
         if task.undoes:
             rows = self.graph.read("results", task=task.run.task_key(task.undoes))
@@ -83,9 +95,12 @@ class Outputs(Subject):
             if check > len(checks):
                 raise NotFound(f"Attempt {number} of task {task_id} has no check {check}.")
             stored = checks[check - 1].log or INLINE
-        live = row["task"]["key"], number
+        live, has_ended = (row["task"]["key"], number), "outcome" in attempts[number]
+        if check == CHECKS_UNDER_WAY:
+            has_ended = row["task"]["state"] != TaskState.VERIFYING
+            stored, live = INLINE if has_ended else None, (live[0], CHECKS_UNDER_WAY)
         with self.blobs.open(stored) if stored else self.blobs.open_live(*live) as log:
             offset = log.seek(offset if offset >= 0 else max(0, log.seek(0, os.SEEK_END) + offset))
             content = log.read(limit)
-        is_last = "outcome" in attempts[number] and len(content) < limit
+        is_last = has_ended and len(content) < limit
         return LogPiece(content, offset, number, is_last)

@@ -12,6 +12,7 @@ from agenttrace.graph.store.tenant import RunRecord, Subject
 from agenttrace.plan.models import Library, Procedure
 from agenttrace.plan.repairs import version_of, versions_in
 from agenttrace.plan.tools import Catalog
+from agenttrace.states import ProcedureState
 from agenttrace.views.explanations import ProcedurePage, ProcedureView
 
 
@@ -20,6 +21,11 @@ class Procedures(Subject):
         found = self._current(None, after, limit)
         cursor = found[-1].id if len(found) == limit else None
         return ProcedurePage(procedures=[version.view() for version in found], next=cursor)
+
+    def proposed(self, limit: int) -> tuple[int, list[ProcedureView]]:
+        """How many there are, and the first."""
+        ids = self.graph.read("proposed")[0]["ids"]
+        return len(ids), [found.view() for id in ids[:limit] for found in self._current(id, "", 1)]
 
     def get(self, id: str) -> Version:
         for version in self._current(id, "", 1):
@@ -37,11 +43,23 @@ class Procedures(Subject):
         return view
 
     def approve(
-        self, id: str, version: str | None, actor: str, widen: bool = False
+        self,
+        id: str,
+        version: str | None,
+        actor: str,
+        widen: bool = False,
+        plan_only: bool = False,
+        state: ProcedureState | None = None,
     ) -> ProcedureView:
+        """`version` and `state` are as the operator saw them."""
         current = self.get(id)
+        if state not in (None, now := current.view().state):
+            raise Conflict(f"The procedure {id} has been {now} meanwhile. Look at it again.")
+        if plan_only and (current.listed or widen):
+            raise Refused(f"{id} is for all runs, so it cannot be approved for its plans only.")
         wider = _widened(current) if widen else None
         query = "widen_procedure" if wider else "approve_procedure"
+        query = "reinstate_procedure" if plan_only else query
         if widen and not wider and version == _narrow_version(current):
             version = None  # the same request again
         if version not in (None, current.version) or not self.graph.write(

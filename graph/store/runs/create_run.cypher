@@ -17,7 +17,8 @@ CALL {
   CREATE (r:Run {
     key: $run, uid: $uid, state: 'loading', loaded: 0, linked: 0, seq: 1, pause: false, cancel: false,
     counts: [state IN $states | 0], marking: 0, excused: 0, extensions: 0, secrets: [], ranked: false,
-    has_agents: false, number: ledger.runs + 1, created: now, updated: now, sandbox: ledger.sandbox
+    has_agents: false, number: ledger.runs + 1, created: now, updated: now, sandbox: ledger.sandbox,
+    worked: 0, counted: now
   }), (:Event {run: $uid, seq: 1, kind: 'submitted', to: 'running', actor: $actor, at: now})
   SET r += $stored, ledger.runs = ledger.runs + 1
   WITH r

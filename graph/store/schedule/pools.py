@@ -54,6 +54,10 @@ class Held(Model):
         )
 
 
+def busy_slots(member: Member, holds: Sequence[Held]) -> int:
+    return len({held.lease for held in holds if is_lease_of(member.name, held.lease)})
+
+
 def pool_views(
     members: Sequence[Member], backlogs: Sequence[Backlog], holds: Sequence[Held]
 ) -> list[PoolView]:
@@ -62,11 +66,11 @@ def pool_views(
     def pool(role: str, name: str) -> PoolView:
         return pools.setdefault((role, name), PoolView(role=role, pool=name))
 
-    leases, at_work = {held.lease for held in holds}, set()
+    at_work = set()
     for member in members:
         if member.slots:
             (view := pool(member.role, member.pool)).slots += member.slots
-            if busy := sum(is_lease_of(member.name, lease) for lease in leases):
+            if busy := busy_slots(member, holds):
                 view.busy += busy
                 at_work.add(member.name)
     for backlog in backlogs:

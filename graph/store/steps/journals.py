@@ -101,7 +101,7 @@ class Journals(Subject):
             if (room := room - (view.result_bytes if view.has_result else 0)) <= 0:
                 break
         end = after + len(views)
-        return StepPage(steps=views, next=end if end < len(found) else None)
+        return StepPage(steps=views, next=end if end < len(found) else None, total=len(found))
 
     def latest(self, task: TaskRecord, count: int) -> tuple[list[StepView], int]:
         """The last few steps and any that are open, and how many there are."""

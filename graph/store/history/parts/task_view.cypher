@@ -5,5 +5,5 @@ RETURN t {.key, .id, .state, .position, .spec, .checked, .asks, .reason, .stale,
   [(t)-[:HAS_ATTEMPT]->(a) | properties(a)] AS attempts,
   [(t)-[:HAS_ATTEMPT]->(maker)-[:PRODUCED]->(file)
     | file {.path, .digest, .size, .blob, attempt: maker.number}] AS artifacts,
-  [(t)-[:HAS_ATTEMPT]->(checked)<-[:CHECKED]-(v) | v {.checks, .at, attempt: checked.number}]
-    AS verifications
+  [(t)-[:HAS_ATTEMPT]->(checked)<-[:CHECKED]-(v) | v
+    {.checks, .outputs, .at, attempt: checked.number}] AS verifications
