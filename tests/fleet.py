@@ -24,11 +24,11 @@ from tests import warm
 TOOLS = str(Path(__file__).with_name("tools.py"))
 STEP_TOOLS = ",".join(
     str(Path(__file__).with_name(f"{subject}_tools.py"))
-    for subject in ("step", "wait", "loop", "plan")
+    for subject in ("step", "wait", "loop", "plan", "support")
 )
 SECRET = {"STEP_SECRET": 'sk-"quoted"-0123456789abcdef'}
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 25
 LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
 PROBE = 'grep -qsx "$AGENTTRACE_TASK" ledger && echo done || echo absent'
 

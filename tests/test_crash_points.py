@@ -235,6 +235,8 @@ def revocation(fleet, workspace, point):
     (workspace / "go").touch()
     assert through_outage(lambda: finish(run)).state == "blocked"
     assert lines(workspace / "ledger") == []
+    again = partial(fleet.client().procedures.approve, procedure["id"], plan_only=True)
+    assert through_outage(again).scope == "plan"
 
 
 def staleness(fleet, workspace, point):
@@ -389,7 +391,7 @@ REACHED_BY = {
     pruning: "retire_runs discard_leftovers set_sandbox",
     repairs: "repair_by_hand add_procedures approve_procedure repair",
     recognition: "generalise widen_procedure judge_faults index_failures all_indexed",
-    revocation: "plan_procedures revoke_procedure revoke",
+    revocation: "plan_procedures revoke_procedure revoke reinstate_procedure",
     staleness: "open_marking mark close_marking review remember",
     invalidation: "invalidate",
     upkeep: "warn move_run set_allowance",

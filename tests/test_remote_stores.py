@@ -7,12 +7,14 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 import trustme
+from playwright.sync_api import expect
 
 from agenttrace import Client, Unavailable
 from agenttrace.coordinator.celery_app import make_app
 from agenttrace.deploy.local.services import binary
 from agenttrace.graph.manager import Store
 from agenttrace.system.settings import Settings
+from tests.dashboard.browser import PROGRAMS, button, launched, panel, tab
 from tests.fleet import (
     Fleet,
     finish,
@@ -181,3 +183,21 @@ def test_celery_checks_the_brokers_certificate(remote, right, wrong):
     url = remote.env["AGENTTRACE_BROKER_URL"].replace(right, wrong)
     with make_app(url).connection() as connection, pytest.raises(Exception, match="certificate"):
         connection.connect()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_dashboard_reads_logs_and_artifacts_from_s3(remote, tmp_path, name):
+    script = f"echo one; {wait_for_file('go')}; seq 5000 | tee out"
+    check = f"echo checking; {wait_for_file('pass')}"
+    run = remote.start(tmp_path, {"id": "a", "run": script, "outputs": "out", "verify": check})
+    address = remote.client().ui().replace("/#", f"/runs/{run.id}?task=a#")
+    with launched(name) as browser, tab(browser, address) as page:
+        expect(panel(page).get_by_label("Log", exact=True)).to_have_text("one")
+        (tmp_path / "go").touch()
+        expect(panel(page).get_by_label("Log", exact=True)).to_contain_text("4999 5000")
+        expect(panel(page).get_by_label("The check's log")).to_have_text("checking")
+        (tmp_path / "pass").touch()
+        with page.expect_download() as download:
+            button(page, "out").click()
+        assert download.value.path().read_bytes() == (tmp_path / "out").read_bytes()
+    until(lambda: not remote.store.memory("default").blobs.live_logs())

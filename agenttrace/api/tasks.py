@@ -88,9 +88,14 @@ def get_result(caller: Viewer, run: str, task: str) -> Response:
 
 @router.get("/tasks/{task}/outputs")
 def list_outputs(
-    caller: Viewer, run: str, task: str, attempt: Seq, after: Seq = 0, limit: Limit = 1000
+    caller: Viewer,
+    run: str,
+    task: str,
+    attempt: int | None = None,
+    after: Seq = 0,
+    limit: Limit = 1000,
 ) -> OutputPage:
-    """Every output that an attempt was verified with. The first 1,000 are also artifacts."""
+    """All outputs of an attempt, by default the last verified. The first 1,000 are artifacts."""
     return caller.memory.outputs.files(run, task, attempt, after, limit)
 
 

@@ -441,7 +441,7 @@ export interface paths {
         };
         /**
          * List Outputs
-         * @description Every output that an attempt was verified with. The first 1,000 are also artifacts.
+         * @description All outputs of an attempt, by default the last verified. The first 1,000 are artifacts.
          */
         get: operations["list_outputs"];
         put?: never;
@@ -4695,8 +4695,8 @@ export interface operations {
     };
     list_outputs: {
         parameters: {
-            query: {
-                attempt: number;
+            query?: {
+                attempt?: number | null;
                 after?: number;
                 limit?: number;
             };

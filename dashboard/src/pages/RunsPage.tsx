@@ -84,7 +84,9 @@ function Row({ run }: { run: RunSummary }) {
       <td className="wide tight">
         <Time at={run.created} />
       </td>
-      <td className="wide">{ENDED.includes(run.state) && timeTaken(run)}</td>
+      <td className="wide tight">
+        {ENDED.includes(run.state) && timeTaken(run).map((part) => <div key={part}>{part}</div>)}
+      </td>
     </tr>
   );
 }

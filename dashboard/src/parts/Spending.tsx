@@ -20,7 +20,7 @@ function Amount(props: {
 }) {
   const { name, used, limit, format } = props;
   if (typeof limit !== "number") {
-    return used > 0 && <span className="muted">{`${name} ${format(used)}`}</span>;
+    return used > 0 && <span className="progress muted">{`${name} ${format(used)}`}</span>;
   }
   return (
     <span className="progress">

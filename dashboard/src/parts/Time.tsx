@@ -13,8 +13,8 @@ export const Time = ({ at }: { at: string }) => (
 /** Up to the run's last event. It works while any of its tasks is under way. */
 export function timeTaken({ created, updated, worked_seconds }: RunSummary) {
   const whole = msBetween(created, updated);
-  if (typeof worked_seconds !== "number") return `${duration(whole)} with its waits`;
+  if (typeof worked_seconds !== "number") return [`${duration(whole)} with its waits`];
   const waited = whole - worked_seconds * 1000;
   const worked = `worked ${duration(worked_seconds * 1000)}`;
-  return waited < SHORTEST_WAIT_MS ? worked : `${worked}, waited ${duration(waited)}`;
+  return waited < SHORTEST_WAIT_MS ? [worked] : [worked, `waited ${duration(waited)}`];
 }

@@ -13,7 +13,7 @@ import { Spending } from "../parts/Spending";
 import { State } from "../parts/State";
 import { TaskDefinition } from "../parts/TaskDefinition";
 import { Time } from "../parts/Time";
-import { LastSteps } from "../task/Conversation";
+import { LastSteps } from "../task/LastSteps";
 import { Log } from "../task/Log";
 import { oneByOne, Rulings, subjectOf } from "./Rulings";
 

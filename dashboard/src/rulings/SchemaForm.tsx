@@ -4,7 +4,13 @@ import { type Schema, Validator } from "@cfworker/json-schema";
 // By file, since the index also imports Ajv.
 import Form from "@rjsf/core/lib/components/Form.js";
 import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
-import type { FieldProps, IconButtonProps, RJSFSchema, ValidatorType } from "@rjsf/utils";
+import type {
+  FieldProps,
+  IconButtonProps,
+  RJSFSchema,
+  ValidatorType,
+  WidgetProps,
+} from "@rjsf/utils";
 import { type ReactNode, useId, useMemo, useState } from "react";
 
 import { Field, Value } from "../parts/Code";
@@ -32,7 +38,8 @@ const button = (name: string) =>
 
 const TEMPLATES = { ButtonTemplates: { AddButton: button("Add"), RemoveButton: button("Remove") } };
 // A box that nobody has touched would answer "no".
-const WIDGETS = { CheckboxWidget: getDefaultRegistry().widgets.SelectWidget! };
+const WIDGETS = { CheckboxWidget: YesOrNo };
+const DEFAULTS = { requiredBooleanDefault: "skip" } as const;
 const FIELDS = { NumberField: ExactNumber };
 const LAYOUT = { "ui:globalOptions": { orderable: false } };
 
@@ -51,6 +58,7 @@ export default function SchemaForm({ schema, onAnswer, children }: Props) {
       idPrefix={useId()}
       schema={simple}
       uiSchema={LAYOUT}
+      experimental_defaultFormStateBehavior={DEFAULTS}
       validator={VALIDATOR}
       templates={TEMPLATES}
       widgets={WIDGETS}
@@ -68,22 +76,42 @@ export default function SchemaForm({ schema, onAnswer, children }: Props) {
   );
 }
 
-/** Throws on a number that JavaScript would round. Then the answer is typed as JSON. */
+const withoutLargeBounds = (name: string, value: unknown) =>
+  typeof value === "bigint" && /m(in|ax)imum$/i.test(name) ? undefined : value;
+
+/** Throws on a choice or a default that JavaScript would round. Then the answer is typed as JSON. */
 function forForm(schema: Record<string, unknown>) {
-  const plain = JSON.parse(JSON.stringify(schema), (_, part: RJSFSchema | null) => {
-    // Python's `X | None = None` is one field that may be left empty.
-    const [kind, other, ...more] = (part?.default === null && part.anyOf) || [];
-    if ((other as RJSFSchema | undefined)?.type !== "null" || more.length) return part;
-    const rest = Object.entries(part!).filter(([name]) => !["anyOf", "default"].includes(name));
-    return { ...(kind as object), ...Object.fromEntries(rest) };
-  }) as RJSFSchema;
+  const plain = JSON.parse(
+    JSON.stringify(schema, withoutLargeBounds),
+    (_, part: RJSFSchema | null) => {
+      // Python's `X | None = None` is one field that may be left empty.
+      const [kind, other, ...more] = (part?.default === null && part.anyOf) || [];
+      if ((other as RJSFSchema | undefined)?.type !== "null" || more.length) return part;
+      const rest = Object.entries(part!).filter(([name]) => !["anyOf", "default"].includes(name));
+      return { ...(kind as object), ...Object.fromEntries(rest) };
+    },
+  ) as RJSFSchema;
   return { title: "Your answer", ...plain };
 }
 
-const { NumberField } = getDefaultRegistry().fields;
+const { fields, widgets } = getDefaultRegistry();
+
+function YesOrNo(props: WidgetProps) {
+  const Select = widgets.SelectWidget!;
+  return (
+    <>
+      <label htmlFor={props.id}>
+        {props.label}
+        {props.required && "*"}
+      </label>
+      {props.schema.description && <p className="muted">{props.schema.description}</p>}
+      <Select {...props} />
+    </>
+  );
+}
 
 function ExactNumber(props: FieldProps) {
-  const Own = NumberField!;
+  const Own = fields.NumberField!;
   return (
     <div
       onInput={({ target }) => {

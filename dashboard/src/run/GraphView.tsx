@@ -30,8 +30,9 @@ import { type Box, draw, type Structure } from "./layout";
 import type { Light } from "./light";
 
 const FIT = { padding: "20px" as const, maxZoom: 1.1, minZoom: 0.05 };
-const READABLE_ZOOM = { boxes: 0.6, cells: 0.4 };
+const READABLE_ZOOM = 0.5;
 const FOCUS_ZOOM = 0.8;
+const MARGIN = 20;
 const MOST_UNSEEN_BOXES = 200;
 const NODE_TYPES = { box: BoxNode };
 const ARROW = { markerEnd: { type: MarkerType.ArrowClosed }, focusable: false };
@@ -134,12 +135,14 @@ function Refit(props: {
     if (props.isMoved.current) return;
     await flow.fitView(FIT);
     const node = props.shape.find(({ data }) => data.box.tasks.includes(props.focus ?? ""));
-    // A stage says its part by the colours of its cells, which need less room than names.
-    const stages = props.shape.filter(({ data }) => data.box.tasks.length > 1).length;
-    const least = stages * 5 >= props.shape.length ? READABLE_ZOOM.cells : READABLE_ZOOM.boxes;
-    if (node && flow.getZoom() < least) {
-      await flow.fitView({ nodes: [node], minZoom: least, maxZoom: FOCUS_ZOOM });
-    }
+    if (!node || flow.getZoom() >= READABLE_ZOOM) return;
+    const { clientWidth, clientHeight } = room.current!.closest(".graph")!;
+    const [part, whole] = [node.data.box, flow.getNodesBounds(props.shape)];
+    await flow.setViewport({
+      zoom: FOCUS_ZOOM,
+      x: offsetFor(part.x, whole.x, whole.width, clientWidth),
+      y: offsetFor(part.y, whole.y, whole.height, clientHeight),
+    });
   });
   useEffect(() => {
     const observer = new ResizeObserver(() => requestAnimationFrame(() => void fit()));
@@ -147,6 +150,14 @@ function Refit(props: {
     return () => observer.disconnect();
   }, [props.shape, props.focus]);
   return <div ref={room} />;
+}
+
+/** Along one axis: puts `middle` in the middle, but shows no emptiness beyond the graph's ends. */
+function offsetFor(middle: number, start: number, length: number, room: number) {
+  const atStart = MARGIN - start * FOCUS_ZOOM;
+  const atEnd = room - MARGIN - (start + length) * FOCUS_ZOOM;
+  if (atEnd > atStart) return (atStart + atEnd) / 2;
+  return Math.min(atStart, Math.max(atEnd, room / 2 - middle * FOCUS_ZOOM));
 }
 
 function BoxNode({ data: { box } }: NodeProps<Node<{ box: Box }>>) {

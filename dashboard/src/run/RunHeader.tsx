@@ -52,7 +52,7 @@ export function RunHeader({ status, past }: Props) {
       <p className="muted">
         <span className="clamp">{status.goal || status.name}</span>
         Started <Time at={status.created} />
-        {status.state !== "running" && ` · ${timeTaken(status)}`}
+        {status.state !== "running" && ` · ${timeTaken(status).join(", ")}`}
         {status.state === "blocked" && (
           <>
             {" "}

@@ -31,6 +31,11 @@ const LOOK = [
     "&.cm-focused": { outline: "2px solid var(--accent)" },
     ".cm-scroller": { font: "0.88rem/1.5 var(--mono)" },
     ".cm-content": { caretColor: "var(--text) !important" },
+    // Its own mark is a `data:` image, which the page's content policy forbids.
+    ".cm-lintRange.cm-lintRange-error": {
+      backgroundImage: "none",
+      textDecoration: "wavy underline red",
+    },
     ".cm-placeholder": { color: "var(--muted)" },
     ".cm-gutters, .cm-tooltip": { background: "var(--sunken)", color: "var(--muted)", border: 0 },
   }),

@@ -56,7 +56,7 @@ function Break({ why, attempt }: { why: Why; attempt: Attempt }) {
       ))}
       {next && (
         <p>
-          Attempt {next.number} went on, on {next.agent}.
+          Attempt {next.number} went on with {next.agent}.
         </p>
       )}
     </div>

@@ -1,66 +1,88 @@
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useRef, useState } from "react";
+import { keepPreviousData, queryOptions, useQuery } from "@tanstack/react-query";
+import { type UIEvent, useRef, useState } from "react";
 import { Virtuoso, type VirtuosoHandle } from "react-virtuoso";
 
-import { api, dataOf, type TaskPath, type Why } from "../api/client";
+import type { Why } from "../api/client";
+import { queryClient } from "../api/queries";
 import { count, plural } from "../format";
-import { Loaded } from "../parts/Loaded";
 import { Breaks } from "./Breaks";
 import { StepCard } from "./StepCard";
+import { fetchSteps, pathOf } from "./steps";
 
 const STEPS_A_PAGE = 50;
-const LEADING_STEPS = 4;
+const STEPS_IN_SIGHT = 15;
 const LOADING_HEIGHT = 90;
-const FRESH_MS = 60_000;
+const NEAR_THE_END = 20;
 
-/** The API ends a page early when its results are large. */
-async function fetchSteps(path: TaskPath, from: number, until: number) {
-  const steps = [];
-  for (let after: number | null | undefined = from; typeof after === "number" && after < until;) {
-    const params: { path: TaskPath; query: object } = {
-      path,
-      query: { after, limit: until - after },
-    };
-    const page = await dataOf(api.GET("/api/v1/runs/{run}/tasks/{task}/steps", { params }));
-    steps.push(...page.steps);
-    after = page.next;
-  }
-  return steps;
+interface Props {
+  why: Why;
+  version: number;
 }
 
-const pathOf = ({ run, task }: Why) => ({ run, task });
+/** With the step before the page, which says whether an attempt ended in between. */
+const startOfPage = (index: number) => Math.max(0, index - (index % STEPS_A_PAGE) - 1);
+
+function pageWith(index: number, { why, version }: Props) {
+  const [from, until] = [startOfPage(index), index - (index % STEPS_A_PAGE) + STEPS_A_PAGE];
+  return queryOptions({
+    queryKey: ["steps", pathOf(why), from, version, Math.min(until, why.step_count ?? 0)],
+    queryFn: () => fetchSteps(pathOf(why), from, until),
+    staleTime: Infinity,
+    gcTime: 5000,
+  });
+}
 
 /** Only the steps in sight are read and drawn. It opens at the end, and follows from there. */
-export function Conversation({ why, version }: { why: Why; version: number }) {
-  const total = why.step_count ?? 0;
+export default function Conversation(props: Props) {
+  const total = props.why.step_count ?? 0;
   const list = useRef<VirtuosoHandle>(null);
+  const place = useRef({ top: 0, isFollowing: true });
   const [height, setHeight] = useState(total * LOADING_HEIGHT);
-  const goTo = (index: number) =>
-    list.current?.scrollToIndex({ index, align: index ? "end" : "start" });
+  const toEnd = () => list.current?.scrollToIndex({ index: "LAST", align: "end" });
+
+  // Steps that grow leave the end too, so only a move upwards ends the following.
+  function noteScroll({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: UIEvent) {
+    const isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
+    const { top, isFollowing } = place.current;
+    place.current = { top: scrollTop, isFollowing: isAtEnd || (isFollowing && scrollTop >= top) };
+  }
+
+  /** The steps around it are read first, or their true heights would push it out of sight. */
+  async function goTo(index: number) {
+    const around = [
+      Math.max(0, index - STEPS_IN_SIGHT),
+      Math.min(total - 1, index + STEPS_IN_SIGHT),
+    ];
+    await Promise.all(around.map((near) => queryClient.prefetchQuery(pageWith(near, props))));
+    place.current.isFollowing = index === total - 1;
+    list.current?.scrollToIndex({ index, align: place.current.isFollowing ? "end" : "start" });
+  }
+
   return (
     <section className="conversation stack close" aria-label="Conversation">
       <div className="row spread">
         <h3>{plural(total, "step")}</h3>
-        {total > STEPS_A_PAGE && (
+        {total > STEPS_IN_SIGHT && (
           <form
             className="row"
             onSubmit={(event) => {
               event.preventDefault();
-              goTo(Number(new FormData(event.currentTarget).get("step")) - 1);
+              void goTo(Number(new FormData(event.currentTarget).get("step")) - 1);
             }}
           >
-            <button type="button" onClick={() => goTo(0)}>
+            <button type="button" onClick={() => void goTo(0)}>
               First
             </button>
             <input
               name="step"
               type="number"
+              required
               min={1}
               max={total}
               aria-label="Go to step"
               placeholder="Go to"
             />
-            <button type="button" onClick={() => goTo(total - 1)}>
+            <button type="button" onClick={() => void goTo(total - 1)}>
               Latest
             </button>
           </form>
@@ -70,31 +92,26 @@ export function Conversation({ why, version }: { why: Why; version: number }) {
         ref={list}
         role="group"
         aria-label="Steps"
-        style={{ height: `min(${height}px, max(24rem, 100vh - 26rem))` }}
+        style={{ height: `min(${height}px, max(24rem, 100vh - 23rem))` }}
         totalCount={total}
-        totalListHeightChanged={setHeight}
+        totalListHeightChanged={(now) => {
+          setHeight(now);
+          requestAnimationFrame(() => place.current.isFollowing && toEnd());
+        }}
+        onScroll={noteScroll}
         initialTopMostItemIndex={{ index: "LAST", align: "end" }}
-        followOutput
-        atBottomThreshold={LOADING_HEIGHT}
         increaseViewportBy={400}
-        itemContent={(index) => <Row why={why} index={index} version={version} />}
+        itemContent={(index) => <Row {...props} index={index} />}
       />
     </section>
   );
 }
 
-function Row({ why, index, version }: { why: Why; index: number; version: number }) {
-  const first = index - (index % STEPS_A_PAGE);
-  // With the step before the page, which says whether an attempt ended in between.
-  const from = Math.max(0, first - 1);
-  const page = useQuery({
-    queryKey: ["steps", pathOf(why), first, version],
-    queryFn: () => fetchSteps(pathOf(why), from, first + STEPS_A_PAGE),
-    placeholderData: keepPreviousData,
-    staleTime: FRESH_MS,
-    gcTime: 5000,
-  });
-  const [before, step] = [page.data?.[index - from - 1], page.data?.[index - from]];
+function Row({ index, ...props }: Props & { index: number }) {
+  const { why } = props;
+  const page = useQuery({ ...pageWith(index, props), placeholderData: keepPreviousData });
+  const place = index - startOfPage(index);
+  const [before, step] = [page.data?.[place - 1], page.data?.[place]];
   if (!step) {
     return (
       <p className="muted" style={{ height: LOADING_HEIGHT }}>
@@ -110,35 +127,5 @@ function Row({ why, index, version }: { why: Why; index: number; version: number
         <Breaks why={why} from={step.first_attempt!} until={Infinity} />
       )}
     </div>
-  );
-}
-
-/** Those that led to a question or a doubt, as they were when it was first shown. */
-export function LastSteps({ why }: { why: Why }) {
-  const total = why.step_count ?? 0;
-  const from = Math.max(0, total - LEADING_STEPS);
-  const steps = useQuery({
-    queryKey: ["last steps", pathOf(why), why.attempts.length],
-    queryFn: () => fetchSteps(pathOf(why), from, total),
-    staleTime: "static",
-    gcTime: 0,
-  });
-  // One in doubt may lie further back.
-  const open = why.steps?.filter(({ state }) => state === "begun") ?? [];
-  return (
-    <Loaded query={steps}>
-      {(last) => (
-        <>
-          {from > 0 && (
-            <p className="muted">The last of {plural(total, "step")}. Its page has all.</p>
-          )}
-          {[...open.filter(({ name }) => !last.some((step) => step.name === name)), ...last]
-            .filter(({ kind, state }) => kind !== "ask" || state !== "waiting")
-            .map((step) => (
-              <StepCard key={step.name} path={pathOf(why)} step={step} />
-            ))}
-        </>
-      )}
-    </Loaded>
   );
 }

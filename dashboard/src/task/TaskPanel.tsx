@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { X } from "lucide-react";
-import { useEffect, useEffectEvent, useRef } from "react";
+import { lazy, Suspense, useEffect, useEffectEvent, useRef } from "react";
 import { Link } from "wouter";
 
 import { useChoices } from "../address";
@@ -11,7 +11,7 @@ import { count, plural } from "../format";
 import { Action } from "../parts/Action";
 import { Code, Value, Words } from "../parts/Code";
 import { Fold } from "../parts/Fold";
-import { Loaded } from "../parts/Loaded";
+import { Loaded, Loading } from "../parts/Loaded";
 import { Paged } from "../parts/Paged";
 import { Spending } from "../parts/Spending";
 import { shownState, State } from "../parts/State";
@@ -20,10 +20,11 @@ import { Reason } from "../rulings/NeedCard";
 import { oneByOne, Rulings, subjectOf } from "../rulings/Rulings";
 import { useImpact, useWhy } from "../run/light";
 import { Attempts } from "./Attempts";
-import { Conversation } from "./Conversation";
 import { Decisions } from "./Decisions";
 import { Emitted } from "./Emitted";
 import { SimilarFailures } from "./SimilarFailures";
+
+const Conversation = lazy(() => import("./Conversation"));
 
 const LINKS_SHOWN = 20;
 const MOST_LAID_OUT = 1_000_000; // characters of a result
@@ -118,7 +119,11 @@ function Details(props: { status: RunStatus; task: Task; why: Why; version: numb
         <Rulings key={subjectOf(item)} run={status} item={item} />
       ))}
       <Tasks label="Held up by" ids={why.blockers} />
-      {!!why.step_count && <Conversation why={why} version={version} />}
+      {!!why.step_count && (
+        <Suspense fallback={<Loading />}>
+          <Conversation why={why} version={version} />
+        </Suspense>
+      )}
       {why.attempts.some(({ code, outcome }) => code || !outcome) && (
         <Emitted path={{ run, task: task.id }} isRunning={task.state === "running"} />
       )}

@@ -49,11 +49,13 @@ class Outputs(Subject):
             raise NotFound(f"{path} was not kept. Only its digest is known.")
         return self.blobs.open(blob)
 
-    def files(self, run_id: str, task_id: str, attempt: int, after: int, limit: int) -> OutputPage:
+    def files(
+        self, run_id: str, task_id: str, attempt: int | None, after: int, limit: int
+    ) -> OutputPage:
         """All that an attempt was verified with, also beyond those that are artifacts."""
         row = self.graph.task_row(run_id, task_id)
-        seen = [v for v in row["verifications"] if v["attempt"] == attempt and v["outputs"]]
-        first = min(seen, key=lambda v: v["at"], default=None)
+        seen = [v for v in row["verifications"] if attempt in (None, v["attempt"]) and v["outputs"]]
+        first = min(seen, key=lambda v: (-v["attempt"], v["at"]), default=None)
         digests = sorted(self.blobs.get_manifest(first["outputs"]).items()) if first else []
         files = [OutputFile(path=printable(n), digest=d) for n, d in digests[after : after + limit]]
         end = after + len(files)

@@ -1,29 +1,29 @@
-"""The dashboard, in Chromium, on a real fleet."""
+"""The dashboard's views of runs, tasks and the fleet."""
 
 import json
 import re
 import shutil
 import sys
-from contextlib import ExitStack
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 from agenttrace.cli.demo import PROJECT
-from agenttrace.text.keys import new_id
-from tests.browser import (
+from tests.dashboard.browser import (
     PHONE,
+    alert,
     button,
-    chromium,
+    confirm,
     drawn,
     node,
     panel,
     run_state,
     serious_faults,
-    tab,
+    start,
 )
 from tests.fleet import (
-    LEDGER,
+    STEP_TOOLS,
     finish,
     first_pid,
     frozen,
@@ -37,42 +37,8 @@ from tests.fleet import (
     wait_for_file,
 )
 from tests.test_planner import SHELL, model, planned
-from tests.test_tenants import holder
 
 HTML = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found
-
-
-@pytest.fixture
-def visit(browser):
-    with ExitStack() as tabs:
-        yield lambda address, **options: tabs.enter_context(tab(browser, address, **options))
-
-
-@pytest.fixture
-def client(fleet):
-    """An operator of an empty tenant."""
-    client, _ = holder(fleet, "operator", new_id())
-    yield client
-    for run in client.runs():
-        client.run(run.id).cancel()
-        finish(client.run(run.id))
-    assert client.audit().violations == []
-
-
-def start(client, workspace, *tasks, id="r", **plan):
-    plan = {"defaults": {"effect": "idempotent"}, "tasks": tasks, **plan}
-    return client.start(plan, id=id, workspace=workspace)
-
-
-def confirm(within, name):
-    button(within, name).click()
-    button(within, "Confirm").click()
 
 
 def test_the_demo_fails_is_repaired_and_succeeds_without_a_reload(client, visit, tmp_path):
@@ -103,7 +69,7 @@ def test_the_demo_fails_is_repaired_and_succeeds_without_a_reload(client, visit,
 
     panel(page).get_by_role("button", name=re.compile("^repair ")).click()
     evidence = panel(page).get_by_role("group", name="Evidence")
-    expect(evidence).to_contain_text("Failure test, attempt 1 exited with status 1")
+    expect(evidence).to_contain_text("Failure demo / test, attempt 1 exited with status 1")
     expect(evidence).to_contain_text("Procedure fold-case")
     expect(panel(page).locator("[data-light=evidence]")).to_have_accessible_name("Attempt 1")
     panel(page).get_by_role("button", name="attempt 2 started").click()
@@ -132,54 +98,6 @@ def test_the_demo_fails_is_repaired_and_succeeds_without_a_reload(client, visit,
     page.goto("/runs/demo?at=5")
     expect(run_state(page)).to_have_text("running")
     expect(node(page, "inspect")).to_have_attribute("data-state", "ready")
-
-
-def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_path):
-    command = f"true {'long ' * 300}\u202e; touch approved"
-    run = start(
-        client,
-        tmp_path,
-        {"id": "pay", "effect": "external", "run": f"echo sent; {LEDGER}; {hang_once()}"},
-        {"id": "once", "tool": "pay_once", "args": {"key": "card", "die": "before"}},
-        {"id": "ask", "approval": True, "run": command, "verify": "test -e approved"},
-        {"id": "no", "approval": True, "run": "touch rejected"},
-    )
-    client.procedures.add({"id": "p", "when": {"exit_code": 9}, "repair": [SHELL | {"needs": []}]})
-    kill(guard_and_slot(first_pid(tmp_path / "pid"))[1])
-    page = visit(client.ui())
-    page.get_by_role("link", name="Needs you 5").click()
-
-    def card(name):
-        return page.get_by_role("article").filter(has=page.locator(f"h3:has(:text-is('{name}'))"))
-
-    expect(card("ask").get_by_label("run")).to_have_text(command.replace("\u202e", r"\u202e"))
-    expect(card("ask")).to_contain_text("test -e approved")
-    expect(card("pay")).to_contain_text("its worker died")
-    expect(card("pay").get_by_label("Log")).to_have_text("sent")
-    assert serious_faults(page) == []
-    confirm(card("pay"), "It happened")
-    confirm(card("once"), "It did not happen")
-    button(card("ask"), "Approve").click(click_count=2, delay=300)
-    button(card("no"), "Reject").click()
-    button(page.get_by_role("article").filter(has_text="exit_code"), "Approve").click()
-    expect(page.get_by_text("Nothing needs you.")).to_be_visible()
-    finish(run)
-    assert states(run) == dict.fromkeys(["pay", "once", "ask"], "verified") | {"no": "failed"}
-    assert lines(tmp_path / "ledger") == ["pay", "card"]
-    assert [procedure.state for procedure in client.procedures.list()] == ["approved"]
-
-
-def test_an_open_question_is_dropped_when_a_later_attempt_takes_its_place(client, visit, tmp_path):
-    run = start(client, tmp_path, {"id": "a", "effect": "external", "run": "kill -9 $$"})
-    page = visit(client.ui())
-    page.goto("/needs-you")
-    button(page, "It did not happen").click()
-    page.route("**/attention", lambda route: route.abort())
-    run.resolve("a", done=False)
-    until(lambda: len(outcomes(run, "a")) == 2 and states(run)["a"] == "uncertain")
-    page.unroute("**/attention")
-    expect(page.get_by_text("Attempt 2 began")).to_be_visible()
-    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_a_run_is_steered_from_its_page(client, visit, tmp_path):
@@ -224,20 +142,16 @@ def test_it_opens_signed_in_starts_work_and_outlives_the_api(new_fleet, visit):
         assert "token" not in page.url
         page.get_by_label("Goal").fill("make a file")
         button(page, "Draft a plan").click()
-        expect(page.get_by_label("Plan")).to_have_value(re.compile("touch made"))
+        expect(page.get_by_label("Plan")).to_contain_text("touch made")
     assert not fleet.processes("executor")
     button(page, "Start").click()
     expect(run_state(page)).to_have_text("blocked")
 
     page.goto("/new")
-    page.get_by_label("Plan").fill("tasks:\n  - {id: a, run: x}\n  - {id: b, run: x, needs: c}")
-    button(page, "Start").click()
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("Line 3.*unknown dependency 'c'"))
-    assert serious_faults(page) == []
     first = {"id": "a", "run": wait_for_file("$AGENTTRACE_PARAM_FILE")}
     plan = {"params": {"file": None}, "tasks": [first, {"id": "b", "needs": "a", "run": "true"}]}
     page.get_by_label("Plan").fill(json.dumps(plan))
-    page.get_by_label("Parameters").fill("file = go\n")
+    page.get_by_label("file required").fill("go")
     page.get_by_label("Workspace").fill(str(fleet.folder))
     page.get_by_label("Run id").fill("第1.5版")
     button(page, "Start").click()
@@ -254,16 +168,16 @@ def test_it_opens_signed_in_starts_work_and_outlives_the_api(new_fleet, visit):
     expect(page.get_by_text(f"Event {seq} of {seq} ")).to_be_visible()
 
     page.route("**/api/**", lambda route: route.abort())
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    expect(alert(page, "does not answer")).to_be_visible()
     page.unroute("**/api/**")
     expect(page.get_by_role("alert")).to_have_count(0)
     page.reload()
     expect(run_state(page)).to_have_text("succeeded")
     fleet.client().tokens.revoke(next(fleet.client().tokens.list()).id)
-    expect(page.get_by_role("alert")).to_contain_text("revoked")
+    expect(alert(page, "revoked")).to_be_visible()
 
 
-@pytest.mark.parametrize("look", [{}, {"color_scheme": "dark", "viewport": PHONE}])
+@pytest.mark.parametrize("look", [{}, {"theme": "dark", "viewport": PHONE}])
 def test_a_viewer_reads_every_view_as_text_and_gets_no_control(client, visit, tmp_path, look):
     run = start(
         client,
@@ -276,6 +190,7 @@ def test_a_viewer_reads_every_view_as_text_and_gets_no_control(client, visit, tm
     )
     repair = [{"id": "x", "run": HTML}]
     client.procedures.add({"id": "p", "title": HTML, "when": {"exit_code": 9}, "repair": repair})
+    client.schedules.add({"name": HTML, "tasks": repair}, id="s", every="1h", workspace=tmp_path)
     run.claim(HTML)
     until(lambda: list(states(run).values()) == ["failed", "verified", "held", "running"])
     page = visit(client.ui().partition("#")[0], **look)
@@ -290,13 +205,16 @@ def test_a_viewer_reads_every_view_as_text_and_gets_no_control(client, visit, tm
         "/needs-you",
         *(f"/memory?view={view}" for view in ("failures", "procedures", "facts")),
         "/memory?search=bold",
+        "/schedules",
         "/fleet",
     ):
         page.goto(address)
         expect(page.locator("main")).to_contain_text(HTML)
         faults += serious_faults(page)
         expect(page.locator("main img, main b")).to_have_count(0)
-        controls = re.compile("Approve|Reject|Revoke|Retry|Pause|Cancel|Invalidate|Start a run")
+        controls = re.compile(
+            "Approve|Reject|Revoke|Retry|Pause|Cancel|Invalidate|Start a run|Remove|Give"
+        )
         expect(page.locator("button, a").filter(has_text=controls)).to_have_count(0)
     assert faults == []
     for address, said in {"/?search=nothing": "No run matches", "/runs/x": "no run 'x'"}.items():
@@ -321,8 +239,135 @@ def test_large_runs_open_as_stages_and_as_a_summary(client, visit, tmp_path):
 
     page.goto("/runs/r3100")
     page.get_by_role("link", name="3,100 waiting").click()
-    button(page, "Show more").click()
+    page.get_by_role("button", name="Show more").click()
     expect(page.get_by_role("row")).to_have_count(201)
     page.get_by_label("A task's id").fill("t3000")
     button(page, "Open").click()
     expect(panel(page)).to_contain_text("Held up bygate")
+
+
+def test_a_deep_graph_with_one_wide_stage_opens_at_a_size_that_can_be_read(client, visit, tmp_path):
+    gate = {"id": "c0", "approval": True, "run": "true"}
+    chain = [{"id": f"c{n + 1}", "needs": f"c{n}", "run": "true"} for n in range(40)]
+    fan = [{"id": f"f{n}", "needs": "c40", "run": "true"} for n in range(200)]
+    start(client, tmp_path, gate, *chain, *fan)
+    page = visit(client.ui(), "/runs/r")
+    expect(node(page, "c0")).to_be_in_viewport(ratio=0.99)
+    until(lambda: node(page, "c0").bounding_box()["width"] > 110)
+
+
+def test_the_graph_tells_branches_waits_children_undos_and_harmless_failures(
+    client, visit, tmp_path
+):
+    run = start(
+        client,
+        tmp_path,
+        {"id": "assess", "tool": "echo", "args": {"value": "safe"}},
+        {"id": "review", "needs": "assess", "if": {"result": {"const": "risky"}}, "run": "true"},
+        {"id": "book", "run": "true", "undo": "true"},
+        {"id": "healthy", "wait": {"signal": "health"}},
+        {"id": "parent", "tool": "parent", "args": {"numbers": [1]}},
+        {"id": "extra", "optional": True, "run": "false"},
+        {"id": "fatal", "run": "false"},
+    )
+    page = visit(client.ui(), "/runs/r")
+    until(lambda: states(run)["review"] == "skipped" and states(run)["parent"] == "verified")
+    expect(node(page, "review")).to_contain_text(run.task("review").reason)
+    expect(node(page, "healthy")).to_contain_text(re.compile("suspended.*signal 'health'"))
+    expect(page.locator(".beside").filter(has_text="calls")).to_have_count(2)
+    expect(node(page, "fatal")).to_have_class("task bad")
+    expect(node(page, "extra")).to_have_class("task quiet")
+    for chip in ("1 failed", "1 failed, not fatal"):
+        expect(page.get_by_role("link", name=chip, exact=True)).to_be_visible()
+    run.undo()
+    expect(node(page, "book.undo")).to_have_attribute("data-state", "verified")
+    expect(page.locator(".beside").filter(has_text="undo")).to_have_count(1)
+    expect(page.get_by_text("undone", exact=True)).to_be_visible()
+    until(lambda: drawn(page) == states(run))
+
+
+def test_a_run_shows_the_one_that_it_came_from_and_what_it_kept(client, visit, tmp_path):
+    tasks = [{"id": "a", "effect": "none", "run": "true"}]
+    finish(start(client, tmp_path, *tasks, id="first"))
+    finish(client.start({"tasks": tasks}, id="second", from_run="first"))
+    page = visit(client.ui(), "/runs/second?task=a")
+    expect(panel(page)).to_contain_text("Kept from first/a#1")
+    page.get_by_role("link", name="first", exact=True).click()
+    expect(page.get_by_text("taken over by second")).to_be_visible()
+
+
+def test_a_log_comes_first_in_the_panel_and_has_no_escape_codes(client, visit, tmp_path):
+    codes = r"\033[2K\033[?25lone\033]0;title\007 \033(B\033]8;;x\033\\two\0337 \033[1;31mthreeX\b"
+    (tmp_path / "say.sh").write_text(f"printf '{codes}'")
+    many = [{"id": f"t{n}", "tool": "echo"} for n in range(15)]
+    finish(
+        start(
+            client,
+            tmp_path,
+            *many,
+            {"id": "a", "needs": [t["id"] for t in many], "run": "sh say.sh"},
+        )
+    )
+    log = panel(visit(client.ui(), "/runs/r?task=a")).get_by_label("Log")
+    expect(log).to_have_text("one two three")
+    expect(log).to_be_in_viewport(ratio=0.99)
+
+
+def test_the_slider_stands_still_in_the_past_and_live_follows_again(client, visit, tmp_path):
+    many = [{"id": f"t{n}", "tool": "echo"} for n in range(40)]
+    later = [{"id": f"l{n}", "needs": "gate", "tool": "echo"} for n in range(20)]
+    run = start(client, tmp_path, *many, {"id": "gate", "approval": True, "tool": "echo"}, *later)
+    before = finish(run).seq
+    page = visit(client.ui(), "/runs/r?view=events&at=120")
+    expect(page.get_by_role("slider")).to_have_attribute("max", str(before))
+    button(page, "Earlier").click()
+    run.approve("gate")
+    last = finish(run).seq
+    expect(page.get_by_text(f"Event 120 of {last} ")).to_be_visible()
+    expect(page.get_by_role("slider")).to_have_attribute("max", str(before))
+    button(page, "Live").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text(re.compile(f"^{last}.*run succeeded"))
+
+
+def test_schedules_show_their_next_and_last_runs(client, visit, tmp_path):
+    plan = {"tasks": [{"id": "a", "tool": "echo"}]}
+    client.schedules.add(plan, id="nightly", cron="0 3 1 1 *", zone="UTC", workspace=tmp_path)
+    client.schedules.add(plan, id="often", every="1s", workspace=tmp_path)
+    page = visit(client.ui(), "/schedules")
+    nightly, often = (page.get_by_role("article", name=name) for name in ("nightly", "often"))
+    expect(nightly.locator("time")).to_have_attribute("datetime", re.compile("-01-01T03:00:00"))
+    expect(nightly).to_contain_text("none yet")
+    expect(often.get_by_role("link", name=re.compile("^often"))).to_be_visible()
+    button(often, "Pause").click()
+    expect(often).to_contain_text(re.compile("paused.*next runnone.*succeeded"))
+    assert serious_faults(page) == []
+    confirm(nightly, "Remove")
+    expect(nightly).to_have_attribute("data-settled", "removed")
+    assert [(s.id, s.paused) for s in client.schedules.list()] == [("often", True)]
+
+
+def test_the_fleet_shows_all_that_is_held_busy_slots_and_a_frozen_worker(
+    new_fleet, visit, tmp_path
+):
+    pool = "a-pool-with-a-name-that-is-far-too-long-for-a-phone"
+    fleet = new_fleet(AGENTTRACE_TOOLS=STEP_TOOLS).up(executors=1, verifiers=1)
+    worker = psutil.Process(
+        fleet.spawn("worker", "executor", "--pool", pool, env=fleet.home.addresses).pid
+    )
+    claimed = [{"id": f"a{n}", "agent": "do it"} for n in range(10)]
+    run = start(
+        fleet.client(), tmp_path, {"id": "slow", "pool": pool, "run": hang_once()}, *claimed
+    )
+    for _ in claimed:
+        run.claim("ann")
+    first_pid(tmp_path / "pid")
+    page = visit(fleet.client().ui(), "/fleet", viewport=PHONE)
+    button(page, "Show more (2 left)").click()
+    expect(page.get_by_role("row").filter(has_text="ann").get_by_role("link")).to_have_count(10)
+    holder = page.get_by_role("row").filter(has_text="r / slow")
+    expect(holder).to_contain_text(re.compile(pool + r".*1 of \d"))
+    assert serious_faults(page) == []
+    with frozen(worker):
+        until(lambda: pool not in [member.pool for member in fleet.client().fleet().members])
+        expect(holder.get_by_text("silent", exact=True)).to_be_visible()
+    run.cancel()

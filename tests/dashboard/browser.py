@@ -1,4 +1,4 @@
-"""Real Chromium on a fleet's dashboard. Each page is held to what holds for all of them."""
+"""A real browser on a fleet's dashboard. Each page is held to what holds for all of them."""
 
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -9,26 +9,38 @@ from tests.fleet import PATIENCE_SECONDS
 from tests.programs import ROOT, lacking, program
 
 AXE = ROOT / "dashboard/node_modules/axe-core/axe.min.js"
+PROGRAMS = {
+    "chromium": ("chromium", "chromium-browser", "google-chrome"),
+    "firefox": ("firefox-esr", "firefox"),
+}
 PHONE = {"width": 390, "height": 844}
 DESKTOP = {"width": 1440, "height": 900}
 
 
 @contextmanager
-def chromium():
-    path = program("chromium", "chromium-browser", "google-chrome")
+def launched(name):
+    """Playwright drives an ordinary Firefox through WebDriver BiDi."""
+    how = {"channel": "moz-firefox"} if name == "firefox" else {}
+    path = program(*PROGRAMS[name])
     if not AXE.exists():
         lacking("axe-core")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as found:
+    with (
+        sync_playwright() as playwright,
+        playwright[name].launch(executable_path=path, **how) as found,
+    ):
         yield found
 
 
 @contextmanager
-def tab(browser, address, **options):
+def tab(browser, address, theme="light", **options):
     """Fails on a script error, a breach of the content policy, or a request to another host."""
-    origin = urlsplit(address)._replace(path="", fragment="").geturl()
+    origin = urlsplit(address)._replace(path="", query="", fragment="").geturl()
     troubles = []
     with browser.new_context(**{"base_url": origin, "viewport": DESKTOP, **options}) as context:
+        context.add_init_script(
+            f"try {{ localStorage['agenttrace.theme'] = '{theme}' }} catch {{}}"
+        )
         page = context.new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", lambda error: troubles.append(error.message))
@@ -36,11 +48,15 @@ def tab(browser, address, **options):
         page.on("console", lambda said: "Security Policy" in said.text and troubles.append(said))
         page.on(
             "request",
-            lambda sent: origin in sent.url or sent.url[:5] == "file:" or troubles.append(sent.url),
+            lambda sent: (
+                origin in sent.url
+                or sent.url[:5] in ("file:", "data:")
+                or troubles.append(sent.url)
+            ),
         )
         page.goto(address)
         yield page
-    assert troubles == []
+    assert not troubles, troubles
 
 
 def serious_faults(page):
@@ -77,3 +93,22 @@ def run_state(page):
 
 def panel(page):
     return page.get_by_role("region", name="Task")
+
+
+def card(page, name):
+    """The latest, since one that is settled keeps its place."""
+    return page.get_by_role("article", name=name, exact=True).last
+
+
+def alert(page, text):
+    return page.get_by_role("alert").filter(has_text=text)
+
+
+def confirm(within, name):
+    button(within, name).click()
+    button(within, "Confirm").click()
+
+
+def start(client, workspace, *tasks, id="r", **plan):
+    plan = {"defaults": {"effect": "idempotent"}, "tasks": tasks, **plan}
+    return client.start(plan, id=id, workspace=workspace)

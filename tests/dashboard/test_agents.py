@@ -1,0 +1,184 @@
+"""An agent's loop as a conversation, and what it asks of an operator."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browser import (
+    PHONE,
+    alert,
+    button,
+    card,
+    panel,
+    run_state,
+    serious_faults,
+    start,
+)
+from tests.fleet import Fleet, finish, lines, until
+from tests.langgraph_fleet import NO_TRACING
+
+BIG = 9007199254740993
+
+
+def steps(page):
+    return page.get_by_role("group", name="Steps")
+
+
+def step(within, name):
+    return within.get_by_role("group", name=name, exact=True)
+
+
+def test_a_loop_reads_as_a_conversation_while_it_runs(client, visit, tmp_path):
+    how = {"verify": {"tool": "names_receipt"}, "retries": 1, "budget": {"cost": 1}}
+    run = client.start("support", args={"gate": "go"}, id="r", workspace=tmp_path, **how)
+    page = visit(client.ui(), "/runs/r", viewport={"width": 1440, "height": 1700})
+    expect(page.get_by_label("Live output")).to_have_text("Let me look at the order.")
+    assert run.steps() == []
+    (tmp_path / "go").touch()
+    first = step(page, "Model model")
+    expect(first).to_contain_text(re.compile(r"scripted · .* m?s · cost 0.002 · 400 in, 20 out"))
+    expect(first).to_contain_text("Let me look at the order.Calls look_up")
+    expect(step(page, "Tool look_up")).to_contain_text(re.compile('"A-17".*total: 40'))
+    button(page, "Yes").click()
+    expect(run_state(page)).to_have_text("succeeded")
+    story = [
+        "Refund 40 for A-17[?]Yesanswered by ",
+        "Tool ?pay.*receipt R-1042its probe found the effect done",
+        "Crashed in attempt 2.*Attempt 3 went on",
+        "You have been refunded",
+        "Sent back by a check in attempt 3.*must name the receipt",
+        "Your receipt is R-1042",
+    ]
+    expect(steps(page)).to_contain_text(re.compile(".*".join(story), re.S))
+    expect(page.get_by_text("Cost 0.008 of 1")).to_be_visible()
+    assert serious_faults(page) == []
+    assert lines(tmp_path / "payments") == ["A-17 40"]
+
+
+def test_an_uncertain_step_takes_its_result_from_the_operator(client, visit, tmp_path):
+    run = client.start("support", args={"probe": False}, id="r", workspace=tmp_path)
+    page = visit(client.ui(), "/needs-you", theme="dark", viewport=PHONE)
+    expect(card(page, "main")).to_contain_text(re.compile("all 40 are due.*Refund 40 for A-17[?]"))
+    button(page, "Yes").click()
+    expect(step(card(page, "main"), "Tool pay")).to_contain_text('"A-17", 40')
+    assert serious_faults(page) == []
+    button(page, "It happened").click()
+    returned = page.get_by_role("dialog").get_by_label("What it returned")
+    returned.fill("receipt 7")
+    button(page, "Confirm").click()
+    assert "double quotes" in returned.evaluate("field => field.validationMessage")
+    returned.fill('"receipt 7"')
+    button(page, "Confirm").click()
+    until(lambda: run.status().state == "succeeded")
+    assert run.result()["receipt"] == "receipt 7"
+
+
+def test_a_question_is_a_form_made_from_its_schema(client, visit, tmp_path):
+    run = start(
+        client, tmp_path, *({"id": id, "tool": "ask_for_refund"} for id in ("form", "typed"))
+    )
+    page = visit(client.ui(), "/needs-you")
+    form, typed = card(page, "form"), card(page, "typed")
+    expect(form).to_contain_text("In cents")
+    expect(form.get_by_label("Urgent")).to_have_value("")
+    form.get_by_label("Amount").fill(str(BIG))
+    assert "would round" in form.get_by_label("Amount").evaluate("field => field.validationMessage")
+    form.get_by_label("Amount").fill("40")
+    form.get_by_label("Way").select_option(label="voucher")
+    form.get_by_label("Urgent").select_option(label="No")
+    button(form, "Add").click()
+    form.get_by_label("Copies-1").fill("books")
+    assert serious_faults(page) == []
+    button(form, "Answer").click()
+
+    button(typed, "Type JSON instead").click()
+    typed.get_by_label("Your answer").fill(f'{{"amount": {BIG}, "way": "cash", "urgent": true}}')
+    button(typed, "Answer").click()
+    expect(alert(page, "'cash' is not one of")).to_be_visible()
+    typed.get_by_label("Your answer").fill(f'{{"amount": {BIG}, "way": "card", "urgent": true}}')
+    button(typed, "Answer").click()
+    until(lambda: run.status().state == "succeeded")
+    expected = {"amount": 40, "way": "voucher", "urgent": False, "note": None, "copies": ["books"]}
+    assert (run.result("form"), run.result("typed")["amount"]) == (expected, BIG)
+
+
+def test_an_answer_never_goes_to_the_next_question_under_its_key(client, visit, tmp_path):
+    run = client.start("ask_again", args={}, id="r", workspace=tmp_path)
+    page = visit(client.ui(), "/needs-you")
+    expect(card(page, "main")).to_contain_text("Pay 1?")
+    page.route("**/api/v1/needs?*", lambda route: route.abort())
+    run.answer("main", "agree", False)
+    until(lambda: "1000" in finish(run).attention[0].reason)
+    button(page, "Yes").click()
+    expect(page.get_by_role("alert").first).to_be_visible()
+    assert [one.state for one in run.steps()] == ["done", "waiting"]
+
+
+def test_a_budget_that_ran_out_is_one_card_and_can_be_raised(client, visit, tmp_path):
+    spenders = [{"id": id, "tool": "spender", "args": {"turns": 5}} for id in "ab"]
+    run = start(client, tmp_path, *spenders, budget={"cost": 0.2})
+    assert finish(run).state == "blocked"
+    page = visit(client.ui())
+    page.get_by_role("link", name="Needs you 1").click()
+    expect(page.get_by_role("article")).to_contain_text(
+        re.compile("out of budget.*Cost 0.\\d of 0.2")
+    )
+    button(page, "Raise the budget").click()
+    page.get_by_role("dialog").get_by_label("Cost").fill("1.5")
+    button(page, "Confirm").click()
+    until(lambda: run.status().state == "succeeded")
+    assert run.budget().cost == 1.5
+
+
+def test_of_many_steps_only_those_in_sight_are_read(client, visit, tmp_path):
+    finish(client.start("count_up", args={"steps": 2000}, id="r", workspace=tmp_path))
+    page = visit(client.ui(), "/fleet")
+    asked = []
+    page.on("request", lambda sent: "/steps" in sent.url and asked.append(sent.url))
+    page.goto("/runs/r")
+    step(page, "Tool long").get_by_text("Its result, of 293 KB").click()
+    expect(step(page, "Tool long").get_by_role("button")).to_contain_text("298,007 characters left")
+    page.get_by_label("Go to step").fill("1000")
+    page.get_by_label("Go to step").press("Enter")
+    expect(step(page, "Tool count#1000")).to_be_in_viewport()
+    button(page, "First").click()
+    expect(step(page, "Tool count")).to_be_in_viewport()
+    assert page.locator(".step").count() < 50
+    assert len({re.search(r"after=\d+|key=", url)[0] for url in asked}) < 15
+
+
+@pytest.fixture(scope="module")
+def frameworks(tmp_path_factory):
+    files = (f"{name}_tools.py" for name in ("pydantic_ai", "openai_agents", "langgraph"))
+    tools = ",".join(str(Path(__file__).parents[1] / file) for file in files)
+    quiet = NO_TRACING | {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    fleet = Fleet(tmp_path_factory.mktemp("frameworks"), AGENTTRACE_TOOLS=tools, **quiet)
+    with closing(fleet.up(executors=1, verifiers=1)):
+        yield fleet.client()
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "last_words"),
+    [
+        ("refund_order", {"order": "A"}, '["No such order.",{"order":"A"}]'),
+        ("play_alone", {"scene": "refund", "options": {"orders": ["A"]}}, "17 dollars"),
+        (
+            "converse",
+            {"turns": [[("pay", {"order": "A"})], "It is paid"], "options": {}},
+            "It is paid",
+        ),
+    ],
+    ids=["pydantic-ai", "openai-agents", "langgraph"],
+)
+def test_each_frameworks_answers_read_as_words_and_calls(
+    frameworks, visit, tmp_path, tool, args, last_words
+):
+    finish(run := frameworks.start(tool, args=args, workspace=tmp_path))
+    page = visit(frameworks.ui(), f"/runs/{run.id}", viewport={"width": 1440, "height": 1700})
+    said = panel(page).locator(".step.model > p")
+    expect(said.last).to_contain_text(last_words)
+    expect(said.filter(has_text="Calls pay")).to_have_count(1)
+    expect(panel(page).locator(".step.tool").last).to_contain_text(re.compile('pay.*"order": "A"'))
