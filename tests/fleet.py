@@ -28,7 +28,7 @@ STEP_TOOLS = ",".join(
 )
 SECRET = {"STEP_SECRET": 'sk-"quoted"-0123456789abcdef'}
 AGENTTRACE = [sys.executable, "-P", "-m", "agenttrace"]
-PATIENCE_SECONDS = 25
+PATIENCE_SECONDS = 90
 LEDGER = 'echo "$AGENTTRACE_TASK" >> ledger'
 PROBE = 'grep -qsx "$AGENTTRACE_TASK" ledger && echo done || echo absent'
 

@@ -112,3 +112,11 @@ def confirm(within, name):
 def start(client, workspace, *tasks, id="r", **plan):
     plan = {"defaults": {"effect": "idempotent"}, "tasks": tasks, **plan}
     return client.start(plan, id=id, workspace=workspace)
+
+
+def enter(field, text):
+    """In Firefox, Playwright's `fill` sets the value in a way that React does not notice."""
+    field.select_text()
+    field.evaluate(
+        "(_, text) => document.execCommand(text ? 'insertText' : 'delete', false, text)", text
+    )

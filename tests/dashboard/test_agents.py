@@ -12,6 +12,7 @@ from tests.dashboard.browser import (
     alert,
     button,
     card,
+    enter,
     panel,
     run_state,
     serious_faults,
@@ -67,10 +68,10 @@ def test_an_uncertain_step_takes_its_result_from_the_operator(client, visit, tmp
     assert serious_faults(page) == []
     button(page, "It happened").click()
     returned = page.get_by_role("dialog").get_by_label("What it returned")
-    returned.fill("receipt 7")
+    enter(returned, "receipt 7")
     button(page, "Confirm").click()
     assert "double quotes" in returned.evaluate("field => field.validationMessage")
-    returned.fill('"receipt 7"')
+    enter(returned, '"receipt 7"')
     button(page, "Confirm").click()
     until(lambda: run.status().state == "succeeded")
     assert run.result()["receipt"] == "receipt 7"
@@ -84,21 +85,21 @@ def test_a_question_is_a_form_made_from_its_schema(client, visit, tmp_path):
     form, typed = card(page, "form"), card(page, "typed")
     expect(form).to_contain_text("In cents")
     expect(form.get_by_label("Urgent")).to_have_value("")
-    form.get_by_label("Amount").fill(str(BIG))
+    enter(form.get_by_label("Amount"), str(BIG))
     assert "would round" in form.get_by_label("Amount").evaluate("field => field.validationMessage")
-    form.get_by_label("Amount").fill("40")
+    enter(form.get_by_label("Amount"), "40")
     form.get_by_label("Way").select_option(label="voucher")
     form.get_by_label("Urgent").select_option(label="No")
     button(form, "Add").click()
-    form.get_by_label("Copies-1").fill("books")
+    enter(form.get_by_label("Copies-1"), "books")
     assert serious_faults(page) == []
     button(form, "Answer").click()
 
     button(typed, "Type JSON instead").click()
-    typed.get_by_label("Your answer").fill(f'{{"amount": {BIG}, "way": "cash", "urgent": true}}')
+    enter(typed.get_by_label("Your answer"), f'{{"amount": {BIG}, "way": "cash", "urgent": true}}')
     button(typed, "Answer").click()
     expect(alert(page, "'cash' is not one of")).to_be_visible()
-    typed.get_by_label("Your answer").fill(f'{{"amount": {BIG}, "way": "card", "urgent": true}}')
+    enter(typed.get_by_label("Your answer"), f'{{"amount": {BIG}, "way": "card", "urgent": true}}')
     button(typed, "Answer").click()
     until(lambda: run.status().state == "succeeded")
     expected = {"amount": 40, "way": "voucher", "urgent": False, "note": None, "copies": ["books"]}
@@ -127,7 +128,7 @@ def test_a_budget_that_ran_out_is_one_card_and_can_be_raised(client, visit, tmp_
         re.compile("out of budget.*Cost 0.\\d of 0.2")
     )
     button(page, "Raise the budget").click()
-    page.get_by_role("dialog").get_by_label("Cost").fill("1.5")
+    enter(page.get_by_role("dialog").get_by_label("Cost"), "1.5")
     button(page, "Confirm").click()
     until(lambda: run.status().state == "succeeded")
     assert run.budget().cost == 1.5
@@ -141,7 +142,7 @@ def test_of_many_steps_only_those_in_sight_are_read(client, visit, tmp_path):
     page.goto("/runs/r")
     step(page, "Tool long").get_by_text("Its result, of 293 KB").click()
     expect(step(page, "Tool long").get_by_role("button")).to_contain_text("298,007 characters left")
-    page.get_by_label("Go to step").fill("1000")
+    enter(page.get_by_label("Go to step"), "1000")
     page.get_by_label("Go to step").press("Enter")
     expect(step(page, "Tool count#1000")).to_be_in_viewport()
     button(page, "First").click()

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import button, card, panel, serious_faults, start
+from tests.dashboard.browser import button, card, enter, panel, serious_faults, start
 from tests.fleet import finish
 
 MISSING = "ModuleNotFoundError: No module named '{}'"
@@ -31,16 +31,16 @@ def test_a_failure_is_found_by_signature_run_and_prefix_with_one_count(client, v
     expect(found.get_by_role("heading")).to_have_text(MISSING.format("yamlish"))
     expect(found).to_contain_text("2 times")
     for text in (signature, signature[:6], "first", "quarterly", "yaml"):
-        search.fill("nothing")
+        enter(search, "nothing")
         search.press("Enter")
         expect(page.get_by_text("Nothing matches.")).to_be_visible()
-        search.fill(text)
+        enter(search, text)
         search.press("Enter")
         expect(found).to_contain_text("2 times")
     fail(client, tmp_path, "third")
     search.press("Enter")
     expect(found).to_contain_text("3 times")
-    search.fill("")
+    enter(search, "")
     expect(page).to_have_url(re.compile("/memory$"))
     expect(search).to_be_focused()
 

@@ -4,7 +4,16 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import alert, button, card, confirm, panel, serious_faults, start
+from tests.dashboard.browser import (
+    alert,
+    button,
+    card,
+    confirm,
+    enter,
+    panel,
+    serious_faults,
+    start,
+)
 from tests.fleet import (
     LEDGER,
     finish,
@@ -76,7 +85,7 @@ def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_pa
     confirm(card(page, "once"), "It did not happen")
     button(card(page, "ask"), "Approve").click(click_count=2, delay=300)
     button(card(page, "no"), "Reject").click()
-    page.get_by_role("dialog").get_by_label("Reason").fill("not today")
+    enter(page.get_by_role("dialog").get_by_label("Reason"), "not today")
     button(page, "Confirm").click()
     button(card(page, "p"), "Approve").click()
     until(lambda: run.status().state == "failed")
@@ -177,7 +186,7 @@ def test_large_numbers_keep_every_digit(client, visit, tmp_path):
     )
     button(card(page, "a"), "Approve").click()
     button(card(page, "pay"), "It happened").click()
-    page.get_by_role("dialog").get_by_label("What it returned").fill(f"[{BIG}, 1.0]")
+    enter(page.get_by_role("dialog").get_by_label("What it returned"), f"[{BIG}, 1.0]")
     button(page, "Confirm").click()
     until(lambda: run.status().state == "succeeded")
     assert repr(run.result("pay")) == f"[{BIG}, 1.0]"

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from agenttrace import Conflict
 from agenttrace.text.keys import key_of
-from tests.dashboard.browser import alert, button, node, panel, run_state, start
+from tests.dashboard.browser import alert, button, enter, node, panel, run_state, start
 from tests.fleet import finish, first_pid, frozen, hang_once, kill, states, until, wait_for_file
 
 NIGHT_MS = 9 * 3600 * 1000
@@ -60,8 +60,8 @@ def test_a_used_id_is_refused_for_another_workspace(client, visit, tmp_path):
     page.get_by_label("Plan").fill(
         "{defaults: {effect: idempotent}, tasks: [{id: a, run: touch made}]}"
     )
-    page.get_by_label("Workspace").fill(str(other))
-    page.get_by_label("Run id").fill("r")
+    enter(page.get_by_label("Workspace"), str(other))
+    enter(page.get_by_label("Run id"), "r")
     button(page, "Start").click()
     expect(alert(page, "The run r exists already, so nothing was started")).to_be_visible()
 
@@ -87,7 +87,7 @@ def test_many_outputs_and_attempts_and_a_long_result_are_paged(client, visit, tm
         {"id": "files", "run": f"{files}; {result}; seq 300000", "outputs": "out"},
         {"id": "tries", "tool": "wait_for", "args": {"name": "go", "seconds": 0.001}},
     )
-    until(lambda: len(run.task("tries").attempts) > 102)
+    until(lambda: len(run.task("tries").attempts) > 102, seconds=300, pause=0.5)
     (tmp_path / "go").touch()
     finish(run)
     page = visit(client.ui(), "/runs/r?task=files")

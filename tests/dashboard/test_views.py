@@ -16,6 +16,7 @@ from tests.dashboard.browser import (
     button,
     confirm,
     drawn,
+    enter,
     node,
     panel,
     run_state,
@@ -140,7 +141,7 @@ def test_it_opens_signed_in_starts_work_and_outlives_the_api(new_fleet, visit):
         page.goto(opened)
         page.get_by_role("link", name="Start a run").click()
         assert "token" not in page.url
-        page.get_by_label("Goal").fill("make a file")
+        enter(page.get_by_label("Goal"), "make a file")
         button(page, "Draft a plan").click()
         expect(page.get_by_label("Plan")).to_contain_text("touch made")
     assert not fleet.processes("executor")
@@ -151,9 +152,9 @@ def test_it_opens_signed_in_starts_work_and_outlives_the_api(new_fleet, visit):
     first = {"id": "a", "run": wait_for_file("$AGENTTRACE_PARAM_FILE")}
     plan = {"params": {"file": None}, "tasks": [first, {"id": "b", "needs": "a", "run": "true"}]}
     page.get_by_label("Plan").fill(json.dumps(plan))
-    page.get_by_label("file required").fill("go")
-    page.get_by_label("Workspace").fill(str(fleet.folder))
-    page.get_by_label("Run id").fill("第1.5版")
+    enter(page.get_by_label("file required"), "go")
+    enter(page.get_by_label("Workspace"), str(fleet.folder))
+    enter(page.get_by_label("Run id"), "第1.5版")
     button(page, "Start").click()
     expect(node(page, "a")).to_have_attribute("data-state", "running")
 
@@ -194,7 +195,7 @@ def test_a_viewer_reads_every_view_as_text_and_gets_no_control(client, visit, tm
     run.claim(HTML)
     until(lambda: list(states(run).values()) == ["failed", "verified", "held", "running"])
     page = visit(client.ui().partition("#")[0], **look)
-    page.get_by_label("Token").fill(client.tokens.create("viewer").token + " ")
+    enter(page.get_by_label("Token"), client.tokens.create("viewer").token + " ")
     assert serious_faults(page) == []
     button(page, "Sign in").click()
     expect(page.get_by_role("heading", name="Runs")).to_be_visible()
@@ -241,7 +242,7 @@ def test_large_runs_open_as_stages_and_as_a_summary(client, visit, tmp_path):
     page.get_by_role("link", name="3,100 waiting").click()
     page.get_by_role("button", name="Show more").click()
     expect(page.get_by_role("row")).to_have_count(201)
-    page.get_by_label("A task's id").fill("t3000")
+    enter(page.get_by_label("A task's id"), "t3000")
     button(page, "Open").click()
     expect(panel(page)).to_contain_text("Held up bygate")
 
