@@ -21,6 +21,7 @@ from agenttrace.graph.store.fleet.allowances import Allowances
 from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.graph.store.fleet.tokens import Tokens
 from agenttrace.graph.store.history.feed import Feed
+from agenttrace.graph.store.history.needs import NeedsList
 from agenttrace.graph.store.history.reading import History
 from agenttrace.graph.store.history.stuck_tasks import Asking
 from agenttrace.graph.store.leases.agents import Agents
@@ -57,7 +58,10 @@ log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, graph: TenantGraph, blobs: Blobs, allowances: Allowances) -> None:
+    def __init__(
+        self, graph: TenantGraph, blobs: Blobs, allowances: Allowances, interruption_budget: int
+    ) -> None:
+        self.interruption_budget = interruption_budget
         self.graph = graph
         self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
@@ -68,6 +72,7 @@ class Memory:
         self.staleness = Staleness(self)
         self.control = Control(self)
         self.asking = Asking(self)
+        self.needs = NeedsList(self)
         self.history = History(self)
         self.outputs = Outputs(self)
         self.agents = Agents(self)
@@ -93,7 +98,7 @@ class Memory:
         self.copies = Copies(self)
 
     def with_graph(self, graph: TenantGraph) -> "Memory":
-        return Memory(graph, self.blobs, self._allowances)
+        return Memory(graph, self.blobs, self._allowances, self.interruption_budget)
 
 
 class Store:
@@ -123,7 +128,9 @@ class Store:
         if tenant not in self._memories:
             blobs = Blobs(self.shelf, tenant)
             graph = TenantGraph(self.database, tenant)
-            self._memories[tenant] = Memory(graph, blobs, self.allowances)
+            self._memories[tenant] = Memory(
+                graph, blobs, self.allowances, self.settings.interruption_budget
+            )
         return self._memories[tenant]
 
     def shares(self) -> dict[str, str]:

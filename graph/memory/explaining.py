@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
@@ -29,7 +30,7 @@ _FINISHED = (*SETTLED, "excused")
 
 
 class Explaining(Subject):
-    def why(self, run_id: str, task_id: str) -> Why:
+    def why(self, run_id: str, task_id: str, most_decisions: int = MAX_DECISIONS) -> Why:
         run = self.graph.run(run_id)
         task, view = self.graph.task(run, task_id), self.memory.history.task(run_id, task_id)
         blockers = self.graph.found(run.key, "upstream", task=task.key, id=None, limit=MAX_BLOCKERS)
@@ -37,7 +38,7 @@ class Explaining(Subject):
             blockers += self.graph.found(run.key, "called_tasks", task=task.key, limit=MAX_BLOCKERS)
         asking = (item for t in (task, *blockers) for item in self.memory.asking.about(run, t))
         steps, step_count = self.memory.steps.latest(task, MAX_STEPS)
-        decisions = self.graph.read("decisions", task=task.key, limit=MAX_DECISIONS)
+        decisions = self.graph.read("decisions", task=task.key, limit=most_decisions + 1)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
         related: list[PastFailure] = []
         for failure in self.graph.read("latest_signature", task=task.key):
@@ -63,7 +64,10 @@ class Explaining(Subject):
             attempts=view.attempts,
             related=related,
             similar=list(self.memory.faults.like_task(task.key)),
-            decisions=[_decision(row) for row in decisions],
+            decisions=[
+                _decision(row, self.memory.faults.is_pruned) for row in decisions[-most_decisions:]
+            ],
+            has_earlier_decisions=len(decisions) > most_decisions,
         )
 
     def impact(self, run_id: str, task_id: str) -> Impact:
@@ -89,14 +93,16 @@ def _label(labels: list[str]) -> str:
     return next(label for label in labels if label not in ("Memo", "Embedded"))
 
 
-def _decision(row: Row) -> DecisionView:
+def _decision(row: Row, is_pruned: Callable[[str, int], bool]) -> DecisionView:
     stored = present(row["decision"])
     if "after" in stored:  # an attempt
         stored["id"] = f"{stored['id'].rpartition('#')[0]}!{stored['after']}"
         stored["kind"] = "start"
         stored["reason"] = f"attempt {stored['number']} started, with every prerequisite verified"
     checked = dict(row["checked"])
-    evidence = [_evidence(present(node), checked.get(node["id"])) for node in row["evidence"]]
+    evidence = [
+        _evidence(present(node), checked.get(node["id"]), is_pruned) for node in row["evidence"]
+    ]
     return DecisionView(
         **stored,
         turned_down=json.loads(stored.get("options", "[]")),
@@ -104,11 +110,15 @@ def _decision(row: Row) -> DecisionView:
     )
 
 
-def _evidence(node: Row, checked: int | None) -> EvidenceView:
+def _evidence(
+    node: Row, checked: int | None, is_pruned: Callable[[str, int], bool]
+) -> EvidenceView:
     view = EvidenceView(label=_label(node["labels"]), id=node["id"], summary=_summary(node))
     if view.label in ("Attempt", "Verification", "Failure"):
         view.run, view.task, _ = re.split("[/#@]", view.id)  # no run's or task's id has these
         view.attempt = checked or node.get("number") or node.get("attempt")
+        if view.label == "Failure" and not node["causes"]:
+            view.pruned = is_pruned(view.run, node["at"])
     return view
 
 

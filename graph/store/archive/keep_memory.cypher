@@ -1,5 +1,5 @@
 // Ties a run's failures, facts and notes to it. The edge has what searches ask of their tasks:
-// whether a fact holds, and what was noted by the attempt that got past a failure.
+// whether a fact holds, how a failure's task ended, and what the attempt that got past it noted.
 //> step
 UNWIND $nodes AS node
 MATCH (m) WHERE ID(m) = node
@@ -8,5 +8,6 @@ WITH r, m,
     AS verified,
   [(m)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(t)<-[:ABOUT]-(later:Memo)
     WHERE t.state = 'verified' AND later.attempt = t.attempts AND later.attempt > m.attempt
-    | [later.at, coalesce(later.message, later.reason)]] AS notes
-CREATE (r)-[:KEEPS {holds: all(one IN verified WHERE one), notes: notes}]->(m)
+    | [later.at, coalesce(later.message, later.reason)]] AS notes,
+  [(m)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(failed) | failed.state] AS states
+CREATE (r)-[:KEEPS {holds: all(one IN verified WHERE one), notes: notes, state: head(states)}]->(m)

@@ -67,6 +67,11 @@ class Faults(Subject):
     def of_node(self, node: int) -> Shown | None:
         return next(map(_shown, self.graph.read("fault_of_node", node=node)), None)
 
+    def is_pruned(self, run_id: str, failed_at: int) -> bool:
+        """A later run may have taken the id."""
+        run = self.graph.find_run(run_id)
+        return not (run and run.is_active and run.created <= failed_at)
+
     def named(self, run: str, task: str, attempt: int | None) -> Shown:
         for row in self.graph.read("fault_of_failure", run=run, task=task, attempt=attempt):
             return _shown(row)
