@@ -319,7 +319,9 @@ def test_prune_spares_what_archives_name_even_while_they_are_made(memory, around
     assert memory.pruning.prune(3600).blobs == 0
     with pytest.raises(NotFound):
         why(old)
-    assert why(driver) == explained
+    as_pruned = explained.model_dump_json().replace('"pruned":false', '"pruned":true')
+    assert why(driver).model_dump_json().replace('"pruned":false', '"pruned":true') == as_pruned
+    assert [one.pruned for one in why(driver).related] == [True]
     assert [fact.run for fact in memory.recalling.memos("facts", 0, 9).results] == [driver.id]
     logs = memory.archive.read(
         driver.id, lambda m: [m.outputs.log(driver.id, t, 1, None, 0, 99).content for t in "ab"]
