@@ -9,11 +9,14 @@ from functools import partial
 from agenttrace.errors import Refused
 from agenttrace.graph.blobs.backends import folder_identity, open_shelf
 from agenttrace.graph.blobs.content import Blobs
+from agenttrace.graph.blobs.trees import Trees
 from agenttrace.graph.database.connection import Database, persist
 from agenttrace.graph.database.faults import in_words, is_outage, trouble_warning
 from agenttrace.graph.database.formats import UPGRADE_FOLDER
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.recalling import Recalling
+from agenttrace.graph.store.carried.cargoes import Cargoes
+from agenttrace.graph.store.carried.folders import Folders
 from agenttrace.graph.store.faults.recognising import Faults
 from agenttrace.graph.store.fleet.allowances import Allowances
 from agenttrace.graph.store.fleet.roster import Roster
@@ -59,6 +62,9 @@ class Memory:
         self.graph = graph
         self.limits = partial(allowances.limits, graph.tenant)
         self.blobs = blobs
+        self.trees = Trees(blobs)
+        self.cargoes = Cargoes(self)
+        self.folders = Folders(self)
         self.plans = Plans(self)
         self.leases = Leases(self)
         self.schedule = Schedule(self)
@@ -128,6 +134,15 @@ class Store:
             }
         except OSError as error:
             raise Refused(f"The workspaces or the blobs cannot be written: {error}.") from None
+
+    def needed_shares(self) -> dict[str, str]:
+        """A fleet that carries files needs no common workspaces, until a run works in one."""
+        shares = self.shares()
+        counts = self.gather(lambda memory: memory.graph.read("workspace_needs"))
+        carries = self.settings.blobs.startswith("s3://") or any(row["carried"] for row in counts)
+        if carries and not any(row["sharing"] for row in counts):
+            del shares["workspaces"]
+        return shares
 
     def tenants(self) -> list[str]:
         return self.database.tenants()

@@ -75,6 +75,8 @@ class Batch:
         try:
             while job := self._next(lone):
                 ending = on(job)
+                if job.carrier:
+                    job.carrier.close()
                 with self._turn:
                     ended.append(ending)
                 if not job.runner.guard.takes_more or self._is_halted(job):

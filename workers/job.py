@@ -14,6 +14,7 @@ from agenttrace.errors import NoRoom, Refused, TooSlow, Unavailable
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
 from agenttrace.graph.files.boundaries import Reach, folder_refusal
+from agenttrace.graph.files.carried_drift import CarriedDrift
 from agenttrace.graph.files.digests import Manifest
 from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine.records import Failure, Lease, Ruling
@@ -28,6 +29,7 @@ from agenttrace.graph.store.staleness.marking import Writer
 from agenttrace.graph.store.steps.pen import Pen
 from agenttrace.plan.models import DEFAULT_POOL
 from agenttrace.plan.steps import Step
+from agenttrace.plan.tools import Catalog
 from agenttrace.plan.trust import Trust
 from agenttrace.plan.wording import describe
 from agenttrace.states import Category, Effect, TaskState
@@ -36,6 +38,7 @@ from agenttrace.system.settings import Settings
 from agenttrace.text.masking import Mask, whole
 from agenttrace.text.terms import terms_of
 from agenttrace.tools import loaded_code
+from agenttrace.workers.carried.carrier import Carrier
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.tools.logs import excerpt_of, remove, size_of
 from agenttrace.workers.tools.runner import Runner
@@ -73,6 +76,7 @@ class Job:
         self.has_files = False
         self.is_called_off = False
         """The graph has refused one of its records."""
+        self.carrier = Carrier(self) if claim.run.is_carried else None
 
     @cached_property
     def pen(self) -> Pen:
@@ -89,7 +93,9 @@ class Job:
         """Raises PermissionError if it may open no file at all."""
         if refusal := self.refusal():
             raise PermissionError(refusal)
-        return Reach(self.settings.home, self.claim.jail)
+        if self.carrier and not self.carrier.folder:
+            raise PermissionError(self.carrier.trouble)
+        return Reach(self.settings.home, self.claim.workspace if self.carrier else self.claim.jail)
 
     @cached_property
     def _limits(self) -> Limits:
@@ -102,7 +108,7 @@ class Job:
         """Why its tenant may not have this task, if it may not any more."""
         if refusal := self._limits.refusal(self.claim.spec):
             return f"it {refusal}"
-        if self.claim.folder_is_in_doubt:
+        if self.claim.folder_is_in_doubt and not self.carrier:
             return folder_refusal(self.claim.workspace, self.settings, self._limits)
         return ""
 
@@ -200,10 +206,13 @@ class Job:
         )
 
     def drift(self) -> Drift:
-        return Drift(self.memory, self.claim.run.id, self.settings)
+        kind = CarriedDrift if self.carrier else Drift
+        return kind(self.memory, self.claim.run.id, self.settings)
 
     def look_for_drift(self, outputs: str | None = None) -> None:
         """At the end of a repair, whose last task has left these `outputs`."""
+        if self.carrier:
+            return  # it changes nothing for the tasks that have run
         claim, drift = self.claim, persist(self.drift)
         if outputs:
             drift.add_writer(
@@ -261,7 +270,12 @@ class Job:
         if size_of(self.log):
             remove(self.log)
 
+    def catalog(self) -> Catalog:
+        return self.memory.cargoes.catalog(self.carrier.run if self.carrier else self.claim.run)
+
     def clean_up(self) -> None:
+        if self.carrier:
+            self.carrier.close()
         if self.has_files:
             for kind in ("input", "result", "checkpoint"):
                 remove(self.folder.file(self.claim.key, kind))

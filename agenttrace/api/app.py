@@ -16,6 +16,7 @@ from agenttrace.api import (
     dashboard,
     drafts,
     evidence,
+    files,
     fleet,
     following,
     health,
@@ -81,7 +82,7 @@ def make_routes() -> FastAPI:
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    about_runs = runs, following, drafts, tasks, steps, signals, claims, evidence
+    about_runs = runs, following, drafts, tasks, steps, signals, claims, evidence, files
     for subject in (*about_runs, schedules, memory, procedures, tokens, tenants, fleet):
         app.include_router(subject.router, prefix=PREFIX, responses=problems.DOCUMENTED)
     app.include_router(health.router)

@@ -7,13 +7,16 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from agenttrace.api.access import Operator, Viewer
+from agenttrace.api.access import Caller, Operator, Viewer
 from agenttrace.api.requests import Repeatable
+from agenttrace.api.sent import Sent, cargo_in
 from agenttrace.api.tasks import LOG_BYTES_A_PIECE, Order, rule
-from agenttrace.errors import Conflict
+from agenttrace.errors import Conflict, Forbidden, Refused
+from agenttrace.graph.files.carried_drift import CarriedDrift
 from agenttrace.graph.files.drift import Drift
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
+from agenttrace.graph.store.tenant import RunRecord
 from agenttrace.plan.fields import Id, Text
 from agenttrace.views.explanations import Impact, Staleness, Why
 from agenttrace.views.runs import Moved
@@ -21,7 +24,7 @@ from agenttrace.views.runs import Moved
 router = APIRouter(tags=["evidence"])
 
 
-class Refresh(Repeatable):
+class Refresh(Repeatable, Sent):
     dry_run: bool = False
     refresh: Id | None = None
     """Give the rounds of one refresh the same id, so that a task that never settles fails."""
@@ -38,8 +41,7 @@ def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Sta
     record = memory.graph.open_run(run)
     if record.undo:
         raise Conflict(f"Run {run} is being undone, so nothing in it is executed again.")
-    drift = Drift(memory, run, caller.backend.store.settings)
-    roots = drift.survey()
+    roots = _drift(caller, record, order).survey()
     if not order.dry_run:
         refresh = order.refresh or order.request
         memory.staleness.mark(
@@ -54,6 +56,25 @@ def refresh_run(caller: Operator, run: str, order: Refresh | None = None) -> Sta
     return Staleness(
         **dict(caller.status(run)), stale=list(roots), reasons=roots, downstream=downstream
     )
+
+
+def _drift(caller: Caller, run: RunRecord, order: Refresh) -> Drift:
+    """A carried run first takes the files that it is sent."""
+    memory, settings = caller.memory, caller.backend.store.settings
+    if not run.is_carried:
+        if order.is_given:
+            raise Refused(f"Run {run.id} works in a shared folder, so it is sent no files.")
+        return Drift(memory, run.id, settings)
+    cargo = cargo_in(caller, order, earlier := memory.cargoes.of(run))
+    if cargo != earlier:
+        if (run.trusted or earlier.tools) and not caller.shell:
+            raise Forbidden(
+                f"Run {run.id} may execute its files, so only a token with a shell can change them."
+            )
+        memory.cargoes.require_fit(run, cargo)
+    if order.is_given and not order.dry_run:
+        memory.cargoes.replace(run, cargo)
+    return CarriedDrift(memory, run.id, settings, cargo)
 
 
 @router.post("/runs/{run}/tasks/{task}/invalidate")

@@ -26,7 +26,7 @@ def get_fleet(caller: Viewer) -> FleetView:
         pools=pool_views(members, schedule.backlogs(), all_holds),
         holds=[held.view(members) for held in holds],
         warnings=store.database.check_settings(),
-        unshared=unshared(members, store.shares()),
+        unshared=unshared(members, store.needed_shares()),
         faults=store.faults(caller.tenant if caller.token else None),
         flower_url=caller.backend.flower_url(),
     )

@@ -38,7 +38,7 @@ def repair_task(caller: Operator, run: str, task: str, order: Repair) -> Moved:
     document = read_document(order.plan)
     if isinstance(document.data, dict):
         document = document.showing(document.data | {"params": caller.memory.graph.run(run).params})
-    catalog = caller.backend.store.roster.catalog()
+    catalog = caller.memory.cargoes.catalog(caller.memory.graph.run(run))
     plan = validate_plan(document, catalog)
     trust = caller.trust
     for own in plan.tasks:

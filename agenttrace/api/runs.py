@@ -9,7 +9,9 @@ from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
-from agenttrace.errors import Forbidden, NoRoom, Refused
+from agenttrace.api.sent import Sent, cargo_for, carried_from
+from agenttrace.errors import Conflict, Forbidden, NoRoom, Refused
+from agenttrace.graph.files.carried_keeping import Foreseen, carry
 from agenttrace.graph.files.keeping import Keeping
 from agenttrace.graph.machine.succession import digests_of
 from agenttrace.graph.store.history.audit import audit
@@ -21,7 +23,7 @@ from agenttrace.plan.models import Plan
 from agenttrace.plan.outline import tools_named
 from agenttrace.plan.params import types_of
 from agenttrace.plan.spec import advice_on_startable, stored_task
-from agenttrace.plan.tools import Catalog
+from agenttrace.plan.tools import Catalog, ToolSpec
 from agenttrace.plan.validation import validate_plan
 from agenttrace.states import Access, RunState
 from agenttrace.text.keys import new_id, new_run_id
@@ -43,7 +45,7 @@ LOG_BYTES_A_TASK = 1000
 RunCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")]
 
 
-class Planned(Body):
+class Planned(Sent):
     plan: dict[str, Any] | str
     """The plan as data, or the text of a YAML or JSON file."""
     params: dict[str, Text | list[Any] | dict[str, Any]] = Field(default_factory=dict)
@@ -62,6 +64,8 @@ class Written(Body):
     plan: dict[str, Any] | str
     with_tools: bool = True
     """Also check its tools and their arguments, against those that the workers have."""
+    tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    """Further tools, which a carried plan brings along."""
 
 
 @router.post("/runs", status_code=201)
@@ -72,16 +76,20 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
         raise Forbidden(
             f"Taking a run over needs the role operator, and the token's is {caller.role}."
         )
-    if not (workspace := submission.workspace or plan.workspace):
+    cargo = cargo_for(caller, plan, submission)
+    if not (workspace := submission.workspace or plan.workspace or "") and not cargo:
         # Not named after the id, which a pruned run may have had.
         earlier = caller.memory.graph.find_run(source or run_id)
+        if earlier and earlier.is_carried:
+            raise Conflict(f"Run {earlier.id} is carried, and this plan is not. Name a workspace.")
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
     _require_room(caller, len(plan.tasks))
     caller.memory.plans.submit(
         plan,
         run_id=run_id,
         params=submission.params,
-        workspace=provide(caller, workspace),
+        workspace=carried_from(workspace) if cargo else provide(caller, workspace),
+        cargo=caller.memory.cargoes.store(cargo) if cargo else None,
         catalog=catalog,
         actor=caller.name,
         trust=caller.trust,
@@ -95,7 +103,7 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
 def validate(caller: Viewer, written: Written) -> Validation:
     """Answers 422 with every fault of a plan. It stores nothing."""
     document = read_document(written.plan)
-    catalog = caller.backend.store.roster.catalog() if written.with_tools else None
+    catalog = caller.backend.store.roster.catalog() | written.tools if written.with_tools else None
     plan = validate_plan(document, catalog)
     advice = advice_on_startable(plan, catalog) if catalog is not None else []
     return Validation(plan=plan.as_written(), advice=advice, mermaid=mermaid(map(Box, plan.tasks)))
@@ -107,7 +115,9 @@ def preview_run(caller: Operator, run: str, planned: Planned) -> Preview:
     plan, catalog = read_plan(caller, planned)
     source = caller.memory.legacies.source(run)
     settled = settle(plan, planned.params, catalog, caller.trust, source)
-    workspace = caller.check_folder(planned.workspace or plan.workspace or source.workspace)
+    cargo = cargo_for(caller, plan, planned)
+    workspace = planned.workspace or plan.workspace or source.workspace
+    workspace = carried_from(None) if cargo else caller.check_folder(workspace)
     graph = Dependencies.of(settled.tasks)
     keeping = Keeping(
         caller.memory,
@@ -118,12 +128,15 @@ def preview_run(caller: Operator, run: str, planned: Planned) -> Preview:
         settled.trust.shell,
         lambda task, other: task in graph.downstream([other]),
     )
+    if cargo:
+        carry(keeping, cargo, Foreseen(caller.memory, source, settled.tasks, cargo).start_of)
     return keeping.preview(source, settled.tasks)
 
 
 def read_plan(caller: Caller, planned: Planned) -> tuple[Plan, Catalog]:
     document = read_document(planned.plan)
     catalog = caller.backend.store.roster.catalog() if any(tools_named(document)) else {}
+    catalog |= planned.tools.specs if planned.tools else {}
     return validate_plan(document, catalog), catalog
 
 
@@ -157,10 +170,10 @@ class ExtensionOrder(Body):
 @router.post("/runs/{run}/extend")
 def extend_run(caller: Agent, run: str, order: ExtensionOrder) -> Extended:
     """All or nothing. What the run has already is passed over, so it can be sent twice."""
-    catalog = caller.backend.store.roster.catalog()
-    document = read_document(order.tasks)
-    if not caller.shell:  # or it could have files read where it may not work
-        caller.check_folder(caller.memory.graph.run(run).workspace)
+    record, document = caller.memory.graph.run(run), read_document(order.tasks)
+    catalog = caller.memory.cargoes.catalog(record)
+    if not (caller.shell or record.is_carried):  # or it could have files read where it may not work
+        caller.check_folder(record.workspace)
     done = caller.memory.extensions.extend(run, document, catalog, caller.trust, caller.name)
     caller.ring()
     return done

@@ -8,6 +8,7 @@ from pydantic import Field
 from agenttrace.api.access import Agent, Operator, Viewer
 from agenttrace.api.requests import Limit, read_document
 from agenttrace.api.runs import Planned, provide, read_plan
+from agenttrace.api.sent import cargo_for, carried_from
 from agenttrace.errors import Refused
 from agenttrace.graph.store.ticks.schedules import Content, view_of
 from agenttrace.plan.fields import MAX_ID_LENGTH, Duration, Id, Text
@@ -36,8 +37,10 @@ def add_schedule(caller: Agent, order: NewSchedule) -> ScheduleView:
         raise Refused("A time zone is for --cron. An interval is the same everywhere.")
     plan, catalog = read_plan(caller, order)
     tools = {name: catalog[name] for name in tools_named(read_document(order.plan))}
-    if not (workspace := order.workspace or plan.workspace):
+    cargo = cargo_for(caller, plan, order)
+    if not (workspace := order.workspace or plan.workspace or "") and not cargo:
         earlier = caller.memory.schedules.find(order.id)
+        earlier = None if earlier and earlier.cargo else earlier
         workspace = earlier.workspace if earlier else str(caller.workspaces / new_id())
     token = caller.token and caller.backend.store.tokens.find(caller.token)
     return caller.memory.schedules.add(
@@ -48,7 +51,8 @@ def add_schedule(caller: Agent, order: NewSchedule) -> ScheduleView:
         zone=order.zone or "UTC",
         every_ms=None if order.every is None else round(order.every * 1000),
         overlap=order.overlap,
-        workspace=provide(caller, workspace),
+        workspace=carried_from(workspace) if cargo else provide(caller, workspace),
+        cargo=caller.memory.cargoes.store(cargo) if cargo else None,
         author=caller.name,
         token=token.id if token else caller.token and "revoked",
     )

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -10,6 +11,7 @@ from agenttrace.cli.options import AsJson, RunId, TaskId, connect
 from agenttrace.cli.output import emit, inert, one_line, say, table, tell
 from agenttrace.cli.steps import outcome
 from agenttrace.cli.summary import print_attention, spent
+from agenttrace.errors import Refused
 from agenttrace.text.phrases import some
 
 if TYPE_CHECKING:
@@ -73,12 +75,23 @@ def artifacts(
     run: RunId,
     task: TaskId,
     path: Annotated[str | None, Argument(help="Print this one.", show_default=False)] = None,
+    to: Annotated[
+        Path | None, Option(metavar="DIR", help="Write all of a carried task's into this folder.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List a task's verified outputs, or print one as it was when it was verified."""
     from agenttrace.views.runs import last_artifacts
 
     handle = connect().run(run)
+    if to is not None:
+        if path is not None:
+            raise Refused("Pass either a path or --to.")
+        written = handle.download(task, to)
+        emit({"written": written}) if as_json else say(
+            f"Written: {one_line(some(written)) or 'nothing'}."
+        )
+        return
     if (view := handle.task(task)).stale:
         tell(f"{task} is {view.state}, and what was verified of it earlier is stale.")
     if path is not None and not as_json:
@@ -114,6 +127,13 @@ def print_why(found: "Why") -> None:
             news = f", with changes in {some(changed)}" if changed else ""
             say(f"     ran the code {attempt.code.partition(':')[2][:12]}{news}")
             earlier = modules
+    if folder := found.folder:
+        givers = f", from the run and from {some(folder.given_by)}" * bool(folder.given_by)
+        say(f"\nIts last attempt was given {folder.files:,} files{givers}.")
+        if folder.changed:
+            say(f"It changed: {one_line(some(folder.changed), 1000)}")
+        if folder.lost:
+            say("What it left in the end was not stored.")
     if found.steps:
         say(f"\nSteps ({len(found.steps)} of {found.step_count:,})")
     for step in found.steps:

@@ -70,7 +70,8 @@ def run(
         started = client.start(plan, id=id, params=params, workspace=workspace, from_run=from_run)
     except Conflict as error:  # the API does not know the file
         raise Conflict(str(error).replace("run PLAN ", f"run {shlex.quote(str(plan))} ")) from None
-    if id and workspace and (its_own := started.status().workspace) != os.path.abspath(workspace):
+    its_own = started.status().workspace if id and workspace else ""
+    if workspace and os.path.isabs(its_own) and its_own != os.path.abspath(workspace):
         tell(f"Run {id} exists already, and keeps its workspace {its_own}.")
     if not detach:
         follow(started, limit, as_json, after=0)
@@ -109,6 +110,10 @@ def refresh(
     run: RunId,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what is stale.")] = False,
     watch: Annotated[bool, Option("--watch", help="Go on looking, until Ctrl-C.")] = False,
+    workspace: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="Send a carried run's inputs from here."),
+    ] = None,
     timeout: Timeout = None,
     tools: Tools = None,
     as_json: AsJson = False,
@@ -120,7 +125,7 @@ def refresh(
     if dry_run and watch:
         raise Refused("Pass either --dry-run or --watch.")
     if dry_run:
-        found = handle.refresh(dry_run=True)
+        found = handle.refresh(dry_run=True, workspace=workspace)
         emit(found) if as_json else print_staleness(found)
         return
     gc.enable()
@@ -129,7 +134,8 @@ def refresh(
     with suppress(WaitTimeout, *[KeyboardInterrupt] * watch):
         while True:
             with showing(handle, status.seq) as show:
-                status = handle.refresh(timeout=deadline - time.monotonic(), progress=show)
+                left = deadline - time.monotonic()
+                status = handle.refresh(timeout=left, progress=show, workspace=workspace)
             if not watch or time.monotonic() >= deadline:
                 _end(status, as_json)
             if status.seq != shown:

@@ -92,6 +92,7 @@ class AsyncRun:
     approve, reject, resolve = _awaited(Run.approve), _awaited(Run.reject), _awaited(Run.resolve)
     retry, repair, extend = _awaited(Run.retry), _awaited(Run.repair), _awaited(Run.extend)
     invalidate, refresh = _awaited(Run.invalidate), _awaited(Run.refresh)
+    download = _awaited(Run.download)
     undo, graph, signal_url = _awaited(Run.undo), _awaited(Run.graph), _awaited(Run.signal_url)
 
 

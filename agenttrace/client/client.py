@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from agenttrace.client.plans import PlanSource
     from agenttrace.client.procedures import Procedures
     from agenttrace.client.schedules import Schedules
+    from agenttrace.client.toolkits import PackedTools
     from agenttrace.plan.document import Document
     from agenttrace.plan.models import Plan
     from agenttrace.plan.tools import ToolSpec
@@ -41,7 +43,8 @@ MAX_OUTPUT_CHARACTERS = 64 << 10
 class Client(Operations):
     """Talks to the API at `url` or `AGENTTRACE_URL`, or else to the local fleet.
 
-    `tools` names files or modules for the local fleet's workers to load.
+    `tools` names files or modules for the local fleet's workers to load. A plan with
+    `files: carried` brings the files along, to any fleet.
     """
 
     def __enter__(self) -> Self:
@@ -72,12 +75,14 @@ class Client(Operations):
 
         if id is not None:
             check_run_id(id)
-        body = self._planned(plan, params, workspace, args, budget, task_fields, bool(from_run))
+        body = self._planned(plan, params, workspace, args, budget, task_fields, from_run)
         body["id"] = id or new_run_id(body["plan"].get("name", "plan"))
         body |= {"from_run": from_run} if from_run else {}
         with self._workers():
             self._transport.request("POST", "/runs", body=body, timeout=LONG_ANSWER_SECONDS)
-        return self.run(body["id"])
+        run = self.run(body["id"])
+        run._sent_from = Path(body["workspace"]) if "files" in body else None
+        return run
 
     def preview(
         self,
@@ -93,7 +98,9 @@ class Client(Operations):
         """What `start` would keep, check, execute and hold. It changes nothing."""
         from agenttrace.views.explanations import Preview
 
-        body = self._planned(plan, params, workspace, args, None, task_fields, takes_over=True)
+        body = self._planned(
+            plan, params, workspace, args, None, task_fields, from_run, upload=False
+        )
         path = path_of("runs", from_run, "preview")
         with self._workers():
             reply = self._transport.request("POST", path, body=body, timeout=LONG_ANSWER_SECONDS)
@@ -116,11 +123,12 @@ class Client(Operations):
         from agenttrace.client import plans
 
         document, folder = plans.read_plan(plan)
+        tools = self._carried_tools(document)
         if not has_fleet():
-            return self._validated_by_api(document).advice
+            return self._validated_by_api(document, carried=tools).advice
         from agenttrace.plan.spec import advice_on_startable
 
-        valid, catalog = self._validate(document)
+        valid, catalog = self._validate(document, tools)
         return advice_on_startable(valid, catalog) + plans.idle_patterns(valid, folder)
 
     def schema(self) -> dict[str, Any]:
@@ -157,7 +165,7 @@ class Client(Operations):
 
     def run(self, id: str) -> Run:
         """A handle on an existing run."""
-        return Run(id, self._transport, self._workers, self._wake, self._follower)
+        return Run(id, self._transport, self._workers, self._wake, self._follower, self._tools)
 
     def runs(self, state: str | None = None, search: str | None = None) -> Iterator[RunSummary]:
         """The newest first. `search` is looked for in the id, the name and the goal."""
@@ -219,45 +227,95 @@ class Client(Operations):
         args: Mapping[str, Any] | None,
         budget: Mapping[str, float] | None,
         task_fields: Mapping[str, Any],
-        takes_over: bool = False,
+        from_run: str | None = None,
+        upload: bool = True,
     ) -> dict[str, Any]:
-        """The plan, its parameters and its workspace, as the API takes them."""
+        """The plan, its parameters, its workspace and any carried files, as the API takes them."""
         from agenttrace.client import plans
         from agenttrace.plan.params import settle_params
         from agenttrace.plan.tools import as_data
 
         document, folder = plans.read_start(plan, args, params, budget, task_fields)
+        tools = self._carried_tools(document)
         if head := plans.head_of(document, self._add_tool_files(document)):
             written = document.data
         elif not has_fleet():
             # A file's text lacks these two, which `read_start` may have given it.
-            written = self._validated_by_api(document).plan
+            written = self._validated_by_api(document, carried=tools).plan
             given = {n: document.data[n] for n in ("name", "budget") if n in document.data}
             written = given | written | ({"budget": given["budget"]} if budget is not None else {})
             head = plans.head_in(written)
         else:
-            written = (head := self._validate(document)[0]).as_written()
+            written = (head := self._validate(document, tools)[0]).as_written()
         body = {"plan": written, "params": as_data(dict(params or {}))}
-        if not takes_over:  # else the earlier run may have what is missing
+        if not from_run:  # else the earlier run may have what is missing
             settle_params(head.params, body["params"])
-        elif workspace is None and not head.workspace:
-            return body
         place = plans.workspace_of(head, workspace, folder)
+        inherits = from_run and workspace is None and not head.workspace
+        if plans.is_carried(document):
+            return self._with_files(body, place, tools, from_run, bool(inherits), upload)
+        if inherits:
+            return body
         if self._local and not place.is_dir():
             if self._has_token:  # as a server for other people's agents has
                 self._get("/workspace", {"path": str(place)})
             plans.make_workspace(place)
         return body | {"workspace": str(place)}
 
-    def _validate(self, document: "Document") -> "tuple[Plan, dict[str, ToolSpec]]":
+    def _carried_tools(self, document: "Document") -> "PackedTools | None":
+        from agenttrace.client.plans import is_carried
+
+        if not (is_carried(document) and self._add_tool_files(document)):
+            return None
+        from agenttrace.client.toolkits import pack_tools
+
+        return pack_tools(self._tools)
+
+    def _with_files(
+        self,
+        body: dict[str, Any],
+        place: Path,
+        tools: "PackedTools | None",
+        from_run: str | None,
+        inherits: bool,
+        upload: bool,
+    ) -> dict[str, Any]:
+        from agenttrace.client import carrying
+        from agenttrace.views.files import Wanted
+
+        if from_run and inherits:
+            its_own = self.run(from_run).status().workspace
+            place = (
+                carrying.near_folder(its_own, carrying.wanted_by(self._transport, from_run))
+                or place
+            )
+        asked = body | {
+            "from_run": from_run,
+            "tools": tools and tools.toolkit.model_dump(mode="json"),
+        }
+        with self._workers():
+            reply = self._transport.request(
+                "POST", "/files/wanted", body=asked, timeout=LONG_ANSWER_SECONDS
+            )
+        wanted = Wanted.model_validate_json(reply.content)
+        sent = carrying.Sender(self._transport, place).send(wanted, tools, self._tools, upload)
+        return body | sent | {"workspace": str(place)}
+
+    def _validate(
+        self, document: "Document", carried: "PackedTools | None" = None
+    ) -> "tuple[Plan, dict[str, ToolSpec]]":
         from agenttrace.plan.validation import validate_plan
 
         catalog = self._workers_tools() if self._add_tool_files(document) else {}
+        catalog |= carried.toolkit.specs if carried else {}
         return validate_plan(document, catalog), catalog
 
-    def _validated_by_api(self, document: "Document", with_tools: bool = True) -> Validation:
+    def _validated_by_api(
+        self, document: "Document", with_tools: bool = True, carried: "PackedTools | None" = None
+    ) -> Validation:
         """The client alone lacks the libraries for that. A file is sent as text, for its lines."""
         body = {"plan": document.text or document.data, "with_tools": with_tools}
+        body |= {"tools": carried.toolkit.model_dump(mode="json")["specs"]} if carried else {}
         needs_workers = with_tools and self._add_tool_files(document)
         try:
             with self._workers() if needs_workers else nullcontext():

@@ -111,14 +111,17 @@ def _blobs() -> str:
 
 def _judge_sharing(troubles: list[str]) -> str:
     if troubles:
-        advice = "Every host needs the same AGENTTRACE_BLOBS, and `workspaces` in the same home."
+        advice = (
+            "Every host needs the same AGENTTRACE_BLOBS. Unless all plans have `files: carried`, "
+            "it also needs `workspaces` in the same home."
+        )
         raise Refused(" ".join([*troubles, advice]))
-    return "no worker sees other workspaces or blobs"
+    return "no worker sees other blobs, or other workspaces that are needed"
 
 
 def _sharing_with_this_host() -> str:
     store = Store(Settings.from_environment())
-    return _judge_sharing(unshared(store.roster.alive(), store.shares(), "this host"))
+    return _judge_sharing(unshared(store.roster.alive(), store.needed_shares(), "this host"))
 
 
 def _sandbox() -> str:

@@ -1,7 +1,8 @@
 """What all of a run's methods need: its requests, its status, and its tasks by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
@@ -14,7 +15,7 @@ from agenttrace.views.runs import (
 )
 
 if TYPE_CHECKING:
-    pass
+    from agenttrace.client.carrying import Refresher
 
 PAGE = 2000
 
@@ -27,12 +28,17 @@ class Handle:
         workers: Callable[[], AbstractContextManager[None]],
         wake: Callable[[], None],
         follower: Transport,
+        tools: Sequence[str] = (),
     ) -> None:
         self.id = id
         self._transport = transport
         self._workers = workers
         self._wake = wake
         self._follower = follower
+        self._tools = tools
+        self._sent_from: Path | None = None
+        """For a carried run that was started through this handle."""
+        self._refresher: Refresher | None = None
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"

@@ -60,6 +60,10 @@ def read_start(
     return document, folder
 
 
+def is_carried(document: Document) -> bool:
+    return isinstance(document.data, dict) and document.data.get("files") == "carried"
+
+
 def head_of(document: Document, names_tools: bool) -> Plan | None:
     """The name, workspace and parameters of a plan that is best checked once, by the API.
 

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agenttrace.client.durations import Duration, deadline_in, seconds_in
@@ -158,6 +159,12 @@ class Run(Rulings):
         """An output as it was verified, by default for the last time."""
         return self._get("tasks", task, "artifact", query={"path": path, "attempt": attempt})
 
+    def download(self, task: str, to: str | os.PathLike[str]) -> list[str]:
+        """Write all the verified outputs of a carried task into a folder. Returns their paths."""
+        from agenttrace.client.carrying import download
+
+        return download(self._transport, self.id, task, Path(to).expanduser())
+
     def brief(self, max_chars: int | None = None) -> "Brief":
         """What a fresh agent needs in order to resume, in 8,000 characters by default."""
         from agenttrace.views.claims import Brief
@@ -301,8 +308,12 @@ class Run(Rulings):
         dry_run: bool = False,
         timeout: Duration | None = None,
         progress: Callable[[RunStatus], None] = lambda _: None,
+        workspace: str | os.PathLike[str] | None = None,
     ) -> "Staleness":
-        """Find what went stale, redo it and wait, until nothing more does."""
+        """Find what went stale, redo it and wait, until nothing more does.
+
+        A carried run is first sent its inputs, from `workspace` or from where it had them.
+        """
         from agenttrace.views.explanations import Staleness
 
         deadline = deadline_in(timeout)
@@ -310,8 +321,9 @@ class Run(Rulings):
         reasons: dict[str, str] = {}
         downstream: list[str] = []
         while True:
-            seq = self.status().seq
+            seq = (status := self.status()).seq
             order = {"dry_run": dry_run, "refresh": refresh, "request": new_id()}
+            order |= self._files_again(status.workspace, workspace, upload=not dry_run)
             found = Staleness.model_validate_json(self._post("refresh", body=order))
             if dry_run:
                 return found
@@ -324,6 +336,21 @@ class Run(Rulings):
                 return Staleness(
                     **dict(status), stale=list(reasons), reasons=reasons, downstream=others
                 )
+
+    def _files_again(
+        self, its_own: str, given: str | os.PathLike[str] | None, upload: bool
+    ) -> dict[str, Any]:
+        from agenttrace.client.carrying import Refresher
+        from agenttrace.views.files import CARRIED
+
+        if not its_own.startswith(CARRIED):
+            if given is not None:
+                raise Refused(f"Run {self.id} is not carried. `resume --workspace` moves it.")
+            return {}
+        named = self._sent_from if given is None else Path(os.path.abspath(given))
+        if not self._refresher or named not in (None, self._refresher.sender.workspace):
+            self._refresher = Refresher(self._transport, self.id, its_own, named, [*self._tools])
+        return self._refresher.send(upload)
 
     def _patience(self, timeout: Duration | None) -> Iterator[float]:
         """The seconds for each long poll, with the workers that the run needs."""

@@ -5,12 +5,13 @@ This uses the standard library: importing httpx takes longer than the whole of `
 
 import http.client
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import IO, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from agenttrace import release
@@ -103,12 +104,13 @@ class Transport:
         query: Mapping[str, Any] | None = None,
         body: Mapping[str, Any] | None = None,
         *,
+        archive: IO[bytes] | None = None,
         patience: float = PATIENCE_SECONDS,
         timeout: float = ANSWER_SECONDS,
     ) -> Reply:
         given = {name: value for name, value in (query or {}).items() if value is not None}
         target = f"/api/v1{path}?{urlencode(given, errors='replace')}".removesuffix("?")
-        content = None if body is None else json.dumps(body).encode()
+        content = archive if body is None else json.dumps(body).encode()
         deadline = time.monotonic() + patience
         while True:
             url, token = self.locate()
@@ -131,11 +133,20 @@ class Transport:
 
 
 def _send(
-    url: str, token: str, method: str, target: str, content: bytes | None, timeout: float
+    url: str,
+    token: str,
+    method: str,
+    target: str,
+    content: bytes | IO[bytes] | None,
+    timeout: float,
 ) -> Reply:
     address = urlsplit(url)
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     headers[release.HEADER] = release.VERSION
+    if not (content is None or isinstance(content, bytes)):
+        size = content.seek(0, os.SEEK_END)
+        headers |= {"Content-Type": "application/x-tar", "Content-Length": str(size)}
+        content.seek(0)
     try:
         with closing(connection_to(address, min(CONNECT_SECONDS, timeout))) as connection:
             connection.connect()

@@ -110,6 +110,8 @@ def make_server(callers: Callers, ledger: Ledger | None = None) -> MCPServer:
         client = callers.client(ctx)
         if (caller := client.identity()).role is Access.VIEWER:
             raise Forbidden("This needs the role agent, and the token's is viewer.")
+        if plan.get("files") == "carried":  # this server would send its own machine's files
+            raise Forbidden("Start a plan with `files: carried` with `agenttrace run`.")
         if caller.tenant != DEFAULT_TENANT and not (workspace or plan.get("workspace")):
             workspace = f"{caller.workspaces}/{key_of(id) if id else new_id()}"
         return client.start(plan, id=id, params=params, workspace=workspace).status()

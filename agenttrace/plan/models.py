@@ -124,6 +124,8 @@ class TaskOptions(PlanModel):
     """Run its command, checks and probe isolated. Python tools are not covered."""
     network: bool = False
     """Let it use the network from inside the sandbox."""
+    probes_read_files: bool = True
+    """With `files: carried`: false lets its probes decide even if its folder was lost."""
 
 
 class Task(TaskOptions, Step):
@@ -258,6 +260,8 @@ class Plan(PlanModel):
     goal: Text = Field(default="", max_length=10_000)
     workspace: FilledText | None = None
     """Where commands run, relative to the plan's file."""
+    files: Literal["shared", "carried"] = "shared"
+    """With `carried`, each task gets a folder of its own, and hosts need share none."""
     params: Params = Field(default_factory=dict)
     """Each parameter's default. Null means that it is required."""
     resources: dict[

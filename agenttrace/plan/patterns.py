@@ -11,6 +11,8 @@ from wcmatch import fnmatch, glob
 
 ANY_DEPTH = "**"
 MAX_ALTERNATIVES = 1000
+_PATH_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
+_NAME_FLAGS = fnmatch.DOTMATCH | fnmatch.CASE
 
 Part: TypeAlias = str | Callable[[str], bool]
 """A name, or a test of names. `any_depth` stands for any number of folders."""
@@ -34,16 +36,36 @@ def parts_of(pattern: str) -> list[list[Part]]:
 
 def split(patterns: list[str]) -> tuple[list[str], Callable[[str], bool]]:
     """Those that name files, and a test for the names that the others take away again."""
-    excluded = [
+    excluded = _excluded(patterns)
+    is_excluded = glob.compile(excluded, flags=_PATH_FLAGS, limit=0).match if excluded else _none
+    return [pattern for pattern in patterns if not pattern.startswith("!")], is_excluded
+
+
+def exclusions(patterns: list[str]) -> list[str]:
+    """The test of `split`, as regular expressions."""
+    return list(glob.translate(_excluded(patterns), flags=_PATH_FLAGS, limit=0)[0])
+
+
+def spelled_parts(pattern: str) -> list[list[str]]:
+    """As `parts_of`, but as they are written."""
+    return [re.split(r"(?:\\?/)+", spelled) for spelled in _alternatives(pattern)]
+
+
+def meaning_of(text: str) -> tuple[str, bool]:
+    """Of a part other than ANY_DEPTH: a name, or a regular expression and True."""
+    if isinstance(part := _part(text), str):
+        return part, False
+    return fnmatch.translate(text, flags=_NAME_FLAGS)[0][0], True
+
+
+def _excluded(patterns: list[str]) -> list[str]:
+    return [
         f"{os.path.normpath(spelled)}{below}"
         for pattern in patterns
         if pattern.startswith("!")
         for spelled in (glob.escape(pattern[1:]), *_alternatives(pattern[1:]))
         for below in ("", "/**")
     ]
-    flags = glob.GLOBSTAR | glob.DOTGLOB
-    is_excluded = glob.compile(excluded, flags=flags, limit=0).match if excluded else _none
-    return [pattern for pattern in patterns if not pattern.startswith("!")], is_excluded
 
 
 def leads_out(pattern: str) -> bool:
@@ -69,5 +91,5 @@ def _part(text: str) -> Part:
     if text == ANY_DEPTH:
         return any_depth
     if re.search(r"[*?[]", re.sub(r"\\.", "", text)):
-        return fnmatch.compile(text, flags=fnmatch.DOTMATCH | fnmatch.CASE).match
+        return fnmatch.compile(text, flags=_NAME_FLAGS).match
     return re.sub(r"\\(.)", r"\1", text) or "."

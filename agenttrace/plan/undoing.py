@@ -11,5 +11,6 @@ def undo_id(name: str) -> str:
 
 
 def undo_task(task: Task, undo: Undo) -> Task:
-    inherited = task.model_dump(include=SURROUNDINGS | {"stop_on_error"}, exclude_unset=True)
+    fields = SURROUNDINGS | {"stop_on_error", "probes_read_files"}
+    inherited = task.model_dump(include=fields, exclude_unset=True)
     return Task(id=undo_id(task.id), **inherited | undo.model_dump(exclude_unset=True))

@@ -16,7 +16,7 @@ from agenttrace.model import Model
 from agenttrace.plan.branches import BRANCHING_FIELDS, dead_branches, faults_as_written
 from agenttrace.plan.document import MAX_DEPTH, MAX_PLAN_BYTES, Document, Location, layout_advice
 from agenttrace.plan.fields import as_list, as_text, is_null, typed
-from agenttrace.plan.models import MAX_EXTENSION_TASKS, MAX_TASKS, Extension, Library, Plan
+from agenttrace.plan.models import MAX_EXTENSION_TASKS, MAX_TASKS, Extension, Library, Plan, Task
 from agenttrace.plan.outline import Found, listed, names_in, steps_in, task_lists
 from agenttrace.plan.tools import Catalog
 from agenttrace.plan.wording import Wording
@@ -145,7 +145,19 @@ class _Inspection:
         if isinstance(valid, Plan) and not self.faults:
             for index, message in dead_branches(valid):
                 self._add(("tasks", index), message)
+            if valid.files == "carried":
+                self._check_carried(valid)
         return valid
+
+    def _check_carried(self, plan: Plan) -> None:
+        from agenttrace.plan.carrying import faults_of
+
+        lists: dict[Location, list[Task]] = {("tasks",): plan.tasks}
+        lists |= {("procedures", n, "repair"): one.repair for n, one in enumerate(plan.procedures)}
+        for location, tasks in lists.items():
+            for index, task in enumerate(tasks):
+                for field, message in faults_of(task, plan.defaults):
+                    self._add((*location, index, field), message)
 
     def _check_kinds(self) -> None:
         """The models ask this only of a step whose fields are all valid."""

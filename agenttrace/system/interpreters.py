@@ -31,6 +31,11 @@ def module_command(python: str, module: str) -> list[str]:
     # Unbuffered, for what extensions in C print.
     if python == sys.executable:
         return [python, "-P", "-u", "-m", module]
+    return visiting_command(python, module)
+
+
+def visiting_command(python: str, module: str) -> list[str]:
+    """Works in any Python that tools may have, and with the client alone."""
     return [python, "-u", str(Path(__file__).with_name("visiting.py")), sys.executable, module]
 
 

@@ -18,6 +18,7 @@ DEFAULT_INTERRUPTION_BUDGET = 5
 DEFAULT_REQUESTS_A_SECOND = 100  # for each token; one API process can serve a few times that
 DEFAULT_IDLE_SECONDS = 30.0
 DRAIN_SECONDS = 10.0  # for running tools, when the local fleet is stopped
+DEFAULT_CACHE_MB = 2048  # of carried files, on each host
 DEFAULT_SANDBOX_MB = 4096  # enough for a compiler or a test suite
 DEFAULT_SANDBOX_PROCESSES = 512  # threads count too
 
@@ -78,6 +79,7 @@ class Settings:
     """Where outside services reach the API."""
     meaning: str = ""
     """`off`, or a folder with the embedding model. By default it is downloaded."""
+    cache_bytes: int = DEFAULT_CACHE_MB << 20
 
     @property
     def workspaces(self) -> Path:
@@ -103,6 +105,7 @@ class Settings:
             requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
             public_url=_public_url(variables.get("AGENTTRACE_PUBLIC_URL", "").strip()),
             meaning=variables.get("AGENTTRACE_MEANING", "").strip(),
+            cache_bytes=_count(variables, "AGENTTRACE_CACHE_MB", DEFAULT_CACHE_MB) << 20,
             idle_seconds=_idle_seconds(variables),
             sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,
             sandbox_processes=_count(

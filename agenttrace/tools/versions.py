@@ -24,6 +24,11 @@ def versions(sources: Iterable[str]) -> list[str]:
     return [f"{file} {changed}" for file, changed in sorted(found.items())]
 
 
+def files_of(source: Path) -> list[Path]:
+    """A tools file, with the modules of its project that it imports."""
+    return sorted(_reached_from(source))
+
+
 def is_ours(file: Path) -> bool:
     return _OURS in file.parents
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agenttrace.model import Model
 from agenttrace.states import ProcedureState, TaskState
+from agenttrace.views.files import FolderView
 from agenttrace.views.runs import AttemptView, Attention, RunStatus, TurnedDown
 from agenttrace.views.steps import StepView, Usage
 
@@ -83,6 +84,8 @@ class Why(Model):
     """Earlier failures with the signature of its latest."""
     similar: list[SimilarFailure] = Field(default_factory=list)
     """Earlier failures that are like its latest, the best first."""
+    folder: FolderView | None = None
+    """In a carried run."""
     decisions: list[DecisionView]
     code: dict[str, dict[str, str]] = Field(default_factory=dict)
     """For the `code` of each attempt: the SHA-256 of each module's source."""

@@ -38,6 +38,7 @@ class Keeping:
         self.depends_on = depends_on
         now = round(time.time() * 1000)
         self.present = Present(workspace, params, ToolCode(memory), now, is_trusted)
+        self.file_changes: Callable[[Legacy, Task], str] = self._files
         self._drifts: dict[str, Drift] = {}
 
     def difference(self, legacy: Legacy, task: Task, needs: Sequence[Prerequisite] | None) -> str:
@@ -46,7 +47,7 @@ class Keeping:
             return own
         if needs is not None and (basis := succession.basis_difference(legacy.work, needs)):
             return basis
-        return self._files(legacy, task) if task.inputs or task.outputs else ""
+        return self.file_changes(legacy, task) if task.inputs or task.outputs else ""
 
     def _files(self, legacy: Legacy, task: Task) -> str:
         """In the earlier run, which knows what the task's descendants have rewritten."""

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from agenttrace.graph.files.boundaries import Reach
 from agenttrace.plan.patterns import Part, any_depth, parts_of
-
-PASSED_OVER = {"__pycache__", ".git", ".agenttrace"}
+from agenttrace.system.selecting import PASSED_OVER
 
 
 class Place(NamedTuple):

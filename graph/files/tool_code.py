@@ -12,12 +12,13 @@ from agenttrace.tools.fingerprints import present_code, tools_in
 class ToolCode(dict[str, str]):
     """By name, each found when it is first asked for. Empty for a tool that is not known."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, carried: Catalog | None = None) -> None:
         self.memory = memory
+        self.carried = carried or {}
 
     @cached_property
     def _catalog(self) -> Catalog:
-        return Roster(self.memory.graph.database).catalog()
+        return {**Roster(self.memory.graph.database).catalog(), **self.carried}
 
     def __missing__(self, name: str) -> str:
         return self.setdefault(

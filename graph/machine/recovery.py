@@ -36,6 +36,21 @@ def wants_probe(claim: Claim) -> bool:
     )
 
 
+def doubt_for_lost_files(claim: Claim) -> Ruling | None:
+    """For an attempt whose folder was lost. A probe there would miss what the attempt wrote.
+
+    Such a probe could say `absent` of an effect that happened, so it is not asked.
+    """
+    if not claim.spec.probes_read_files or not (claim.probed_steps or wants_probe(claim)):
+        return None
+    what = f"the step {claim.open_steps[0]!r}" if claim.open_steps else "the effect"
+    reason = (
+        f"what attempt {claim.attempt.number} left in its folder was not stored, so no probe can "
+        f"tell whether {what} happened. If its probes need no files, set `probes_read_files: false`"
+    )
+    return Ruling(claim.key, "doubt", TaskState.UNCERTAIN, reason, changes={"probed_steps": None})
+
+
 def wait_for_probe(claim: Claim) -> Ruling | None:
     """A request that was already sent can still land, so a probe may be told to wait."""
     assert claim.spec.reconcile

@@ -27,6 +27,7 @@ from agenttrace.states import (
 )
 from agenttrace.text.keys import key_of
 from agenttrace.tools.steps.journal import steps_in_doubt
+from agenttrace.views.files import CARRIED
 
 type Question = Literal["start", "repeat", "step"]
 type Review = Literal["suspect", "invalidated", "before_start"]
@@ -83,6 +84,11 @@ class RunContext(Model):
         return self.state in RunState
 
     @property
+    def is_carried(self) -> bool:
+        """Its workspace is then no path, and only says where its files were sent from."""
+        return self.workspace.startswith(CARRIED)
+
+    @property
     def is_steady(self) -> bool:
         """It takes claims and orders."""
         return not (self.cancel or self.marking or self.successor)
@@ -116,6 +122,8 @@ class AttemptRecord(Record):
     """Those two are its `Place`."""
     kept_from: str | None = None
     """The id of the attempt in an earlier run that it stands for."""
+    files: str | None = None
+    """In a carried run: its `AttemptFiles`, as JSON."""
 
 
 class TaskRecord(Record):

@@ -15,6 +15,7 @@ from agenttrace.model import Model
 from agenttrace.plan.models import Task
 from agenttrace.states import ENDED, Effect, Outcome, TaskState, UndoPhase
 from agenttrace.text.keys import digest_of
+from agenttrace.views.files import CARRIED
 from agenttrace.views.runs import CheckView
 
 TAKING_OVER = ("keep", "recheck")
@@ -78,6 +79,11 @@ def short_digest(value: object) -> str:
     return digest_of(value)[:16]
 
 
+def place_digest(workspace: str) -> str:
+    """Where carried files were sent from makes no difference to a task."""
+    return short_digest(CARRIED if workspace.startswith(CARRIED) else workspace)
+
+
 def digests_of(params: Mapping[str, str], types: Mapping[str, str]) -> dict[str, str]:
     return {name: short_digest([types.get(name), text]) for name, text in params.items()}
 
@@ -100,7 +106,7 @@ def own_difference(legacy: Legacy, task: Task, present: Present) -> str:
         return legacy.lacks
     if work.definition != definition_of(task):
         return "its definition has changed"
-    if work.workspace != short_digest(present.workspace):
+    if work.workspace != place_digest(present.workspace):
         return "the workspace is another"
     for name, digest in () if task.only_waits else work.params.items():
         if digest != present.params.get(name):

@@ -80,6 +80,8 @@ class ScheduleRecord(Model):
     plan: str
     """The reference of the plan, its parameters and its tools."""
     workspace: str
+    cargo: str | None = None
+    """The reference of the files that each of its runs gets, if its plan is carried."""
     cron: str | None = None
     zone: str
     every_ms: int | None = None

@@ -48,7 +48,11 @@ class Explaining(Subject):
             with suppress(NotFound, Unavailable):  # the rest is worth having without it
                 manifest = self.blobs.get_manifest(reference).items()
                 code[reference] = {n: d for n, d in manifest if not n.startswith(IN_MANIFEST)}
+        folder = None
+        with suppress(NotFound, Unavailable):
+            folder = self.memory.folders.view(task)
         return Why(
+            folder=folder,
             code=code,
             run=run_id,
             task=task_id,

@@ -77,6 +77,9 @@ class RunRecord(RunContext):
     """The parameters that were not left to their defaults."""
     planned: int | None = None
     """How many tasks its plan had."""
+    cargo: str | None = None
+    """For a carried run: the reference of what it was sent."""
+    carried_tools: list[str] | None = None
     resumed: int = 0
     was_restored: bool = False
     announced: int = 0

@@ -12,6 +12,7 @@ from agenttrace.states import Category, Outcome
 from agenttrace.text.masking import held_a_secret
 from agenttrace.tools.steps.protocol import Halt
 from agenttrace.workers.batch import Batch
+from agenttrace.workers.executor import carrying
 from agenttrace.workers.executor.waiting import wait
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
@@ -42,14 +43,15 @@ def _attempt(job: Job, trail: Trail) -> Report:
     if job.claim.attempt.number > 1:
         end_service(job.settings.home, job.claim.key)
     try:
-        ending = _snapshot(job) or before_its_tool(job) or _run(job, trail)
+        unfit = carrying.begin(job.carrier, trail) if job.carrier else None
+        ending = unfit or _snapshot(job) or before_its_tool(job) or _run(job, trail)
     except Interrupted as interruption:
         if not interruption.cancelled:
             raise
         ending = Ending(is_cancelled=True)
     if job.runner.guard.has_service:
         record_service(job.settings.home, job.claim.key, job.folder)
-    return report_of(job, ending)
+    return report_of(job, carrying.end(job.carrier, ending) if job.carrier else ending)
 
 
 def report_of(job: Job, ending: Ending) -> Report:

@@ -41,6 +41,11 @@ class GuardFolder(NamedTuple):
         return self.path / "tool"
 
     @property
+    def unstored(self) -> Path:
+        """Says which carried folder an attempt is working in."""
+        return self.path / "unstored"
+
+    @property
     def log(self) -> str:
         """Of the step that runs now, or ran last."""
         return f"{self.path}/log"

@@ -1,12 +1,12 @@
 """Cleans up after a worker that died: ends its tools, keeps what they left, and frees its tasks."""
 
 import logging
-import shutil
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.errors import Unavailable
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.manager import Store
+from agenttrace.system.tree_folders import remove
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.folders import abandoned
 from agenttrace.workers.guard.protocol import GuardFolder
@@ -37,4 +37,4 @@ def salvage(folder: GuardFolder, store: Store, *, charged: bool, is_witness: boo
         return
     except Exception:
         log.exception("An interruption cannot be reported, so its lease is left to run out.")
-    shutil.rmtree(folder.path, ignore_errors=True)
+    remove(folder.path)

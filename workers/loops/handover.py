@@ -22,7 +22,7 @@ HANDOVER_SECONDS = 0.002  # for each task, which sizes their messages
 def may_share(task: Claim) -> bool:
     """An effect must not be cut short for a neighbour, and hashing files would hold all up."""
     spec = task.spec
-    has_files = spec.inputs or spec.protect or (spec.cwd and task.jail)
+    has_files = spec.inputs or spec.protect or (spec.cwd and task.jail) or task.run.is_carried
     return not (task.is_apart or task.effect is Effect.EXTERNAL or has_files)
 
 

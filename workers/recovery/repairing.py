@@ -9,6 +9,7 @@ from agenttrace.graph.machine.procedures import Option
 from agenttrace.graph.machine.records import Evidence, Ruling
 from agenttrace.graph.memory.signatures import ESCAPES
 from agenttrace.graph.store.repairs.inserting import SIMILAR_FAILURES
+from agenttrace.plan.carrying import require_carriable
 from agenttrace.plan.models import Task
 from agenttrace.plan.spec import fill_paths
 from agenttrace.states import ProcedureState
@@ -27,7 +28,8 @@ def repair(job: Job, otherwise: Ruling) -> Ruling | None:
     if (failure := memory.repairs.last_failure(claim.key)) is None:
         return otherwise
     run = memory.graph.run(claim.run.id)
-    if mended := memory.repairs.mended_meanwhile(claim, failure.signature):
+    # A carried task has a folder of its own, which another's repair does not reach.
+    if not job.carrier and (mended := memory.repairs.mended_meanwhile(claim, failure.signature)):
         return procedures.shared_repair_ruling(claim, otherwise, mended)
     similar = memory.repairs.similar(failure.signature, failure.id)
     own = memory.faults.of_task(claim.key)
@@ -83,6 +85,8 @@ def _unmet_precondition(job: Job, option: Option) -> str:
     try:
         for task in (asker, *option.procedure.repair):
             fill_paths(task, job.claim.run.params)
+        if job.carrier:
+            require_carriable(option.procedure.repair)
     except KeyError as missing:
         return f"the run has no parameter {missing}"
     except Refused as refusal:
@@ -90,6 +94,8 @@ def _unmet_precondition(job: Job, option: Option) -> str:
     if check and job.claim.lapses >= job.settings.interruption_budget:
         return f"its precondition is not tried after {job.claim.lapses} lost recovery workers"
     for check in asker.verify:
+        if job.carrier:
+            job.carrier.enter_as_left()
         if not (seen := run_check(job.in_workspace(option.variables), check)).passed:
             return f"its precondition `{seen.check}` failed: {seen.saw}"
     return ""

@@ -5,7 +5,14 @@ import random
 
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.machine.records import Ruling
-from agenttrace.graph.machine.recovery import Answer, may_repair, rule, wait_for_probe, wants_probe
+from agenttrace.graph.machine.recovery import (
+    Answer,
+    doubt_for_lost_files,
+    may_repair,
+    rule,
+    wait_for_probe,
+    wants_probe,
+)
 from agenttrace.states import TaskState
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.guard.services import end_service
@@ -28,6 +35,8 @@ def _settle(job: Job) -> Ruling | None:
     end_service(job.settings.home, job.claim.key)
     ruling = job.remember_inputs(_ruling(job))
     if job.claim.baseline:  # a new baseline must not cover up what this attempt did
+        if job.carrier:
+            job.carrier.enter_as_left()
         ruling.changes["meddled"] = not job.protected_are_intact()
     left = persist(lambda: repair(job, ruling)) if may_repair(job.claim, ruling) else ruling
     if left and left.to is TaskState.FAILED and job.claim.depth:
@@ -37,6 +46,8 @@ def _settle(job: Job) -> Ruling | None:
 
 
 def _ruling(job: Job) -> Ruling:
+    if job.carrier and job.carrier.is_lost and (doubt := doubt_for_lost_files(job.claim)):
+        return doubt
     answer = observed = None
     if wants_probe(job.claim):
         if waiting := wait_for_probe(job.claim):
@@ -55,6 +66,8 @@ def _probe(job: Job) -> tuple[Answer, str]:
     assert probe
     if job.claim.lapses >= job.settings.interruption_budget:
         return Answer.UNKNOWN, f"lost {job.claim.lapses} recovery workers"
+    if job.carrier:
+        job.carrier.enter_as_left()
     job.clear_log()
     ending = run_step(job, probe, probe.timeout)
     output = excerpt_of(job.log)

@@ -59,6 +59,8 @@ def why_not_started(job: Job) -> Ending | None:
     message = job.refusal() or (missing and f"its worker has no variable {', '.join(missing)}")
     if spec.signal_urls and not (message or job.settings.public_url):
         message = NO_PUBLIC_URL
+    if job.carrier and not (message or job.carrier.folder):
+        message = f"its files cannot be carried: {job.carrier.trouble}"
     if not (message or os.path.isdir(job.cwd)):
         message = f"its folder {job.cwd} does not exist"
     return Ending(Failure(category=Category.NOT_STARTED, message=message)) if message else None
@@ -71,6 +73,11 @@ def _run(job: Job, step: Step, watch: Watch) -> Ending:
     if refused := why_not_started(job):
         return refused
     if step.run is None:
+        if job.carrier:
+            try:
+                job.carrier.choose_host(str(step.tool))
+            except OSError as error:
+                return watch.failed(Category.NOT_STARTED, f"its tool cannot run: {error}")
         return _run_tool(job, _call(job, step), watch)
     env = _variables(job)
     try:
@@ -120,6 +127,7 @@ def call_ahead(job: Job, step: Step) -> Call | None:
         or spec.signal_urls
         or spec.deadline
         or claim.folder_is_in_doubt
+        or job.carrier
         or job.refusal()
     )
     may_be_stopped = claim.ancestors and claim.run.limited
@@ -128,7 +136,7 @@ def call_ahead(job: Job, step: Step) -> Call | None:
 
 
 def _run_in_sandbox(job: Job, argv: list[str], env: dict[str, str], watch: Watch) -> Ending:
-    if refusal := sandbox.refusal(job.settings, job.lease.tenant, job.claim):
+    if refusal := sandbox.refusal(job.settings, job.lease.tenant, job.claim, bool(job.carrier)):
         return watch.failed(Category.NOT_STARTED, refusal)
     with closing(sandbox.Sandbox(job.settings, job.claim, job.folder)) as box:
         try:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory
 from agenttrace.text.masking import Mask, held_a_secret
+from agenttrace.workers.carried.rescue import rescue
 from agenttrace.workers.guard.protocol import GuardFolder
 
 LIVE_BYTES_A_TICK = 1 << 20
@@ -93,7 +95,8 @@ def give_up(
     if not mask.missing:
         mask.file(Path(folder.log))
         log = store_log(memory.blobs, folder.log)
-        for task in lease.tasks:
+        # A checkpoint must not be ahead of the carried files that it rests on.
+        for task in lease.tasks if rescue(memory, lease, folder, mask) else ():
             store_last_checkpoint(memory, lease, folder, task, mask)
     memory.leases.interrupt(lease, reason, charged=charged, log=log)
 
@@ -112,6 +115,7 @@ class Trail:
         self.claim = claim
         self.shipped = self.live_bytes = 0  # they differ by what masking changes
         self.stored_version: tuple[int, ...] | None = None
+        self.before_checkpoint: Callable[[], None] | None = None
 
     def tick(self) -> None:
         # The next tick, or the end of the attempt, sends what this one could not.
@@ -151,6 +155,8 @@ class Trail:
             content = file.read(MAX_VALUE_BYTES)
             if version_of(file.fileno()) != version:
                 return  # it is being written
+        if self.before_checkpoint:
+            self.before_checkpoint()
         store_checkpoint(self.memory, self.lease, self.claim.key, content, self.mask)
         self.stored_version = version
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from agenttrace.errors import AgentTraceError, ClaimLost, Refused
 from agenttrace.graph.blobs.values import storable
-from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.plan.document import Document
 from agenttrace.text.keys import new_id
 from agenttrace.text.masking import whole
@@ -63,6 +62,8 @@ def _write(job: Job, request: Request, name: str) -> Any:
         return job.broker.emit(lease.tenant, task, item)
     if not job.is_executing:
         raise Refused("A check or a probe can only look.")
+    if job.carrier and request.what in ("save", "once_end"):
+        job.carrier.save()
     match request.what:
         case "save":
             saved = memory.blobs.put(storable(request.argument.encode(), job.mask, job.warn))
@@ -84,10 +85,9 @@ def _write(job: Job, request: Request, name: str) -> Any:
 
 
 def _extend(job: Job, tasks: Any) -> bytes:
-    graph = job.memory.graph
     if job.mask.data(tasks)[1]:
         raise Refused("The tasks hold the value of a secret. Name it in their `secrets` instead.")
-    catalog = Roster(graph.database).catalog()
+    catalog = job.catalog()
     holder = job.lease, job.claim
     done = job.memory.extensions.extend(
         job.claim.run.id, Document(tasks), catalog, job.trust, job.lease.actor, holder

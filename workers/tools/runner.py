@@ -119,6 +119,14 @@ class Runner:
             self.guard.stop()
             self._forget_host()
 
+    def use(self, host_command: list[str]) -> None:
+        """From now on, tools run in a process of this command."""
+        if host_command != self.host_command:
+            if self.host:
+                self.guard.stop()
+            self._forget_host()
+            self.host_command = host_command
+
     def doubt_code(self) -> None:
         """For each new lease: its attempts are to run what is on disk now."""
         self._is_code_checked, self.recorded_code = False, None

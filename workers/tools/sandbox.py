@@ -67,13 +67,15 @@ def _apparmor_restricts() -> bool:
     return False
 
 
-def refusal(settings: Settings, tenant: str, claim: Claim) -> str:
+def refusal(settings: Settings, tenant: str, claim: Claim, is_carried: bool = False) -> str:
     """Why the task cannot run as it must. Empty if it can."""
     if trouble := why_unavailable():
         return f"it needs the sandbox, which is unavailable on its worker: {trouble}"
     if claim.run.sandbox is SandboxRule.OFFLINE and claim.spec.network:
         return "it asks for the network, which its tenant may not use"
-    if claim.run.sandbox and not is_own_workspace(settings, tenant, claim.workspace):
+    if claim.run.sandbox and not (
+        is_carried or is_own_workspace(settings, tenant, claim.workspace)
+    ):
         return f"its tenant may work only in a folder right in {settings.workspaces / tenant}"
     if settings.workspaces.is_relative_to(real := claim.workspace.resolve()) and (
         real.is_relative_to(settings.home)

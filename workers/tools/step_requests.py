@@ -8,7 +8,6 @@ from agenttrace.graph.blobs.content import INLINE
 from agenttrace.graph.blobs.values import MAX_VALUE_BYTES
 from agenttrace.graph.machine.snapshot import TaskRecord
 from agenttrace.graph.machine.waits import waits_of
-from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.graph.store.steps.journals import inline
 from agenttrace.graph.store.steps.pen import Append
 from agenttrace.text.masking import MARKED_MASK
@@ -23,6 +22,8 @@ SEALED = "sealed "  # before a short result that the tool must ask for all the s
 
 
 def record(job: Job, written: Written) -> bool | LeaseLost:
+    if job.carrier and written.state in ("done", "failed"):
+        job.carrier.save()
     append = prepare(job, written)
     try:
         if job.pen.write_quickly(append):
@@ -94,7 +95,9 @@ def _open(job: Job, wanted: Wanted) -> TaskRecord:
         raise Refused(
             "The children hold the value of a secret. Name it in their `secrets` instead."
         )
-    catalog = {} if wanted.children.recorded else Roster(memory.graph.database).catalog()
+    catalog = {} if wanted.children.recorded else job.catalog()
+    if job.carrier:
+        job.carrier.save()  # its children start in a copy of its folder
     task = memory.children.call(job.lease, job.claim, wanted, catalog, job.trust)
     job.broker.ring(job.lease.tenant)
     return task
@@ -107,6 +110,11 @@ def _news(job: Job, task: TaskRecord, names: list[str]) -> list[WaitNews]:
             left = None if wait.due is None else (wait.due - task.read_at) / 1000
             news.append(WaitNews(wait.name, "waiting", seconds_left=left))
             continue
+        if job.carrier and wait.children:
+            try:
+                job.carrier.take_from_children()
+            except OSError as trouble:
+                raise Refused(f"Its children's outputs cannot be carried: {trouble}.") from None
         state, result, error, *again = wait.ending
         ending: Any = state, _result(job, wait.name, result), error
         news.append(WaitNews(wait.name, *ending, acted=bool(again), children=wait.children))  # type: ignore[misc]

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from agenttrace.graph.files.carried_keeping import carry
 from agenttrace.graph.files.keeping import Keeping
 from agenttrace.graph.machine import conditions, succession
 from agenttrace.graph.machine.conditions import Seen
 from agenttrace.graph.machine.evidence import Prerequisite
+from agenttrace.graph.machine.layers import AttemptFiles
 from agenttrace.graph.machine.records import Ruling, Verdict
 from agenttrace.graph.machine.succession import Legacy
 from agenttrace.plan.steps import Condition
@@ -40,6 +42,8 @@ def _judge(job: Job, condition: Condition, needs: Sequence[Prerequisite]) -> See
     job.clear_log()
     result = next((need.result for need in needs if need.task == condition.of), None)
     try:
+        if job.carrier and condition.result is None:
+            job.carrier.enter(job.carrier.start())
         holds, saw = _observe(job.judging(result), condition)
     except (OSError, TimedOut, checks.Unusable) as error:
         holds, saw = None, str(error)
@@ -70,7 +74,8 @@ def _observe(job: Job, condition: Condition) -> tuple[bool | None, str]:
 def _keep(
     job: Job, legacy: Legacy, start: Ruling, needs: Sequence[Prerequisite]
 ) -> tuple[Ruling, Verdict | None]:
-    claim, run = job.claim, job.claim.run
+    claim, carrier = job.claim, job.carrier
+    run = carrier.run if carrier else claim.run
     terms = (
         run.workspace,
         succession.digests_of(run.params, run.param_types or {}),
@@ -78,11 +83,17 @@ def _keep(
     )
     depends_on = partial(job.memory.staleness.depends_on, run)
     keeping = Keeping(job.memory, job.settings, run.id, *terms, depends_on)
+    if carrier:
+        carry(keeping, carrier.cargo, lambda _: carrier.start())
     difference = keeping.difference(legacy, claim.spec, needs)
     ruling = succession.rule(claim, legacy, start, difference, keeping.present)
     if not (ruling.kind == "keep" and (work := legacy.work)):
         return ruling, None
     verdict = Verdict(claim.key, work.checks, work.inputs, work.outputs, code=work.check_code)
     if work.outputs:
+        if carrier:
+            carrier.enter_stored(
+                str(AttemptFiles.model_validate_json(work.attempt["files"]).outputs)
+            )
         verdict.artifacts = keep_artifacts(job, job.load_manifest(work.outputs))
     return ruling, verdict

@@ -7,6 +7,7 @@ from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
 from agenttrace.graph.machine import reviews
 from agenttrace.graph.machine.records import Failure, Ruling, Verdict
+from agenttrace.plan.models import Task
 from agenttrace.plan.remarks import matches_nothing
 from agenttrace.states import Category, TaskState
 from agenttrace.tools.protocol import Call
@@ -97,6 +98,8 @@ def _judge(job: Job) -> Verdict:
         if job.claim.lapses >= job.settings.interruption_budget:
             message = f"poison: its checks lost {job.claim.lapses} verifiers"
             raise _Rejection(job.failure(Category.POISON, message))
+        if job.carrier and _looks_at_files(job.claim.spec):
+            job.carrier.enter_for_checks()
         (_observe_again if _was_verified(job) else _observe)(job, verdict)
     except _Rejection as rejection:
         verdict.failure = rejection.failure
@@ -105,6 +108,11 @@ def _judge(job: Job) -> Verdict:
     if job.claim.ends_repair and not verdict.failure:
         job.look_for_drift(verdict.outputs)  # before the verdict, which lets the mended task start
     return verdict
+
+
+def _looks_at_files(spec: Task) -> bool:
+    has_files = spec.inputs or spec.outputs or spec.protect
+    return bool(has_files or any(check.result is None for check in spec.verify))
 
 
 def _observe(job: Job, verdict: Verdict) -> None:
@@ -146,6 +154,8 @@ def _observe(job: Job, verdict: Verdict) -> None:
     if spec.outputs:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
+        if job.carrier:
+            job.carrier.give()
         verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
 
 

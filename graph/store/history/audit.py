@@ -110,6 +110,8 @@ class _RunAudit:
         except (LookupError, ValueError) as error:
             found.append((None, (8, f"the events cannot be folded: {error!r}")))
         found += [(None, finding) for finding in self._acyclic()]
+        for task_id, blob in self.memory.cargoes.lost_blobs(self.run) if self.run.cargo else ():
+            found.append((task_id, (10, f"the blob {blob} of its files is missing")))
         for task, row in self.stored.items():
             if task not in self.moved_meanwhile:
                 checks = (self._lease, self._attempts, self._evidence, self._decisions)

@@ -13,6 +13,7 @@ from agenttrace.graph.machine.snapshot import Claim, TaskRecord
 from agenttrace.graph.memory.generalising import for_any_subject
 from agenttrace.graph.store.faults.recognising import what_it_runs
 from agenttrace.graph.store.tenant import RunRecord, Subject, TenantGraph
+from agenttrace.plan.carrying import require_carriable
 from agenttrace.plan.models import MAX_REPAIR_TASKS, Plan, Procedure, Symptom, Task
 from agenttrace.plan.remarks import on_scripts
 from agenttrace.plan.repairs import repair_tasks, settle_repair, version_of
@@ -102,6 +103,8 @@ class Repairs(Subject):
                 raise Conflict(f"Task {task_id} has no failed attempt to repair. Retry it instead.")
             tasks = repair_tasks(repair, task.spec, run.params, {}, _Taken(self.graph, run), True)
             require_startable(tasks, run.params)
+            if run.is_carried:
+                require_carriable(tasks)
             for warning in on_scripts(tasks):
                 self.graph.warn(run.key, warning)
             draft = version_of(_learned(repair, failure.signature)) | {"draft": True}

@@ -37,6 +37,8 @@ class Chunk:
         self.parent: str | None = None
         self.legacies: Mapping[str, Legacy] = {}
         """By the ids of the tasks that an earlier run had too."""
+        self.carried_tools: Sequence[str] | None = None
+        """Those that the run brings along, and that any worker can therefore run."""
         self.known_lanes = known_lanes
         self._values: list[tuple[str, dict[str, Any]]] = []
         self._events: list[NewEvent] = []
@@ -113,7 +115,8 @@ class Chunk:
             *(task.condition and task.condition.tool, task.only_waits),
         )
         if (key := self._lanes.get(likeness)) is None:
-            route = _route(task, shares, has_files).model_dump_json()
+            has_files |= self.run.is_carried
+            route = _route(task, shares, has_files, self.carried_tools or ()).model_dump_json()
             key = self._lanes[likeness] = key_of(self.run.uid, route)
             if key not in self.known_lanes:
                 self.known_lanes.add(key)
@@ -158,7 +161,7 @@ def _detail(
     return to_json(detail | {name: value for name, value in more.items() if value}).decode()
 
 
-def _route(task: Task, shares: bool, has_files: bool) -> Route:
+def _route(task: Task, shares: bool, has_files: bool, carried: Sequence[str]) -> Route:
     steps: dict[Role, Sequence[Step]] = {
         Role.EXECUTOR: [task],
         Role.VERIFIER: [*task.verify, *filter(None, [task.condition])],
@@ -166,7 +169,10 @@ def _route(task: Task, shares: bool, has_files: bool) -> Route:
     }
     return Route(
         pool=task.pool,
-        tools={role: sorted({step.tool for step in steps[role] if step.tool}) for role in Role},
+        tools={
+            role: sorted({step.tool for step in steps[role] if step.tool} - {*carried})
+            for role in Role
+        },
         uses=sorted(task.uses),
         agent=bool(task.agent),
         shares=shares,

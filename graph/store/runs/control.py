@@ -26,6 +26,8 @@ class Control(Subject):
 
     def set_workspace(self, run_id: str, workspace: str, actor: str) -> None:
         run = self.graph.run(run_id)
+        if run.is_carried:
+            raise Conflict(f"Run {run_id} is carried. Send it other files with `refresh`.")
         move = Move(new_id(), [(run.workspace, workspace)])
         if run.workspace != workspace and not self.move(run.key, workspace, move, actor):
             raise Conflict(f"Run {run_id} has a task under way. Pause it, and let that task end.")

@@ -10,6 +10,7 @@ from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.store.runs.chunks import Chunk
 from agenttrace.graph.store.runs.dependencies import Dependencies
 from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.plan.carrying import require_carriable
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import MAX_TASKS, Extension, Link, Task, TaskOptions
 from agenttrace.plan.remarks import on_scripts
@@ -90,6 +91,8 @@ class Extensions(Subject):
         if defaults.sandbox and not trust.operator:
             _require_sandbox(tasks, defaults)
         require_startable(tasks, run.params)
+        if run.is_carried:
+            require_carriable(tasks)
         return extension, tasks
 
     def _require_same(self, run: RunRecord, tasks: Sequence[Task]) -> None:
@@ -133,7 +136,11 @@ class Extensions(Subject):
         return links
 
     def chunk(self, run: RunRecord, confined: bool | None) -> Chunk:
-        return Chunk(run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)}, confined)
+        chunk = Chunk(
+            run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)}, confined
+        )
+        chunk.carried_tools = run.carried_tools
+        return chunk
 
 
 def _require_sandbox(tasks: Sequence[Task], defaults: TaskOptions) -> None:

@@ -6,6 +6,7 @@ from agenttrace.graph.database.connection import Row
 from agenttrace.graph.manager import Memory
 from agenttrace.graph.store.runs.relocation import Move
 from agenttrace.states import RunState
+from agenttrace.views.files import CARRIED
 
 ACTOR = "move"
 
@@ -18,9 +19,10 @@ def follow_move(memory: Memory, move: Move) -> None:
             # The project may have been named by way of a link.
             names = (run["workspace"], os.path.realpath(run["workspace"]))
             inside = [move.followed(name) for name in names if move.followed(name) != name]
+            is_carried = run["workspace"].startswith(CARRIED)
             if move.is_copy and not run["has_ended"]:
-                _warn_of_original(memory, run, original, is_shared=not inside)
-            if inside:
+                _warn_of_original(memory, run, original, is_shared=not (inside or is_carried))
+            if inside and not is_carried:
                 memory.control.move(run["key"], inside[0], move, ACTOR, when_idle=False)
 
 

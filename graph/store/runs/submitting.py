@@ -17,6 +17,7 @@ from agenttrace.graph.machine.succession import Legacy
 from agenttrace.graph.store.commit.composing import EVENTS_A_NODE
 from agenttrace.graph.store.runs.chunks import Chunk, stored_budget
 from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.plan.carrying import require_carriable
 from agenttrace.plan.differences import differences
 from agenttrace.plan.fields import parse_rate
 from agenttrace.plan.models import MAX_CAPACITY, Plan, Resource, Task
@@ -64,6 +65,8 @@ def settle(
     plan = with_test_lists(plan)
     tasks = [trust.admit(settle_task(t, plan, values, catalog), catalog) for t in plan.tasks]
     require_startable(tasks, values)
+    if plan.files == "carried":
+        require_carriable(tasks)
     return Settled(plan, tasks, values, list(params), fingerprint, trust)
 
 
@@ -79,6 +82,7 @@ class Plans(Subject):
         actor: str,
         trust: Trust = OPERATOR,
         source: str | None = None,
+        cargo: str | None = None,
     ) -> None:
         """Store a valid plan. Sent again, it finishes or finds what the first call began."""
         if source == run_id:
@@ -89,11 +93,14 @@ class Plans(Subject):
         if run and not run.is_active and run.fingerprint != fingerprint:
             self.graph.write("abandon_runs", uid=run.uid, silence_ms=ABANDONED_AFTER_MS)
         if not (run and run.is_active):
-            stored = {"id": run_id, "workspace": workspace, "source": source}
+            stored: Row = {"id": run_id, "workspace": workspace, "source": source}
+            stored |= {"cargo": cargo, "carried_tools": self.memory.cargoes.tool_names(cargo)}
             self._create(
                 settled, stored | {"procedures": self._procedures(settled, catalog)}, actor
             )
             run = self.graph.find_run(run_id)
+        if run and run.fingerprint == fingerprint:
+            self.memory.cargoes.require_same(run, cargo)
         if run and run.fingerprint == fingerprint and not run.is_active:
             for warning in warnings_of(settled.plan, settled.tasks):
                 self.graph.warn(run.key, warning)
@@ -206,7 +213,7 @@ def _writes(
     lanes: set[str] = set()
     for offset in range(0, len(tasks), CHUNK_TASKS):
         chunk = Chunk(run, lanes)
-        chunk.legacies = legacies
+        chunk.legacies, chunk.carried_tools = legacies, run.carried_tools
         for position, task in enumerate(tasks[offset : offset + CHUNK_TASKS], offset):
             chunk.add(task, position, "retries" in plan.tasks[position].model_fields_set)
         if offset >= run.loaded:

@@ -100,5 +100,5 @@ def unshared(members: Sequence[Member], ours: Mapping[str, str], us: str = "the 
         f"The worker {member.name} on {member.host} sees other {what} than {us}."
         for member in members
         for what, identity in member.shares.items()
-        if identity != ours[what]
+        if identity != ours.get(what, identity)
     ]

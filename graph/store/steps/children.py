@@ -80,6 +80,7 @@ class Children(Subject):
         lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
         chunk = Chunk(run, lanes, confined=not trust.shell)
         chunk.parent = parent.id
+        chunk.carried_tools = self.graph.run(run.id).carried_tools if run.is_carried else None
         chunk.family = {"call": names[0], "ancestors": (*parent.ancestors, parent.node)}
         for position, task in enumerate(tasks, run.loaded):
             chunk.add(task, position, own_retries)

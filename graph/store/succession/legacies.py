@@ -13,7 +13,7 @@ from agenttrace.graph.machine import effects, succession
 from agenttrace.graph.machine.evidence import Prerequisite
 from agenttrace.graph.machine.records import StepToUndo, present
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.machine.succession import Legacy, Work, legacy_of, short_digest
+from agenttrace.graph.machine.succession import Legacy, Work, legacy_of, place_digest
 from agenttrace.graph.store.runs.control import CHUNK_TASKS
 from agenttrace.graph.store.runs.submitting import ABANDONED_AFTER_MS
 from agenttrace.graph.store.tenant import RunRecord, Subject
@@ -179,12 +179,12 @@ class Legacies(Subject):
         verified_at = (kept_work and kept_work.verified_at) or seen.get("at")
         if task.expires and task.fresh_ms:
             verified_at = task.expires - task.fresh_ms
-        kept = {"code": row["code"], "inputs": attempt.inputs}
+        kept = {"code": row["code"], "inputs": attempt.inputs, "files": attempt.files}
         return Work(
             origin=attempt.kept_from or row["attempt"],
             result=attempt.result,
             definition=succession.definition_of(spec),
-            workspace=short_digest(run.workspace),
+            workspace=place_digest(run.workspace),
             params=succession.digests_of(run.params, run.param_types or {}),
             tools=(kept_work.tools if kept_work else {}) | self._own_tool(task, row) | row["tools"],
             basis=[

@@ -12,6 +12,7 @@ from agenttrace.errors import Conflict, NotFound, Refused
 from agenttrace.graph.database.connection import Row
 from agenttrace.graph.machine import ticks
 from agenttrace.graph.machine.ticks import ScheduleRecord, Timing
+from agenttrace.graph.store.carried.cargoes import specs_in
 from agenttrace.graph.store.commit.composing import new_version
 from agenttrace.graph.store.runs.submitting import settle
 from agenttrace.graph.store.tenant import Subject
@@ -45,7 +46,9 @@ class Schedules(Subject):
         params = settle(content.plan, content.params, content.tools, trust).params
         now = self._read(id)["now"]
         (timing := Timing(terms["cron"], terms["zone"], terms["every_ms"], now)).check()
-        what = content.plan.as_written(), params, timing[:3], terms["overlap"], terms["workspace"]
+        what: tuple[Any, ...] = content.plan.as_written(), params, timing[:3]
+        what += terms["overlap"], terms["workspace"]
+        what += (terms["cargo"],) if terms.get("cargo") else ()
         first, stored = next(timing.after(now)), content.model_dump_json(exclude_unset=True)
         values = terms | {"id": id, "name": content.plan.name, "fingerprint": digest_of(what)}
         values |= {"plan": self.blobs.put(stored.encode()), "version": new_version(), "runs": 0}
@@ -119,12 +122,14 @@ class Schedules(Subject):
 
     def _submit(self, schedule: ScheduleRecord, run_id: str, catalog: Catalog) -> None:
         content = Content.model_validate_json(self.blobs.get(schedule.plan))
+        cargo = self.memory.trees.cargo(schedule.cargo) if schedule.cargo else None
         self.memory.plans.submit(
             content.plan,
             run_id=run_id,
             params=content.params,
             workspace=schedule.workspace,
-            catalog={**content.tools, **catalog},
+            cargo=schedule.cargo,
+            catalog={**content.tools, **catalog, **specs_in(cargo)},
             actor=f"schedule {schedule.id}",
             trust=Trust(schedule.shell, schedule.operator, self.memory.limits().refusal),
         )

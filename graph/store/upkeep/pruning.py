@@ -7,6 +7,7 @@ from itertools import batched
 
 from agenttrace.errors import Conflict
 from agenttrace.graph.blobs.content import REFERENCE
+from agenttrace.graph.blobs.trees import TREE_REFERENCE, named_in_trees
 from agenttrace.graph.store.tenant import Subject
 from agenttrace.views.runs import Pruned
 
@@ -46,11 +47,13 @@ class Pruning(Subject):
         [extent] = self.graph.read("extent")
         if extent["leased_ms"] is not None:
             spared_from -= extent["leased_ms"] / 1000 + CLOCK_SLACK_SECONDS
-        unnamed = set(self.blobs.references())
+        unnamed, trees = set(self.blobs.references()), set[str]()
         for start in range(0, extent["last_node"] + 1, NODES_A_READ):
             bounds = {"from": start, "until": start + NODES_A_READ}
             for row in self.graph.read("blob_references", **bounds):
                 unnamed.difference_update(REFERENCE.findall(row["text"]))
+                trees.update(TREE_REFERENCE.findall(row["text"]))
+        unnamed -= named_in_trees(self.blobs, trees)
         deleted = 0
         for reference in unnamed:
             if (self.blobs.stored_at(reference) or spared_from) < spared_from:

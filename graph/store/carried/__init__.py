@@ -1,0 +1,1 @@
+"""What is stored of the files of runs with `files: carried`."""

@@ -1,0 +1,389 @@
+"""Runs with `files: carried`, on a real fleet."""
+
+import hashlib
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+from contextlib import chdir
+
+import pytest
+
+from agenttrace import Client, Conflict, Forbidden, PlanError, Refused
+from agenttrace.text.keys import new_id
+from tests.fleet import (
+    SECRET,
+    finish,
+    first_pid,
+    guard_and_slot,
+    is_running,
+    kill,
+    lines,
+    outcomes,
+    reason,
+    states,
+    until,
+)
+from tests.programs import program
+from tests.test_tenants import holder
+
+ANY_TASK = {"id": "a", "run": "true"}
+TOOLS = """
+import os, time
+from pathlib import Path
+from agenttrace import Context, tool
+from helpers import WORD
+
+@tool(effect="idempotent")
+def part(n: int) -> None:
+    Path(f"part{n}").write_text(Path("draft").read_text() * n)
+
+@tool(effect="idempotent")
+def write(ctx: Context) -> int:
+    ctx.step("draft", lambda: Path("draft").write_text(WORD))
+    ctx.wait_for("go")
+    ctx.map("parts", part, [{"n": 1}, {"n": 2}], outputs="part*")
+    ctx.call("last", part, {"n": 3}, outputs="part3")
+    Path("all").write_text(" ".join(Path(f"part{n}").read_text() for n in (1, 2, 3)))
+    return os.getpid()
+
+@tool(effect="idempotent")
+def word() -> str:
+    return WORD
+
+@tool(effect="idempotent")
+def pay(ctx: Context, outside: str) -> None:
+    def effect():
+        Path("receipt").touch()
+        if not os.path.exists(f"{outside}/pid"):
+            Path(outside, "pid").write_text(f"{os.getpid()}\\n")
+            time.sleep(600)
+    ctx.step("before", lambda: Path("early").touch())
+    ctx.step("pay", effect, effect="external", reconcile=lambda: "absent")
+    assert os.path.exists("early")
+"""
+
+
+def carried(*tasks, **plan):
+    defaults = {"effect": "idempotent", "backoff": "50ms"}
+    return {"files": "carried", "defaults": defaults, "tasks": list(tasks), **plan}
+
+
+def write(folder, **files):
+    for name, text in files.items():
+        (path := folder / name.replace("__", "/")).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return folder
+
+
+def succeeded(run):
+    assert (status := finish(run)).state == "succeeded", status.attention
+    return run
+
+
+def with_tools(fleet, folder, token=None):
+    write(folder, **{"kit.py": TOOLS, "helpers.py": "WORD = 'ab'"})
+    url, token = fleet.home.api_url.read_text(), token or fleet.home.token.read_text()
+    return Client(url, token, tools=[folder / "kit.py"])
+
+
+def task_folders(fleet):
+    return list(fleet.home.path.glob("work/*/*/carried-*"))
+
+
+def test_a_task_gets_the_inputs_and_all_earlier_outputs_and_nothing_else(fleet, tmp_path):
+    project = write(tmp_path / "p", src__a="a", src__old="o", run="cat src/a", undeclared="u")
+    (project / "run").chmod(0o755)
+    (project / "src/empty").mkdir()
+    make = "mkdir -p out/empty; ./run > out/a; chmod 750 out/a; ln -s $PWD/out/a out/l"
+    plan = carried(
+        {
+            "id": "make",
+            "run": f"{make}; rm src/old; touch scratch",
+            "inputs": ["src", "run"],
+            "outputs": ["out", "src"],
+            "verify": "test -e scratch && touch out/by-check by-check",
+        },
+        {"id": "pause", "needs": "make", "wait": "1ms"},
+        {"id": "no", "needs": "make", "if": {"file": "scratch"}, "run": "false"},
+        {"id": "yes", "needs": "pause", "if": "test -x out/l", "run": "find . | sort"},
+        *({"id": f"t{n}", "needs": "make", "tool": "echo", "verify": "./run"} for n in range(4)),
+    )
+    run = succeeded(fleet.client().start(plan, workspace=project))
+    seen = b"".join(run.logs("yes")).decode().replace("./", "").split()
+    assert " ".join(seen) == ". out out/a out/by-check out/empty out/l run src src/a src/empty"
+    assert states(run)["no"] == "skipped"
+    assert sorted(os.listdir(project)) == ["run", "src", "undeclared"]
+    assert run.why("yes").folder.given_by == ["make"]
+    assert "It changed: out, out/a" in fleet.cli("why", run.id, "make").stdout
+
+    assert run.artifact("make", "out/a") == b"a"
+    fleet.cli("artifacts", run.id, "make", "--to", back := tmp_path / "back")
+    assert (os.readlink(back / "out/l"), (back / "out/a").stat().st_mode & 0o777) == ("a", 0o750)
+    assert (back / "out/empty").is_dir()
+    shutil.rmtree(back / "out")
+    (back / "out").symlink_to(project)
+    with pytest.raises(Refused, match="in the way"):
+        run.download("make", back)
+    until(lambda: not task_folders(fleet))
+
+
+def test_what_cannot_be_carried_fails_a_task_only_if_it_is_an_output(fleet, tmp_path):
+    leave = 'ln -s /etc out; echo "$STEP_SECRET" > key'
+    plan = carried(
+        {"id": "x", "run": "echo x > f", "outputs": "f"},
+        {"id": "y", "run": "echo y > f", "outputs": "f"},
+        {"id": "join", "needs": ["x", "y"], "run": "true"},
+        {"id": "link", "run": leave, "outputs": "out"},
+        {"id": "key", "run": leave, "outputs": "key", "secrets": list(SECRET)},
+        {"id": "scratch", "run": leave, "verify": "test ! -e out -a ! -e key"},
+    )
+    status = finish(run := fleet.client().start(plan, workspace=tmp_path))
+    said = {item.task: item.reason for item in status.attention}
+    assert said.keys() == {"join", "link", "key"}
+    assert "x and y both change f" in said["join"]
+    assert "out is a link that leads out" in said["link"]
+    assert "key holds the value of a secret" in said["key"]
+    assert "stored without some files" in status.warnings[0]
+    with pytest.raises(PlanError, match="files: shared"):
+        run.extend([{"id": "a", "agent": "Do it"}])
+    (tmp_path / "data").symlink_to(tmp_path.parent)
+    with pytest.raises(Refused, match="data is a link that leads out"):
+        fleet.client().start(carried({"id": "a", "run": "x", "inputs": "data"}), workspace=tmp_path)
+
+
+def test_checks_judge_protected_files_and_test_reports_in_what_was_left(fleet, tmp_path):
+    report = "<testsuite><testcase name='one'/></testsuite>"
+    check = {"run": "cp tests/report r.xml", "junit": "r.xml", "keep_tests": True}
+    plan = carried(
+        {"id": "good", "run": "true", "protect": "tests", "verify": check},
+        {"id": "bad", "run": "echo >> tests/report", "protect": "tests"},
+        {"id": "again", "run": "test ! -e tried && touch tried && false", "retries": 1},
+    )
+    run = fleet.client().start(plan, workspace=write(tmp_path, tests__report=report))
+    said = {item.task: item.reason for item in finish(run).attention}
+    assert (states(run)["good"], said.keys()) == ("verified", {"bad", "again"})
+    assert "tests/report was changed" in said["bad"]
+    assert run.why("again").folder.changed == ["tried"], "its retry had started afresh"
+
+
+def test_only_new_contents_are_sent_and_an_id_attaches_only_with_the_same_files(fleet, tmp_path):
+    client, sent = holder(fleet, "operator", new_id())[0], []
+    request = client._transport.request
+
+    def noting(*given, archive=None, **more):
+        if archive:
+            archive.seek(0)
+            sent.append(sorted(member.size for member in tarfile.open(fileobj=archive)))
+        return request(*given, archive=archive, **more)
+
+    client._transport.request = noting
+    plan = carried({"id": "a", "run": "true", "inputs": "*"})
+    succeeded(client.start(plan, id="r", workspace=write(tmp_path / "1", a="1", b="22", c="22")))
+    client.start(plan, id="r", workspace=write(tmp_path / "2", a="1", b="22", c="22"))
+    with pytest.raises(Conflict, match="exists with other files: b"):
+        client.start(plan, id="r", workspace=write(tmp_path / "2", b="333"))
+    assert sent == [[1, 2], [3]]
+    assert client.audit().violations == []
+
+
+def test_an_archive_is_taken_over_http_and_serves_only_its_tenant(fleet, tmp_path):
+    def upload(client, folder):
+        with tempfile.TemporaryFile() as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                archive.add(folder, ".")
+            return json.loads(client._transport.request("POST", "/files", archive=file).content)
+
+    ours, theirs = (holder(fleet, "operator", new_id())[0] for _ in range(2))
+    os.link(write(tmp_path, d__a=new_id()) / "d/a", tmp_path / "b")
+    body = {"id": "r", "plan": carried({"id": "a", "run": "cmp b d/a"})} | upload(ours, tmp_path)
+    ours._transport.request("POST", "/runs", body=body)
+    succeeded(ours.run("r"))
+    with pytest.raises(Conflict, match="lacks the content of b, d/a"):
+        theirs._transport.request("POST", "/runs", body=body)
+    with pytest.raises(Refused, match="Only a plan with `files: carried`"):
+        ours._transport.request("POST", "/runs", body=body | {"plan": {"tasks": [ANY_TASK]}})
+    (tmp_path / "up").symlink_to("..")
+    with pytest.raises(Refused, match="'up' cannot be carried"):
+        upload(ours, tmp_path)
+
+
+def test_tool_files_travel_and_a_tool_keeps_its_files_through_waits_and_children(fleet, tmp_path):
+    client = with_tools(fleet, tmp_path)
+    check = {"tool": "echo"}  # one of the workers' own
+    task = {"id": "a", "tool": "write", "outputs": "all", "verify": [check, {"tool": "word"}]}
+    run = client.start(carried(task, {"id": "w", "tool": "word"}), workspace=tmp_path)
+    until(lambda: states(run)["a"] == "suspended")
+    run.signal("go")
+    assert succeeded(run).artifact("a", "all") == b"ab abab ababab"
+    assert not is_running(run.result("a")), "its process serves no other run"
+    with pytest.raises(PlanError, match="unknown tool 'word'"):
+        fleet.client().start(carried({"id": "w", "tool": "word"}), workspace=tmp_path)
+
+    write(tmp_path, **{"kit.py": TOOLS.replace("return WORD", "return WORD * 2")})
+    found = fleet.client().run(run.id).refresh(workspace=tmp_path)
+    assert (found.state, found.reasons["w"]) == ("succeeded", "its tool word has changed")
+    assert (run.result("w"), outcomes(run, "a").count("succeeded")) == ("abab", 1)
+
+
+def test_a_token_without_a_shell_sends_files_but_no_code(fleet, tmp_path):
+    agent, token = holder(fleet, "agent")
+    with pytest.raises(Forbidden, match="Tool files are code"):
+        with_tools(fleet, tmp_path, token).start(carried({"id": "w", "tool": "word"}))
+    task = {"id": "a", "tool": "echo", "inputs": "kit.py", "outputs": "kit.py"}
+    run = succeeded(agent.start(carried(task), workspace=tmp_path))
+    with pytest.raises(Forbidden, match="may not run commands"):
+        run.download("a", tmp_path / "back")
+    with chdir(tmp_path), pytest.raises(Refused, match="Say which folder"):
+        fleet.client().run(run.id).refresh()
+
+
+def test_a_tenant_that_must_use_the_sandbox_carries_files_and_no_tools(fleet, tmp_path):
+    program("bwrap")
+    client, token = holder(fleet, "operator", tenant := new_id())
+    fleet.client().tenant(tenant, sandbox="required")
+    script = f"cp in out && test ! -e {tmp_path}/in && test ! -e ../../../cache"
+    task = {"id": "a", "run": script, "inputs": "in", "outputs": "out", "verify": "cmp in out"}
+    succeeded(client.start(carried(task), workspace=write(tmp_path, **{"in": "x"})))
+    with pytest.raises(Forbidden, match="does not cover Python tools"):
+        with_tools(fleet, tmp_path, token).start(carried({"id": "w", "tool": "word"}))
+
+
+def test_a_repair_reaches_its_task_and_those_after_it_and_an_undo_sees_what_was_left(
+    fleet, tmp_path
+):
+    fix = [{"id": "one", "run": "mv wanted found"}, {"id": "two", "run": "cat found >> made"}]
+    procedure = {"id": new_id(), "when": {"exit_code": 7}, "if": {"file": "wanted"}, "repair": fix}
+    plan = carried(
+        {"id": "make", "run": "echo made > made", "outputs": "made"},
+        {
+            "id": "use",
+            "needs": "make",
+            "run": "grep fixed made || { echo fixed > wanted; exit 7; }; echo 42 > ticket",
+            "undo": f"cp ticket {tmp_path}",
+        },
+        {"id": "after", "needs": "use", "run": "grep fixed made && test -e by-hand"},
+        procedures=[procedure],
+    )
+    run = fleet.client().start(plan, workspace=tmp_path)
+    assert [item.task for item in finish(run).attention] == ["after"]
+    run.repair("after", {"tasks": [{"id": "hand", "run": "touch by-hand"}]})
+    assert outcomes(succeeded(run), "make") == ["succeeded"]
+    run.undo()
+    assert finish(run).undone
+    assert lines(tmp_path / "ticket") == ["42"]
+
+
+def test_refresh_and_taking_over_send_what_changed_and_redo_only_that(fleet, tmp_path):
+    tasks = [
+        {"id": "a", "run": "cp a.in a.out", "inputs": "a.in", "outputs": "a.out"},
+        {"id": "b", "run": "cp b.in b.out", "inputs": "b.in", "outputs": "b.out"},
+        {"id": "c", "needs": ["a", "b"], "run": "cat a.out b.out > c", "outputs": "c"},
+    ]
+    write(project := tmp_path / "p", **{"a.in": "a", "b.in": "b"})
+    run = succeeded(fleet.client().start(carried(*tasks), workspace=project))
+    assert run.refresh().stale == []
+    write(project, **{"a.in": "A"})
+    assert run.refresh(dry_run=True).reasons == {"a": "its inputs differ: a.in was changed"}
+    assert "--workspace DIR" in fleet.cli("refresh", run.id, expect=2).stderr
+    fleet.cli("refresh", run.id, "--workspace", project)
+    assert run.artifact("c", "c") == b"Ab"
+    assert [len(outcomes(run, task)) for task in "abc"] == [2, 1, 2]
+
+    elsewhere = write(tmp_path / "q", **{"a.in": "A", "b.in": "B", "check": "grep A a.out"})
+    tasks[0]["verify"], tasks[1]["protect"] = "sh check", "check"
+    tasks.append({"id": "kept", "run": "touch k", "outputs": "k"})
+    terms = {"from_run": run.id, "workspace": elsewhere}
+    found = fleet.client().preview(carried(*tasks), **terms)
+    assert (found.checked, found.executed) == (["a"], ["b", "c", "kept"])
+    second = succeeded(fleet.client().start(carried(*tasks), **terms))
+    assert second.artifact("c", "c") == b"AB"
+    assert second.task("a").attempts[0].kept_from
+    tasks.append({"id": "d", "needs": ["c", "kept"], "run": "cat a.out c k > d", "outputs": "d"})
+    terms["from_run"] = second.id
+    assert fleet.client().preview(carried(*tasks), **terms).executed == ["d"]
+    third = succeeded(fleet.client().start(carried(*tasks), **terms))
+    assert [task.id for task in third.tasks() if not task.attempts[0].kept_from] == ["d"]
+    assert (third.artifact("d", "d"), third.artifact("c", "c")) == (b"AAB", b"AB")
+
+
+def hanging_effect(outside, **fields):
+    script = f"echo effect >> {outside}/ledger; touch receipt; echo $$ > {outside}/pid; sleep 600"
+    probe = "test -e receipt && echo done || echo absent"
+    return {"id": "a", "run": script, "effect": "external", "reconcile": probe, **fields}
+
+
+def lose_with_its_folder(fleet, pid):
+    """As far as the fleet can tell, the machine has started again."""
+    guard, slot = guard_and_slot(pid)
+    [note] = fleet.home.path.glob("work/*/*/unstored")
+    note.write_text(json.dumps(json.loads(note.read_text()) | {"booted": 0}))
+    kill(slot, guard)
+
+
+def test_a_probe_sees_what_the_task_of_a_killed_worker_left(fleet, tmp_path):
+    plan = carried(hanging_effect(tmp_path, outputs="receipt"))
+    run = fleet.client().start(plan, workspace=tmp_path)
+    kill(guard_and_slot(first_pid(tmp_path / "pid"))[1])
+    assert outcomes(succeeded(run), "a") == ["interrupted"]
+    assert lines(tmp_path / "ledger") == ["effect"]
+
+
+def test_no_probe_is_believed_of_a_folder_that_was_lost(fleet, tmp_path):
+    plan = carried(hanging_effect(tmp_path, outputs="receipt"))
+    run = fleet.client().start(plan, workspace=tmp_path)
+    lose_with_its_folder(fleet, first_pid(tmp_path / "pid"))
+    assert "no probe can tell whether the effect happened" in reason(run)
+    assert (states(run)["a"], run.why("a").folder.lost) == ("uncertain", True)
+    run.resolve("a", done=True)
+    assert "was lost, and its outputs with it" in reason(run)
+    assert lines(tmp_path / "ledger") == ["effect"]
+    until(lambda: not task_folders(fleet))
+
+
+def test_a_step_in_a_lost_folder_is_in_doubt_and_earlier_steps_keep_their_files(fleet, tmp_path):
+    task = {"id": "a", "tool": "pay", "args": {"outside": str(tmp_path)}}
+    run = with_tools(fleet, tmp_path).start(carried(task), workspace=tmp_path)
+    lose_with_its_folder(fleet, first_pid(tmp_path / "pid"))
+    assert finish(run).attention[0].open_effects == ["pay"]
+    run.resolve("a", done=True, key="pay")
+    succeeded(run)
+
+
+def test_a_command_goes_on_with_the_files_of_its_checkpoint(fleet, tmp_path):
+    first = f'touch half; echo 1 > "$AGENTTRACE_CHECKPOINT"; echo $$ > {tmp_path}/pid; sleep 600'
+    script = f'if [ -s "$AGENTTRACE_CHECKPOINT" ]; then test -e half; else {first}; fi'
+    run = fleet.client().start(carried({"id": "a", "run": script}), workspace=tmp_path)
+    memory = fleet.store.memory("default")
+    until(lambda: memory.graph.task(memory.graph.run(run.id), "a").checkpoint)
+    lose_with_its_folder(fleet, first_pid(tmp_path / "pid"))
+    assert outcomes(succeeded(run), "a") == ["interrupted", "succeeded"]
+
+
+def test_pruning_keeps_what_runs_and_schedules_carry_and_the_audit_misses_it(fleet, tmp_path):
+    client = holder(fleet, "operator", tenant := new_id())[0]
+    blobs = fleet.store.memory(tenant).blobs
+    plan = carried(
+        {"id": "a", "run": "rev in > out; echo left > scratch", "inputs": "in", "outputs": "out"},
+        {"id": "b", "needs": "a", "run": "cat in out", "approval": True},
+    )
+    finish(run := client.start(plan, workspace=write(tmp_path, **{"in": "ab"})))
+    nightly = carried({"id": "a", "run": "cat in", "inputs": "in"})
+    client.schedules.add(nightly, id="s", every=1, workspace=write(tmp_path, **{"in": "tick"}))
+    client.schedules.pause("s")
+    until(lambda: all(one.state != "running" for one in client.runs()))
+    before, stray = set(blobs.references()), blobs.put(b"\0stray")
+    until(lambda: client.prune("1h") and not blobs.exists(stray))
+    assert set(blobs.references()) == before
+
+    shutil.rmtree(tmp_path)
+    run.approve("b")
+    assert b"".join(succeeded(run).logs("b")).strip() == b"abba"
+    client.schedules.resume("s")
+    [tick, *_] = until(lambda: [r for r in client.runs("succeeded") if r.id.startswith("s-")])
+    client.schedules.remove("s")
+    assert b"".join(client.run(tick.id).logs("a")) == b"tick"
+    assert client.audit(run.id).violations == []
+    blobs.delete("sha256:" + hashlib.sha256(b"left\n").hexdigest())
+    assert [(v.invariant, v.task) for v in client.audit(run.id).violations] == [(10, "a")]
