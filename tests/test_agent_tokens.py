@@ -71,6 +71,7 @@ OTHER_FIELDS = {
     *("name", "goal", "params", "resources", "tasks", "origin", "procedures"),
     *("workspace", "defaults", "budget"),
     *("needs_any", "wait", "ask", "claim_within", "signal_urls", "on_failure"),
+    *("files", "probes_read_files"),  # test_carried.py has these
 }
 
 

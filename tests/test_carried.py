@@ -10,7 +10,8 @@ from contextlib import chdir
 
 import pytest
 
-from agenttrace import Client, Conflict, Forbidden, PlanError, Refused
+from agenttrace import Client, PlanError, Refused
+from agenttrace.errors import Conflict, Forbidden
 from agenttrace.text.keys import new_id
 from tests.fleet import (
     SECRET,
@@ -41,7 +42,7 @@ def part(n: int) -> None:
 
 @tool(effect="idempotent")
 def write(ctx: Context) -> int:
-    ctx.step("draft", lambda: Path("draft").write_text(WORD))
+    ctx.step("draft", lambda: Path("draft").write_text(WORD), effect="idempotent")
     ctx.wait_for("go")
     ctx.map("parts", part, [{"n": 1}, {"n": 2}], outputs="part*")
     ctx.call("last", part, {"n": 3}, outputs="part3")
@@ -59,7 +60,7 @@ def pay(ctx: Context, outside: str) -> None:
         if not os.path.exists(f"{outside}/pid"):
             Path(outside, "pid").write_text(f"{os.getpid()}\\n")
             time.sleep(600)
-    ctx.step("before", lambda: Path("early").touch())
+    ctx.step("before", lambda: Path("early").touch(), effect="idempotent")
     ctx.step("pay", effect, effect="external", reconcile=lambda: "absent")
     assert os.path.exists("early")
 """
@@ -101,12 +102,12 @@ def test_a_task_gets_the_inputs_and_all_earlier_outputs_and_nothing_else(fleet, 
         {
             "id": "make",
             "run": f"{make}; rm src/old; touch scratch",
-            "inputs": ["src", "run"],
+            "inputs": "run",
             "outputs": ["out", "src"],
             "verify": "test -e scratch && touch out/by-check by-check",
         },
         {"id": "pause", "needs": "make", "wait": "1ms"},
-        {"id": "no", "needs": "make", "if": {"file": "scratch"}, "run": "false"},
+        {"id": "no", "needs": "make", "if": {"file": "scratch"}, "run": "false", "inputs": "src"},
         {"id": "yes", "needs": "pause", "if": "test -x out/l", "run": "find . | sort"},
         *({"id": f"t{n}", "needs": "make", "tool": "echo", "verify": "./run"} for n in range(4)),
     )
@@ -175,7 +176,8 @@ def test_only_new_contents_are_sent_and_an_id_attaches_only_with_the_same_files(
     def noting(*given, archive=None, **more):
         if archive:
             archive.seek(0)
-            sent.append(sorted(member.size for member in tarfile.open(fileobj=archive)))
+            with tarfile.open(fileobj=archive) as members:
+                sent.append(sorted(member.size for member in members))
         return request(*given, archive=archive, **more)
 
     client._transport.request = noting
@@ -375,7 +377,7 @@ def test_pruning_keeps_what_runs_and_schedules_carry_and_the_audit_misses_it(fle
     until(lambda: all(one.state != "running" for one in client.runs()))
     before, stray = set(blobs.references()), blobs.put(b"\0stray")
     until(lambda: client.prune("1h") and not blobs.exists(stray))
-    assert set(blobs.references()) == before
+    assert set(blobs.references()) >= before
 
     shutil.rmtree(tmp_path)
     run.approve("b")

@@ -32,6 +32,7 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert report["interruptions"]
     assert report["batched"]
     assert report["begun_in_turn"]
+    assert report["carried_runs"]
     assert all(report[name] for name in ("steps", "suspensions", "children", "ticks", "undos"))
     assert report["repairs"] == report["refreshes"] == report["runs"]
     assert list(tmp_path.iterdir()) == []

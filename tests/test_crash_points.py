@@ -13,6 +13,7 @@ import agenttrace
 from agenttrace import Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.text.keys import new_id
+from tests.carried_crashes import carried_files
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -402,6 +403,7 @@ REACHED_BY = {
     undoing: "undo_run stop add_undo revive",
     taking_over: "take_over address_secret",
     schedule: "add_schedule change_schedule end_tick remove_schedule",
+    carried_files: "keep_files set_cargo",
     new_worker: "announce forget_members",
 }
 POINTS = {

@@ -50,7 +50,7 @@ def start_redis(stack, folder, port, *more):
     return f"rediss://:p%40ss%2Fword@127.0.0.1:{port}?ssl_ca_certs={folder}/ca.pem"
 
 
-def start_s3(stack, folder):
+def start_s3(stack, folder, address="127.0.0.1"):
     credentials = [{"accessKey": "fleet", "secretKey": KEY}]
     identity = {"name": "fleet", "credentials": credentials, "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -63,13 +63,13 @@ def start_s3(stack, folder):
     start(
         stack,
         folder,
-        *(program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+        *(program("weed"), "server", "-dir=.", f"-ip={address}", f"-ip.bind={address}"),
         *("-s3", "-s3.config=s3.json", "-master.volumeSizeLimitMB=16", "-volume.max=20"),
         *(f"{part}={port}" for part, port in ports.items()),
         *("-s3.port.iceberg=0", "-master.raftHashicorp", "-master.telemetry=false"),
         *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
     )
-    return f"http://127.0.0.1:{ports['-s3.port']}"
+    return f"http://{address}:{ports['-s3.port']}"
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from tests.fleet import finish, lines, states, until
 SECRET = "confidential"
 AGENTS_MAY = re.compile(
     r"signal-url$|^/schedules$|^/runs$|^/drafts$|/wake$|/extend$|/claim$|/signal$|^/claims/"
+    r"|^/files"
 )
 
 

@@ -13,6 +13,7 @@ from random import Random
 from threading import Lock, Thread
 from typing import Any
 
+from agenttrace.chaos.carrying import Carrying
 from agenttrace.chaos.scheduled import Scheduled
 from agenttrace.client import Client
 from agenttrace.deploy.chaos import ledger, workload
@@ -26,7 +27,7 @@ from agenttrace.states import Effect, Outcome, RunState, TaskState
 from agenttrace.views.runs import Attention, Event
 
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
-TOOLS = ("tools", "agents", "trips")
+TOOLS = ("tools", "agents", "trips", "carried")
 RUNS_AT_ONCE = 2
 RACERS = 2
 RACE_SECONDS = 2.0
@@ -109,9 +110,12 @@ class _Trial:
         began = time.monotonic()
         scheduled = Scheduled(self.client, self.folder / "scheduled", self.report)
         self.saboteur.workspaces.append(scheduled.workspace)
+        carrying = Carrying(self.client, self.folder, self.report, self.saboteur.workspaces)
         self.saboteur.start()
         try:
-            while (self.watched or not scheduled.is_over) and not self.report.violations:
+            while (
+                self.watched or not (scheduled.is_over and carrying.is_over)
+            ) and not self.report.violations:
                 while len(self.watched) < RUNS_AT_ONCE and self.saboteur.is_alive():
                     self._add_run()
                 for run in list(self.watched):
@@ -124,8 +128,11 @@ class _Trial:
                 scheduled.attend(goes_on=self.saboteur.is_alive())
                 if scheduled.quiet_seconds > STUCK_SECONDS:
                     scheduled.note(next(iter(scheduled.trips), None), _STUCK)
+                carrying.attend(goes_on=self.saboteur.is_alive())
+                if carrying.quiet_seconds > STUCK_SECONDS:
+                    carrying.note(_STUCK)
                 quiet = max([scheduled.quiet_seconds, *(run.quiet_seconds for run in self.watched)])
-                self.saboteur.holding_off = quiet > QUIET_SECONDS
+                self.saboteur.holding_off = max(quiet, carrying.quiet_seconds) > QUIET_SECONDS
                 time.sleep(POLL_SECONDS)
         finally:
             self.saboteur.stopping = True

@@ -66,6 +66,7 @@ def _print(report: "ChaosReport") -> None:
         f"Suspensions: {report.suspensions}. Children: {report.children}.\n"
         f"Ticks with a run: {report.ticks}. Skipped tasks: {report.skipped}.\n"
         f"Undos: {report.undos}, after {report.settled_for_undo} effects in doubt were settled\n"
+        f"Carried runs: {report.carried_runs}, with {report.lost_folders} folders lost\n"
         f"Acknowledged writes checked: {report.acknowledged_writes}"
     )
     counted = Counter[str](violation.kind for violation in report.violations)

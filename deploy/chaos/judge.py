@@ -81,6 +81,9 @@ class ChaosReport(Model):
     undos: int = 0
     settled_for_undo: int = 0
     """How often a task that was stopped was taken up again to probe an effect."""
+    carried_runs: int = 0
+    lost_folders: int = 0
+    """How often an operator settled a carried effect, since its folder was not stored."""
     acknowledged_writes: int = 0
     seconds: int = 0
     violations: list[ChaosViolation]

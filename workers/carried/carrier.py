@@ -227,6 +227,8 @@ class Carrier:
         except OSError as error:
             if not is_disk_full(error):
                 raise
+            remove(root)
+            self.job.require_room()
             time.sleep(FULL_DISK_SECONDS)
             # It is charged, or a folder that fits no disk would be tried for ever.
             reason = f"its worker's disk had no room for its {size >> 20:,} MB of files"
