@@ -15,6 +15,7 @@ from agenttrace.errors import Conflict, Forbidden
 from agenttrace.text.keys import new_id
 from tests.fleet import (
     SECRET,
+    assume_quick,
     finish,
     first_pid,
     guard_and_slot,
@@ -54,13 +55,15 @@ def word() -> str:
     return WORD
 
 @tool(effect="idempotent")
-def pay(ctx: Context, outside: str) -> None:
+def pay(ctx: Context, outside: str, waits: bool = False) -> None:
     def effect():
         Path("receipt").touch()
         if not os.path.exists(f"{outside}/pid"):
             Path(outside, "pid").write_text(f"{os.getpid()}\\n")
             time.sleep(600)
     ctx.step("before", lambda: Path("early").touch(), effect="idempotent")
+    if waits:
+        ctx.wait_for("go")
     ctx.step("pay", effect, effect="external", reconcile=lambda: "absent")
     assert os.path.exists("early")
 """
@@ -128,6 +131,20 @@ def test_a_task_gets_the_inputs_and_all_earlier_outputs_and_nothing_else(fleet, 
     with pytest.raises(Refused, match="in the way"):
         run.download("make", back)
     until(lambda: not task_folders(fleet))
+
+
+def test_tasks_of_a_batch_or_with_an_async_tool_still_get_a_folder_each(fleet, tmp_path):
+    alone = 'test "$(ls)" = go && touch "$AGENTTRACE_TASK"'
+    tasks = [{"id": f"t{n}", "run": alone, "outputs": "t*"} for n in range(24)]
+    gate = {"id": "gate", "wait": {"signal": "go"}, "inputs": "go"}
+    join = {"id": "join", "needs": [task["id"] for task in tasks], "run": "ls t* | wc -l"}
+    looping = {"id": "loop", "tool": "neighbour", "outputs": "go"}
+    plan = carried(gate, *(task | {"needs": "gate"} for task in tasks), join, looping)
+    run = fleet.client().start(plan, workspace=write(tmp_path, go="x"))
+    assume_quick(fleet, run)
+    run.signal("go")
+    assert b"".join(succeeded(run).logs("join")).strip() == b"24"
+    assert run.artifact("loop", "go") == b"x"
 
 
 def test_what_cannot_be_carried_fails_a_task_only_if_it_is_an_output(fleet, tmp_path):
@@ -353,6 +370,23 @@ def test_a_step_in_a_lost_folder_is_in_doubt_and_earlier_steps_keep_their_files(
     succeeded(run)
 
 
+def test_a_backup_has_the_files_and_no_step_is_probed_in_them_as_they_were(new_fleet, tmp_path):
+    old, new = new_fleet().up(executors=1, verifiers=1), new_fleet()
+    (tmp_path / "pid").touch()
+    terms = {"args": {"outside": str(tmp_path), "waits": True}, "files": "carried"}
+    run = with_tools(old, tmp_path).start("pay", workspace=tmp_path, **terms)
+    until(lambda: states(run)["main"] == "suspended")
+    old.cli("backup", tmp_path / "backup")
+    new.cli("restore", tmp_path / "backup")
+    run = new.up(executors=1, verifiers=1).client().run(run.id)
+    run.signal("go")
+    run.resume()
+    until(lambda: states(run)["main"] == "uncertain")
+    assert "only the files of the backup" in reason(run)
+    run.resolve("main", done=False, key="pay")
+    succeeded(run)
+
+
 def test_a_command_goes_on_with_the_files_of_its_checkpoint(fleet, tmp_path):
     first = f'touch half; echo 1 > "$AGENTTRACE_CHECKPOINT"; echo $$ > {tmp_path}/pid; sleep 600'
     script = f'if [ -s "$AGENTTRACE_CHECKPOINT" ]; then test -e half; else {first}; fi'
@@ -366,8 +400,11 @@ def test_a_command_goes_on_with_the_files_of_its_checkpoint(fleet, tmp_path):
 def test_pruning_keeps_what_runs_and_schedules_carry_and_the_audit_misses_it(fleet, tmp_path):
     client = holder(fleet, "operator", tenant := new_id())[0]
     blobs = fleet.store.memory(tenant).blobs
+    scratch = (
+        "echo left > scratch; for n in $(seq 20); do echo $n > $n; done"  # too many for inline
+    )
     plan = carried(
-        {"id": "a", "run": "rev in > out; echo left > scratch", "inputs": "in", "outputs": "out"},
+        {"id": "a", "run": f"rev in > out; {scratch}", "inputs": "in", "outputs": "out"},
         {"id": "b", "needs": "a", "run": "cat in out", "approval": True},
     )
     finish(run := client.start(plan, workspace=write(tmp_path, **{"in": "ab"})))

@@ -74,6 +74,10 @@ try:
     client.validate("bad.yaml")
 except PlanError as error:
     seen["fault"] = str(error)
+sent = client.start(where, args={"count": 1}, files="carried", inputs="*.yaml", outputs="paid")
+sent.wait(60)
+sent.answer("main", "go", "yes")
+seen["carried"] = [sent.wait(60).state, sent.download("main", "back"), sent.refresh().stale]
 seen["upkeep"] = [
     client.backup("backup.zip").tenants,
     "api" in [process.role for process in client.ps().processes],
@@ -142,6 +146,7 @@ def test_it_starts_the_fleet_and_has_its_tools_run_in_its_own_python(python, new
         "leaving": "failed",
         "file": ["succeeded", "plan", 3],
         "plan": ["succeeded", True],
+        "carried": ["succeeded", ["paid"], []],
         "upkeep": [["default"], True, "ok", True],
         "nested": "succeeded",
         "heavy": [],

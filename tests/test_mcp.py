@@ -68,6 +68,8 @@ def test_the_tools_are_described_act_as_an_agent_and_explain_their_refusals(flee
             assert refused.is_error
             assert "did you mean 'agent'" in refused.content[0].text
             plan = {"tasks": [{"id": "shell", "run": "touch ran"}]}
+            refused = await client.call_tool("start", {"plan": plan | {"files": "carried"}})
+            assert "with `agenttrace run`" in refused.content[0].text
             started = await client.call_tool("start", {"plan": plan, "workspace": str(tmp_path)})
             run = started.structured_content["id"]
             await client.call_tool("extend", {"run": run, "tasks": [{"id": "a", "agent": "x"}]})

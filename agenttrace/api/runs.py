@@ -9,7 +9,7 @@ from pydantic import Field
 
 from agenttrace.api.access import Agent, Caller, Operator, Viewer
 from agenttrace.api.requests import Body, Limit, Seq, read_document
-from agenttrace.api.sent import Sent, cargo_for, carried_from
+from agenttrace.api.sent import Sent, cargo_for, carried_from, specs_of
 from agenttrace.errors import Conflict, Forbidden, NoRoom, Refused
 from agenttrace.graph.files.carried_keeping import Foreseen, carry
 from agenttrace.graph.files.keeping import Keeping
@@ -23,11 +23,12 @@ from agenttrace.plan.models import Plan
 from agenttrace.plan.outline import tools_named
 from agenttrace.plan.params import types_of
 from agenttrace.plan.spec import advice_on_startable, stored_task
-from agenttrace.plan.tools import Catalog, ToolSpec
+from agenttrace.plan.tools import Catalog
 from agenttrace.plan.validation import validate_plan
 from agenttrace.states import Access, RunState
 from agenttrace.text.keys import new_id, new_run_id
 from agenttrace.views.explanations import Preview
+from agenttrace.views.files import Toolkit
 from agenttrace.views.runs import (
     AttentionPage,
     AuditReport,
@@ -64,7 +65,7 @@ class Written(Body):
     plan: dict[str, Any] | str
     with_tools: bool = True
     """Also check its tools and their arguments, against those that the workers have."""
-    tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    tools: Toolkit | None = None
     """Further tools, which a carried plan brings along."""
 
 
@@ -102,8 +103,8 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
 @router.post("/validation")
 def validate(caller: Viewer, written: Written) -> Validation:
     """Answers 422 with every fault of a plan. It stores nothing."""
-    document = read_document(written.plan)
-    catalog = caller.backend.store.roster.catalog() | written.tools if written.with_tools else None
+    document, own = read_document(written.plan), specs_of(caller, written.tools)
+    catalog = caller.backend.store.roster.catalog() | own if written.with_tools else None
     plan = validate_plan(document, catalog)
     advice = advice_on_startable(plan, catalog) if catalog is not None else []
     return Validation(plan=plan.as_written(), advice=advice, mermaid=mermaid(map(Box, plan.tasks)))
@@ -136,7 +137,7 @@ def preview_run(caller: Operator, run: str, planned: Planned) -> Preview:
 def read_plan(caller: Caller, planned: Planned) -> tuple[Plan, Catalog]:
     document = read_document(planned.plan)
     catalog = caller.backend.store.roster.catalog() if any(tools_named(document)) else {}
-    catalog |= planned.tools.specs if planned.tools else {}
+    catalog |= specs_of(caller, planned.tools)
     return validate_plan(document, catalog), catalog
 
 

@@ -68,7 +68,8 @@ class Client(Operations):
     ) -> Run:
         """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run.
 
-        A tool makes a run of one task, `main`, with these `args` and any other fields of a task.
+        A tool makes a run of one task, `main`, with these `args` and any other fields of a task,
+        or the plan's `files`.
         With `from_run`, it takes that run over, and keeps what still holds.
         """
         from agenttrace.plan.fields import check_run_id
@@ -315,7 +316,7 @@ class Client(Operations):
     ) -> Validation:
         """The client alone lacks the libraries for that. A file is sent as text, for its lines."""
         body = {"plan": document.text or document.data, "with_tools": with_tools}
-        body |= {"tools": carried.toolkit.model_dump(mode="json")["specs"]} if carried else {}
+        body |= {"tools": carried.toolkit.model_dump(mode="json")} if carried else {}
         needs_workers = with_tools and self._add_tool_files(document)
         try:
             with self._workers() if needs_workers else nullcontext():

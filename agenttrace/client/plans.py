@@ -51,6 +51,7 @@ def read_start(
             raise Refused(f"The function {name_of(source)} is no tool. Put `@tool` on it.")
         task = task_as_data(source, args, fields) | {"id": MAIN_TASK}
         source = {"name": task["tool"], "tasks": [task]}
+        source |= {"files": task.pop("files")} if "files" in task else {}
         source |= {"params": dict.fromkeys(params)} if params else {}
     elif given := [*["args"] * (args is not None), *fields]:
         raise Refused(f"`{given[0]}` is for starting a tool. In a plan, give it to a task.")

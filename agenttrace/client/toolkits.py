@@ -10,7 +10,12 @@ from typing import NamedTuple
 
 from agenttrace.errors import Refused
 from agenttrace.plan.tools import ToolSpec
-from agenttrace.system.interpreters import checked_python, python_for_tools, visiting_command
+from agenttrace.system.interpreters import (
+    VARIABLE,
+    checked_python,
+    python_for_tools,
+    visiting_command,
+)
 from agenttrace.system.tree_folders import Folder
 from agenttrace.tools.sources import import_root, resolve_sources
 from agenttrace.tools.versions import files_of
@@ -79,6 +84,7 @@ def _describe(top: Path, sources: list[str], shown: str) -> dict[str, ToolSpec]:
     if not isinstance(said, dict):
         raise Refused(
             f"The tools in {shown} cannot be loaded: {said}. Only Python files are carried with "
-            "them: each source, and the modules of its project that it imports."
+            "them: each source, and the modules of its project that it imports. They are "
+            f"loaded here by this Python, or by the one in {VARIABLE}."
         )
     return {name: ToolSpec.model_validate(spec | {"file": ""}) for name, spec in said.items()}

@@ -41,7 +41,10 @@ def require_fitting_answer(value: Any, schema: dict[str, Any], name: str) -> Non
 def read_arguments(written: Any, parameters: Validator) -> tuple[Any, list[tuple[list[Any], str]]]:
     """A tool's arguments and their faults. An unquoted `1.10` is text if the tool wants text."""
     arguments = typed(written)
-    errors = list(parameters.iter_errors(arguments))
+    try:
+        errors = list(parameters.iter_errors(arguments))
+    except (Unresolvable, RecursionError) as unusable:  # a carried tool's schema is its sender's
+        return arguments, [([], f"its schema cannot be used: {unusable}")]
     if not errors:
         return arguments, []
     for error in errors:

@@ -1,6 +1,7 @@
 """Blobs that name other blobs: the trees of carried runs.
 
-Their references start with `tree:`, by which pruning knows that it must look inside.
+Their references start with `tree:`, by which pruning knows that it must look inside. A small
+one is inline, where the names of its blobs show as any others in the graph do.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from agenttrace.errors import NotFound
-from agenttrace.graph.blobs.content import REFERENCE, STORED, Blobs
+from agenttrace.graph.blobs.content import MAX_INLINE_BYTES, REFERENCE, STORED, Blobs
 from agenttrace.views.files import Cargo, Changes, Entry, Tree
 
 TREE = "tree:"
@@ -45,6 +46,8 @@ class Trees:
     def _put(self, data: Any) -> str:
         """The same files give the same reference."""
         content = json.dumps(data, sort_keys=True).encode()
+        if len(content) <= MAX_INLINE_BYTES:
+            return TREE + self.blobs.put(content)
         if not self.blobs.put_again(reference := STORED + hashlib.sha256(content).hexdigest()):
             self.blobs.put_stream(io.BytesIO(content))
         return TREE + reference

@@ -181,6 +181,7 @@ class Carrier:
     def enter(self, tree: Tree) -> Folder:
         """Lays the tree out, and has the job work there."""
         job, root = self.job, self.place / "files"
+        self.folder = None
         remove(root)
         self._lay_out(root, tree)
         self.folder = Folder(root)

@@ -56,6 +56,8 @@ def answer(job: Job, request: Request) -> Any:
     memory, argument = job.memory, request.argument
     match request.what:
         case "journal":
+            if job.carrier and job.claim.spec.probes_read_files:
+                return job.pen.terms._replace(probes_read_carried=True)
             return job.pen.terms
         case "journal_page":
             return list(map(_for_tool, memory.steps.page(job.claim, argument)))

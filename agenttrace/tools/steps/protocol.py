@@ -23,6 +23,8 @@ class Terms(NamedTuple):
     """The run has a budget somewhere."""
     only_probes: bool = False
     """The run is being undone, and no step is to start."""
+    probes_read_carried: bool = False
+    """Its probes may read its carried folder, which in a backup is as old as its journal."""
 
 
 class Children(NamedTuple):

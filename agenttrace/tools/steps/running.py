@@ -255,6 +255,8 @@ class _Step:
         """None if the effect is absent."""
         if not (probe := self.options.reconcile):
             return _Doubt(cause)
+        if self.entry.terms.probes_read_carried and self.entry.may_be_behind:
+            return _Doubt(cause, "its probe would see only the files of the backup")
         if isinstance(self.fn, partial):
             probe = partial(probe, *self.fn.args, **self.fn.keywords)
         try:

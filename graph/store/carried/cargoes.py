@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from agenttrace.errors import Conflict, Refused
-from agenttrace.graph.blobs.trees import TREE, TREE_REFERENCE, named_in_trees
-from agenttrace.graph.machine.layers import difference
+from agenttrace.errors import Conflict, NotFound, Refused
+from agenttrace.graph.blobs.trees import TREE
+from agenttrace.graph.machine.layers import AttemptFiles, difference
 from agenttrace.graph.machine.snapshot import RunContext
 from agenttrace.graph.store.fleet.roster import Roster
 from agenttrace.graph.store.tenant import RunRecord, Subject
@@ -97,13 +97,24 @@ class Cargoes(Subject):
     def lost_blobs(self, run: RunRecord) -> list[tuple[str | None, str]]:
         """For the audit: each that the run names and the store lacks, with a task that needs it."""
         rows = self.graph.read("run_files", run=run.key)
-        trees: dict[str, str | None] = {
-            tree: row["task"] for row in rows for tree in TREE_REFERENCE.findall(row["files"])
-        }
+        trees: dict[str | None, str | None] = {run.cargo: None}
+        for row in rows:
+            files = AttemptFiles.model_validate_json(row["files"])
+            trees |= dict.fromkeys(
+                [files.start, files.left, files.outputs, files.gave], row["task"]
+            )
         needed: dict[str, str | None] = {}
-        for tree, task in (trees | {str(run.cargo): None}).items():
-            blobs = [tree.removeprefix(TREE), *named_in_trees(self.blobs, [tree])]
-            needed |= dict.fromkeys(blobs, task)
+        for tree, task in trees.items():
+            needed |= dict.fromkeys(self._blobs_in(tree, tree == run.cargo) if tree else (), task)
         with ThreadPoolExecutor(TRANSFERS) as pool:
             found = zip(needed, pool.map(self.blobs.exists, needed), strict=True)
             return [(needed[blob], blob) for blob, exists in found if not exists]
+
+    def _blobs_in(self, reference: str, is_cargo: bool) -> list[str]:
+        """Or its own, if that is missing."""
+        trees, own = self.memory.trees, reference.removeprefix(TREE)
+        try:
+            entries = trees.cargo(reference).entries if is_cargo else trees.tree(reference).values()
+        except NotFound:
+            return [own]
+        return [own, *(entry.blob for entry in entries if entry.blob)]
