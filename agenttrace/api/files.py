@@ -31,7 +31,7 @@ from agenttrace.views.files import (
     Listing,
     MissingBlobs,
     Tree,
-    Wanted,
+    WantedFiles,
     checked_tree,
     require_within_limits,
 )
@@ -46,7 +46,7 @@ _ARCHIVE = {"application/x-tar": {"schema": {"type": "string", "format": "binary
 
 
 @router.post("/files/wanted")
-def list_wanted(caller: Agent, submission: Submission) -> Wanted:
+def list_wanted(caller: Agent, submission: Submission) -> WantedFiles:
     """Which files a carried plan takes. It refuses what `POST /runs` would, and stores nothing."""
     plan, catalog = read_plan(caller, submission)
     cargo_for(caller, plan, submission)
@@ -54,11 +54,11 @@ def list_wanted(caller: Agent, submission: Submission) -> Wanted:
     settled = settle(plan, submission.params, catalog, caller.trust, source)
     steps = (task for procedure in plan.procedures for task in procedure.repair)
     repairs = [settle_task(task, plan, settled.params, catalog) for task in steps]
-    return Wanted(selections=selections_of([*settled.tasks, *repairs], *SENT))
+    return WantedFiles(selections=selections_of([*settled.tasks, *repairs], *SENT))
 
 
 @router.get("/runs/{run}/wanted")
-def get_wanted(caller: Viewer, run: str) -> Wanted:
+def get_wanted(caller: Viewer, run: str) -> WantedFiles:
     """Which files a refresh of a carried run takes."""
     memory = caller.memory
     record = memory.graph.run(run)
@@ -69,7 +69,7 @@ def get_wanted(caller: Viewer, run: str) -> Wanted:
             fill_paths(task, record.params)
             tasks.append(task)
     tools = memory.cargoes.of(record).tools
-    return Wanted(
+    return WantedFiles(
         selections=selections_of(tasks, *SENT),
         trusted=record.trusted,
         tool_origins=tools.origins if tools else None,

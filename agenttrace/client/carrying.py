@@ -22,7 +22,7 @@ from agenttrace.views.files import (
     Entry,
     Listing,
     MissingBlobs,
-    Wanted,
+    WantedFiles,
     checked_tree,
 )
 
@@ -40,7 +40,7 @@ class Sender:
         self.folder = Folder(workspace, hidden=find_home())
 
     def send(
-        self, wanted: Wanted, tools: PackedTools | None, sources: Sequence[str], upload: bool
+        self, wanted: WantedFiles, tools: PackedTools | None, sources: Sequence[str], upload: bool
     ) -> dict[str, Any]:
         """Returns the `files` and `tools` of a request. Only what the store lacks is uploaded."""
         if wanted.selections and not self.workspace.is_dir():
@@ -117,12 +117,12 @@ class Refresher:
         return self.sender.send(wanted, self._packed[1], sources, upload)
 
 
-def wanted_by(transport: Transport, run: str) -> Wanted:
+def wanted_by(transport: Transport, run: str) -> WantedFiles:
     reply = transport.request("GET", path_of("runs", run, "wanted"), timeout=LONG_ANSWER_SECONDS)
-    return Wanted.model_validate_json(reply.content)
+    return WantedFiles.model_validate_json(reply.content)
 
 
-def near_folder(sent_from: str, wanted: Wanted) -> Path | None:
+def near_folder(sent_from: str, wanted: WantedFiles) -> Path | None:
     """The folder that a run was sent from, if it may be read unasked.
 
     Its submitter chose that name and the patterns, and may be somebody else on another machine.

@@ -282,7 +282,7 @@ class Client(Operations):
         upload: bool,
     ) -> dict[str, Any]:
         from agenttrace.client import carrying
-        from agenttrace.views.files import Wanted
+        from agenttrace.views.files import WantedFiles
 
         if from_run and inherits:
             its_own = self.run(from_run).status().workspace
@@ -298,7 +298,7 @@ class Client(Operations):
             reply = self._transport.request(
                 "POST", "/files/wanted", body=asked, timeout=LONG_ANSWER_SECONDS
             )
-        wanted = Wanted.model_validate_json(reply.content)
+        wanted = WantedFiles.model_validate_json(reply.content)
         sent = carrying.Sender(self._transport, place).send(wanted, tools, self._tools, upload)
         return body | sent | {"workspace": str(place)}
 

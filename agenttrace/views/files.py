@@ -80,7 +80,7 @@ class Selection(Model):
     """Regular expressions, for paths from `cwd`."""
 
 
-class Wanted(Model):
+class WantedFiles(Model):
     """Which files a plan or a run takes from its sender."""
 
     selections: list[Selection]
