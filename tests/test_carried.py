@@ -361,6 +361,14 @@ def test_no_probe_is_believed_of_a_folder_that_was_lost(fleet, tmp_path):
     until(lambda: not task_folders(fleet))
 
 
+def test_a_probe_that_needs_no_files_decides_for_a_lost_folder(fleet, tmp_path):
+    probe = f"grep -qs effect {tmp_path}/ledger && echo done || echo absent"
+    plan = carried(hanging_effect(tmp_path, reconcile=probe, probes_read_files=False))
+    run = fleet.client().start(plan, workspace=tmp_path)
+    lose_with_its_folder(fleet, first_pid(tmp_path / "pid"))
+    assert outcomes(succeeded(run), "a") == ["interrupted"]
+
+
 def test_a_step_in_a_lost_folder_is_in_doubt_and_earlier_steps_keep_their_files(fleet, tmp_path):
     task = {"id": "a", "tool": "pay", "args": {"outside": str(tmp_path)}}
     run = with_tools(fleet, tmp_path).start(carried(task), workspace=tmp_path)

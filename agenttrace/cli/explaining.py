@@ -88,9 +88,10 @@ def artifacts(
         if path is not None:
             raise Refused("Pass either a path or --to.")
         written = handle.download(task, to)
-        emit({"written": written}) if as_json else say(
-            f"Written: {one_line(some(written)) or 'nothing'}."
-        )
+        if as_json:
+            emit({"written": written})
+        else:
+            say(f"Written: {one_line(some(written)) or 'nothing'}.")
         return
     if (view := handle.task(task)).stale:
         tell(f"{task} is {view.state}, and what was verified of it earlier is stale.")

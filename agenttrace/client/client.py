@@ -69,8 +69,7 @@ class Client(Operations):
         """Submit a Plan, a dict or a file. The same id, plan and parameters attach to their run.
 
         A tool makes a run of one task, `main`, with these `args` and any other fields of a task,
-        or the plan's `files`.
-        With `from_run`, it takes that run over, and keeps what still holds.
+        or the plan's `files`. With `from_run`, it takes that run over, and keeps what still holds.
         """
         from agenttrace.plan.fields import check_run_id
 

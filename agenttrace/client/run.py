@@ -340,13 +340,14 @@ class Run(Rulings):
     def _files_again(
         self, its_own: str, given: str | os.PathLike[str] | None, upload: bool
     ) -> dict[str, Any]:
-        from agenttrace.client.carrying import Refresher
         from agenttrace.views.files import CARRIED
 
         if not its_own.startswith(CARRIED):
             if given is not None:
                 raise Refused(f"Run {self.id} is not carried. `resume --workspace` moves it.")
             return {}
+        from agenttrace.client.carrying import Refresher
+
         named = self._sent_from if given is None else Path(os.path.abspath(given))
         if not self._refresher or named not in (None, self._refresher.sender.workspace):
             self._refresher = Refresher(self._transport, self.id, its_own, named, [*self._tools])

@@ -23,7 +23,7 @@ TREE = "tree:"
 TREE_REFERENCE = re.compile(TREE + REFERENCE.pattern)
 REMEMBERED_TREES = 32
 
-_CHANGES = TypeAdapter[Changes](Changes)
+_CHANGES = TypeAdapter[Changes](Changes, config={"defer_build": True})
 
 
 class Trees:

@@ -129,9 +129,12 @@ class Carrier:
 
     @property
     def is_lost(self) -> bool:
-        """The attempt may have written something that is not stored."""
-        is_whole = self.recorded and self.recorded.state == "whole"
-        return not (is_whole or self.claim.attempt.unstarted)
+        """The attempt may have written something that is not stored.
+
+        One with no record has not, since that is written before its tool starts.
+        """
+        files = self.recorded
+        return bool(files and files.state != "whole" and not self.claim.attempt.unstarted)
 
     def enter_as_left(self) -> None:
         """If that fails, `trouble` says why to whatever needs the folder."""

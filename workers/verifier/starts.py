@@ -92,8 +92,7 @@ def _keep(
     verdict = Verdict(claim.key, work.checks, work.inputs, work.outputs, code=work.check_code)
     if work.outputs:
         if carrier:
-            carrier.enter_stored(
-                str(AttemptFiles.model_validate_json(work.attempt["files"]).outputs)
-            )
+            files = AttemptFiles.model_validate_json(work.attempt["files"])
+            carrier.enter_stored(str(files.outputs))
         verdict.artifacts = keep_artifacts(job, job.load_manifest(work.outputs))
     return ruling, verdict

@@ -136,9 +136,8 @@ class Extensions(Subject):
         return links
 
     def chunk(self, run: RunRecord, confined: bool | None) -> Chunk:
-        chunk = Chunk(
-            run, {lane["key"] for lane in self.graph.read("lanes", run=run.key)}, confined
-        )
+        lanes = {lane["key"] for lane in self.graph.read("lanes", run=run.key)}
+        chunk = Chunk(run, lanes, confined)
         chunk.carried_tools = run.carried_tools
         return chunk
 
