@@ -42,7 +42,7 @@ MAX_ARCHIVE_BYTES = MAX_BYTES + 4096 * MAX_ENTRIES  # with the headers
 BYTES_A_PIECE = 16 << 20
 SMALL_FILES_AT_ONCE = 32
 _UNHASHED = STORED + "0" * 64
-_ARCHIVE = {"application/x-tar": {"schema": {"type": "string", "format": "binary"}}}
+_ARCHIVE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 @router.post("/files/wanted")

@@ -145,7 +145,7 @@ def _send(
     headers[release.HEADER] = release.VERSION
     if not (content is None or isinstance(content, bytes)):
         size = content.seek(0, os.SEEK_END)
-        headers |= {"Content-Type": "application/x-tar", "Content-Length": str(size)}
+        headers |= {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
         content.seek(0)
     try:
         with closing(connection_to(address, min(CONNECT_SECONDS, timeout))) as connection:
