@@ -89,15 +89,19 @@ def test_every_route_answers_as_before_once_a_run_is_archived_and_once_it_is_bac
     )
     assert finish(failed).state == "failed"
     assert any("under the desk" in str(like.fix) for like in failed.why("a").similar)
+    many = "seq 9000 > out; for n in $(seq 40); do seq $n 2000 > part$n; done"
+    carried = fleet.start(tmp_path, {"id": "a", "run": many, "outputs": "out"}, files="carried")
+    assert finish(carried).state == "succeeded"
 
     before = all_answers(fleet, token, client)
-    assert fleet.json("archive", "--dry-run")["runs"] == 2
-    assert "Archived runs: 2." in fleet.cli("archive").stdout
+    assert fleet.json("archive", "--dry-run")["runs"] == 3
+    assert "Archived runs: 3." in fleet.cli("archive").stdout
+    client.prune(older_than="1h")  # which must spare what only an archive names
     assert all_answers(fleet, token, client) == before
     memory = fleet.store.memory("default")
     assert memory.graph._graph.query("MATCH (t:Task) RETURN count(t)").result_set == [[0]]
     assert "failed, archived" in fleet.cli("runs").stdout
-    for run in (rich, failed):
+    for run in (rich, failed, carried):
         memory.archive.bring_back(run.id)
     assert not any(run.archived for run in client.runs())
     assert all_answers(fleet, token, client) == before

@@ -51,6 +51,7 @@ def read_start(
             raise Refused(f"The function {name_of(source)} is no tool. Put `@tool` on it.")
         task = task_as_data(source, args, fields) | {"id": MAIN_TASK}
         source = {"name": task["tool"], "tasks": [task]}
+        source |= {"files": task.pop("files")} if "files" in task else {}
         source |= {"params": dict.fromkeys(params)} if params else {}
     elif given := [*["args"] * (args is not None), *fields]:
         raise Refused(f"`{given[0]}` is for starting a tool. In a plan, give it to a task.")
@@ -58,6 +59,10 @@ def read_start(
     if budget is not None and isinstance(document.data, dict):
         document.data["budget"] = as_data(budget)
     return document, folder
+
+
+def is_carried(document: Document) -> bool:
+    return isinstance(document.data, dict) and document.data.get("files") == "carried"
 
 
 def head_of(document: Document, names_tools: bool) -> Plan | None:

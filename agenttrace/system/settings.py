@@ -18,6 +18,7 @@ DEFAULT_INTERRUPTION_BUDGET = 5
 DEFAULT_REQUESTS_A_SECOND = 100  # for each token; one API process can serve a few times that
 DEFAULT_IDLE_SECONDS = 30.0
 DRAIN_SECONDS = 10.0  # for running tools, when the local fleet is stopped
+DEFAULT_CACHE_MB = 2048  # of carried files, on each host
 DEFAULT_SANDBOX_MB = 4096  # enough for a compiler or a test suite
 DEFAULT_SANDBOX_PROCESSES = 512  # threads count too
 
@@ -80,6 +81,7 @@ class Settings:
     """`off`, or a folder with the embedding model. By default it is downloaded."""
     archive_after: float | None = None
     """Seconds from a run's end until the coordinator archives it. By default it never does."""
+    cache_bytes: int = DEFAULT_CACHE_MB << 20
 
     @property
     def workspaces(self) -> Path:
@@ -105,6 +107,7 @@ class Settings:
             requests_a_second=_count(variables, "AGENTTRACE_RATE_LIMIT", DEFAULT_REQUESTS_A_SECOND),
             public_url=_public_url(variables.get("AGENTTRACE_PUBLIC_URL", "").strip()),
             meaning=variables.get("AGENTTRACE_MEANING", "").strip(),
+            cache_bytes=_count(variables, "AGENTTRACE_CACHE_MB", DEFAULT_CACHE_MB) << 20,
             idle_seconds=_idle_seconds(variables),
             archive_after=_archive_after(variables),
             sandbox_bytes=_count(variables, "AGENTTRACE_SANDBOX_MB", DEFAULT_SANDBOX_MB) << 20,

@@ -83,6 +83,9 @@ class ChaosReport(Model):
     """How often a task that was stopped was taken up again to probe an effect."""
     archived: int = 0
     """Runs that were judged from the archive, the schedule's too."""
+    carried_runs: int = 0
+    lost_folders: int = 0
+    """How often an operator settled a carried effect, since its folder was not stored."""
     acknowledged_writes: int = 0
     seconds: int = 0
     violations: list[ChaosViolation]

@@ -135,6 +135,10 @@ function Details(props: { status: RunStatus; task: Task; why: Why; version: numb
           <TaskDefinition run={status} task={task.id} />
         </Fold>
       )}
+      {why.folder?.lost && (
+        <p className="notice warning">What its last attempt left in its folder was lost with its host.</p>
+      )}
+      <Tasks label="Given files by" ids={why.folder?.given_by ?? []} />
       <Tasks label="Needs" ids={task.needs} />
       <Tasks label="Called by" ids={task.parent ? [task.parent] : []} />
       <Tasks label="Undoes" ids={task.undoes ? [task.undoes] : []} />

@@ -16,6 +16,7 @@ from pydantic import Field
 
 from agenttrace.errors import Conflict, Unreadable
 from agenttrace.graph.blobs.content import REFERENCE, STORED, Blobs
+from agenttrace.graph.blobs.trees import TREE_REFERENCE
 from agenttrace.graph.database.encoding import query_text
 from agenttrace.graph.database.formats import FORMAT_VERSION, require_readable
 from agenttrace.model import Model
@@ -54,6 +55,7 @@ class Packer:
         self._rows: dict[Part, list[str]] = defaultdict(list)
         self._bytes: Counter[Part] = Counter()
         self._blobs: set[str] = set()
+        self._trees: set[str] = set()
 
     def add(self, part: Part, row: list[Any]) -> None:
         self._rows[part].append(text := json.dumps(row, sort_keys=True))
@@ -67,11 +69,13 @@ class Packer:
         head.parts = self._parts
         self._write("head", head.model_dump_json())
         self._write("blobs", json.dumps(sorted(self._blobs)))
+        self._write("trees", json.dumps(sorted(self._trees)))
         self._write("tasks", json.dumps(sorted(task_keys)))
 
     def _flush(self, part: Part) -> None:
         self._write(str(len(self._parts)), text := f"[{','.join(self._rows.pop(part))}]")
         self._blobs.update(REFERENCE.findall(text))
+        self._trees.update(TREE_REFERENCE.findall(text))
         self._parts.append(part)
         del self._bytes[part]
 
@@ -106,6 +110,10 @@ class Contents:
     def blobs(self) -> list[str]:
         """Those that its nodes name."""
         return list(self._read("blobs"))
+
+    def trees(self) -> list[str]:
+        """Those of them that name further blobs."""
+        return list(self._read("trees"))
 
     def task_keys(self) -> list[str]:
         return list(self._read("tasks"))
