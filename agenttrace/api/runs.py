@@ -79,7 +79,8 @@ def start_run(caller: Agent, submission: Submission) -> RunStatus:
         raise Forbidden(
             f"Taking a run over needs the role operator, and the token's is {caller.role}."
         )
-    cargo, workspace = cargo_for(caller, plan, submission), submission.workspace or plan.workspace
+    cargo = cargo_for(caller, plan, submission)
+    workspace = submission.workspace or plan.workspace or ""
     if workspace and not cargo:
         _require_same_workspace(caller, submission.id, workspace)
     elif not cargo:

@@ -17,6 +17,7 @@ interface Checked {
   faults: PlanFault[];
   /** Unknown while the plan has faults. */
   parameters?: Parameter[];
+  isCarried?: boolean;
 }
 
 /** Its tools are left to the start, since the workers that have them may not be up yet. */
@@ -29,7 +30,7 @@ export async function check(plan: string): Promise<Checked> {
         ? { name, ...(declared as object) }
         : { name, default: declared as unknown },
     );
-    return { plan, faults: [], parameters };
+    return { plan, faults: [], parameters, isCarried: valid.plan.files === "carried" };
   } catch (error) {
     const faults = error instanceof ApiError ? error.problem.faults : undefined;
     if (!faults?.length) throw error;

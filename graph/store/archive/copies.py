@@ -69,8 +69,8 @@ class _FaultsOfCopy(Faults):
         super().__init__(memory)
         self.copy = copy
 
-    def of_task(self, task_key: str, attempt: int | None = None) -> Shown | None:
-        rows = self.copy.read("original_failure", task=task_key, attempt=attempt)
+    def of_task(self, task_key: str) -> Shown | None:
+        rows = self.copy.read("original_failure", task=task_key)
         return self.of_node(rows[0]["node"]) if rows else None
 
 

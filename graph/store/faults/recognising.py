@@ -60,8 +60,8 @@ class Faults(Subject):
         }
         return self.failures(list(found.values()), 2 * CANDIDATES, each=1)
 
-    def of_task(self, task_key: str, attempt: int | None = None) -> Shown | None:
-        rows = self.graph.read("fault_of_task", task=task_key, attempt=attempt)
+    def of_task(self, task_key: str) -> Shown | None:
+        rows = self.graph.read("fault_of_task", task=task_key)
         return _shown(rows[0]) if rows else None
 
     def of_node(self, node: int) -> Shown | None:
