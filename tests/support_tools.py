@@ -88,6 +88,22 @@ def ask_for_refund(ctx: Context):
 
 
 @tool(effect="idempotent")
+def ask_with(ctx: Context, schema: dict):
+    return ctx.ask("value", "Which?", schema=schema)
+
+
+@tool(effect="idempotent")
+def ask_about_quote(ctx: Context):
+    return ctx.ask("agree", f"Pay {ctx.results['quote']}?", schema=bool)
+
+
+@tool(effect="idempotent")
+def chat_until(ctx: Context, gate: str):
+    while not Path(gate).exists():
+        ctx.step("turn", time.sleep, 0.05, effect="none")
+
+
+@tool(effect="idempotent")
 def ask_again(ctx: Context):
     return [ctx.ask("agree", f"Pay {amount}?", schema=bool) for amount in (1, 1000)]
 

@@ -35,6 +35,13 @@ Key = Annotated[FilledText, Field(max_length=10 * MAX_KEY_CHARACTERS)]
 class Answer(Repeatable):
     key: Key
     value: Any
+    question: Text | None = None
+    """The `id` of the question that was read. If that one is not open, it is refused."""
+
+
+class Limits(Body):
+    cost: float | None
+    tokens: int | None
 
 
 class BudgetOrder(Body):
@@ -43,6 +50,8 @@ class BudgetOrder(Body):
     cost: float | None = Field(default=None, ge=0, le=MAX_BUDGET_COST)
     tokens: int | None = Field(default=None, ge=0, le=MAX_BUDGET_TOKENS)
     """A limit that is left out stays as it is, and null lifts it."""
+    seen: Limits | None = None
+    """The limits that the operator saw. If they are others now, it is refused."""
 
 
 @router.get("/tasks/{task}/steps")
@@ -69,7 +78,9 @@ def answer_task(caller: Operator, run: str, task: str, order: Answer) -> Moved:
     """An answer that does not fit the question's schema is refused."""
     record, by = caller.memory.graph.open_run(run), Request(order.request, caller.name)
     value = sealed_value(caller, record.secrets, order.value)
-    moved = caller.memory.waiting.answer(record, task, order.key, order.value, value, by)
+    moved = caller.memory.waiting.answer(
+        record, task, order.key, order.value, value, by, order.question
+    )
     caller.ring()
     return moved
 
@@ -83,7 +94,8 @@ def get_budget(caller: Viewer, run: str, task: str | None = None) -> BudgetView:
 @router.post("/budget")
 def set_budget(caller: Operator, run: str, order: BudgetOrder) -> BudgetView:
     if limits := order.model_dump(include={"cost", "tokens"}, exclude_unset=True):
-        caller.memory.budgets.set(run, order.task, limits, caller.name)
+        seen = dict(order.seen) if order.seen else None
+        caller.memory.budgets.set(run, order.task, limits, caller.name, seen)
         caller.ring()
     return caller.memory.budgets.show(run, order.task)
 

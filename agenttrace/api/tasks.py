@@ -27,6 +27,8 @@ router = APIRouter(prefix="/runs/{run}", tags=["tasks"], route_class=BringingBac
 class Order(Repeatable):
     attempt: int | None = None
     """The task's latest attempt as the operator saw it. If there is a later one, it is refused."""
+    seq: int | None = None
+    """Its `seq` in the run's `attention`. If the task has moved since, it is refused."""
 
 
 class Rejection(Order):
@@ -179,6 +181,6 @@ def retry_failed(caller: Operator, run: str, order: RetryFailed | None = None) -
 
 def rule(caller: Caller, run: str, task: str, command: commands.Command, order: Order) -> Moved:
     by = Request(order.request, caller.name)
-    moved = caller.memory.control.rule(run, task, command, order.attempt, by)
+    moved = caller.memory.control.rule(run, task, command, order.attempt, by, order.seq)
     caller.ring()
     return moved

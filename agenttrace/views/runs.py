@@ -27,6 +27,10 @@ class Attention(Model):
     """What a suspended task asks."""
     needs_permit: bool = False
     """Running it again may repeat an external effect."""
+    seq: int = 0
+    """The event that put the task into its state."""
+    rulings: list[str] = Field(default_factory=list)
+    """Which of `approve`, `reject`, `retry` and `resolve` it takes."""
     title: str | None = None
     if_done: str | None = None
     if_absent: str | None = None

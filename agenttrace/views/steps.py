@@ -67,6 +67,8 @@ class Question(Model):
     text: str
     answer_schema: dict[str, Any] | None = None
     until: datetime | None = None
+    id: str = ""
+    """Unlike its key, this never stands for another question."""
 
 
 class StreamPage(Model):

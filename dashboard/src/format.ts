@@ -46,16 +46,21 @@ export const spent = (usage?: Usage) =>
     .filter(Boolean)
     .join(" · ");
 
-/* eslint-disable no-control-regex */
+/* eslint-disable no-control-regex, no-misleading-character-class */
 // The forms of ECMA-48: a control sequence, a string such as a title or a link, and a short escape.
 const ESCAPES =
   /\x1b(\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])|[\x07\x0e\x0f]/g;
 const RUBBED_OUT = /[^\n\x08]?\x08/g;
 // What would hide or reorder text, so that a command could read as another.
-const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]/g;
+// Joiners and variation selectors are part of emoji and of some scripts, but not of ASCII.
+const UNSEEN =
+  /(?![\t\n]|(?<=[^\0-\x7f])[\u200c\u200d\ufe0e\ufe0f])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 export const spelledOut = (text: string) =>
-  text.replace(UNSEEN, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(UNSEEN, (found) => {
+    const code = found.codePointAt(0)!.toString(16);
+    return code.length > 4 ? `\\U${code.padStart(8, "0")}` : `\\u${code.padStart(4, "0")}`;
+  });
 
 export const plainLog = (log: string) =>
   log

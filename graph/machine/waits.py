@@ -39,6 +39,11 @@ def questions(task: TaskRecord) -> list[Wait]:
     return [wait for wait in waits_of(task).values() if wait.kind == "ask" and not wait.ending]
 
 
+def question_id(task: TaskRecord, wait: Wait) -> str:
+    """Its name may come again, with other words or in a later generation."""
+    return key_of(task.key, str(task.generation), wait.name, wait.id, wait.text, wait.schema or "")
+
+
 def mailbox(run: RunContext, signal: str) -> str:
     return key_of("signal", run.uid, signal)
 

@@ -1,5 +1,6 @@
 """A real browser on a fleet's dashboard. Each page is held to what holds for all of them."""
 
+import re
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ PROGRAMS = {
     "chromium": ("chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
+NEEDS = "**/api/v1/needs?*"
 PHONE = {"width": 390, "height": 844}
 DESKTOP = {"width": 1440, "height": 900}
 
@@ -45,7 +47,7 @@ def tab(browser, address, theme="light", **options):
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", lambda error: troubles.append(error.message))
         page.on("dialog", lambda dialog: troubles.append(dialog.message))
-        page.on("console", lambda said: "Security Policy" in said.text and troubles.append(said))
+        page.on("console", lambda said: is_breach(said.text) and troubles.append(said))
         page.on(
             "request",
             lambda sent: (
@@ -57,6 +59,11 @@ def tab(browser, address, theme="light", **options):
         page.goto(address)
         yield page
     assert not troubles, troubles
+
+
+def is_breach(said):
+    """Chromium itself tries a style attribute when highlighted text is typed over."""
+    return re.search("Security.Policy", said) and "style attributes" not in said
 
 
 def serious_faults(page):

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import (
+    NEEDS,
     PHONE,
     alert,
     button,
@@ -18,7 +19,7 @@ from tests.dashboard.browser import (
     serious_faults,
     start,
 )
-from tests.fleet import Fleet, finish, lines, until
+from tests.fleet import Fleet, finish, lines, states, until
 from tests.langgraph_fleet import NO_TRACING
 
 BIG = 9007199254740993
@@ -85,8 +86,9 @@ def test_a_question_is_a_form_made_from_its_schema(client, visit, tmp_path):
     form, typed = card(page, "form"), card(page, "typed")
     expect(form).to_contain_text("In cents")
     expect(form.get_by_label("Urgent")).to_have_value("")
-    enter(form.get_by_label("Amount"), str(BIG))
-    assert "would round" in form.get_by_label("Amount").evaluate("field => field.validationMessage")
+    for text, fault in {str(BIG): "would round", "1,5": "whole number"}.items():
+        enter(form.get_by_label("Amount"), text)
+        assert fault in form.get_by_label("Amount").evaluate("field => field.validationMessage")
     enter(form.get_by_label("Amount"), "40")
     form.get_by_label("Way").select_option(label="voucher")
     form.get_by_label("Urgent").select_option(label="No")
@@ -110,12 +112,79 @@ def test_an_answer_never_goes_to_the_next_question_under_its_key(client, visit, 
     run = client.start("ask_again", args={}, id="r", workspace=tmp_path)
     page = visit(client.ui(), "/needs-you")
     expect(card(page, "main")).to_contain_text("Pay 1?")
-    page.route("**/api/v1/needs?*", lambda route: route.abort())
+    page.route(NEEDS, lambda route: route.abort())
     run.answer("main", "agree", False)
     until(lambda: "1000" in finish(run).attention[0].reason)
     button(page, "Yes").click()
-    expect(page.get_by_role("alert").first).to_be_visible()
+    expect(alert(page, "no longer asks that")).to_be_visible()
     assert [one.state for one in run.steps()] == ["done", "waiting"]
+
+
+def test_a_form_sends_nothing_that_was_not_entered(client, visit, tmp_path):
+    bonus = {"type": "object", "properties": {"amount": {"type": "integer", "default": 500}}}
+    optional = {"anyOf": [bonus, {"type": "null"}], "default": None}
+    schemas = {
+        "erased": bonus,
+        "optional": {"type": "object", "properties": {"bonus": optional}},
+        "number": {"type": "number"},
+        "choice": {"enum": ["a", "b"]},
+    }
+    tasks = ({"id": id, "tool": "ask_with", "args": {"schema": s}} for id, s in schemas.items())
+    run = start(client, tmp_path, *tasks)
+    page = visit(client.ui(), "/needs-you")
+    expect(card(page, "optional").get_by_label("What the answer must fit")).to_be_visible()
+    enter(amount := card(page, "erased").get_by_label("amount"), "")
+    assert amount.evaluate("field => field.validity.valueMissing")
+    enter(card(page, "number").get_by_label("Your answer"), "12.50")
+    button(card(page, "number"), "Answer").click()
+    card(page, "choice").get_by_label("Your answer").select_option(label="b")
+    button(card(page, "choice"), "Answer").click()
+    until(lambda: list(states(run).values()) == ["suspended"] * 2 + ["verified"] * 2)
+    assert (run.result("number"), run.result("choice")) == (12.5, "b")
+
+
+def test_a_ruling_does_not_outlive_what_it_was_about(client, visit, tmp_path):
+    (tmp_path / "quote").write_text("1")
+    run = start(
+        client,
+        tmp_path,
+        {"id": "quote", "run": 'cp quote "$AGENTTRACE_RESULT"'},
+        {"id": "ask", "needs": "quote", "tool": "ask_about_quote"},
+        {"id": "pay", "needs": "quote", "approval": True, "run": "true"},
+    )
+    page = visit(client.ui(), "/needs-you")
+    card(page, "pay").get_by_text("The results that it is given").click()
+    expect(card(page, "pay").get_by_label("quote")).to_have_text("1")
+    expect(card(page, "ask")).to_contain_text("Pay 1?")
+    page.route(NEEDS, lambda route: route.abort())
+    (tmp_path / "quote").write_text("1000")
+    run.invalidate("quote")
+    until(lambda: any("Pay 1000?" in item.reason for item in finish(run).attention))
+    for task, name in {"ask": "Yes", "pay": "Approve"}.items():
+        button(card(page, task), name).click()
+        expect(alert(page, re.compile(f"{task} .*(no longer|meanwhile)"))).to_be_visible()
+    assert states(run) == {"quote": "verified", "ask": "suspended", "pay": "held"}
+
+
+def test_the_conversation_follows_on_a_slow_link(client, visit, tmp_path):
+    run = client.start("chat_until", args={"gate": "go"}, id="r", workspace=tmp_path)
+    page = visit(client.ui(), "/runs/r")
+    expect(page.locator(".step").first).to_be_attached()
+    page.evaluate("""() => {
+        const send = Response.prototype.text
+        Response.prototype.text = async function () {
+            await new Promise(resolve => setTimeout(resolve, 600))
+            return send.call(this)
+        }
+    }""")
+    later = len(run.steps()) + 20
+    until(
+        lambda: any(
+            int(name.partition("#")[2] or 0) > later
+            for name in page.locator(".step code").all_inner_texts()
+        )
+    )
+    (tmp_path / "go").touch()
 
 
 def test_a_budget_that_ran_out_is_one_card_and_can_be_raised(client, visit, tmp_path):
@@ -128,6 +197,14 @@ def test_a_budget_that_ran_out_is_one_card_and_can_be_raised(client, visit, tmp_
         re.compile("out of budget.*Cost 0.\\d of 0.2")
     )
     button(page, "Raise the budget").click()
+    enter(page.get_by_role("dialog").get_by_label("Cost"), "1.5")
+    page.route(NEEDS, lambda route: route.abort())
+    run.budget(cost=0.1)
+    button(page, "Confirm").click()
+    expect(alert(page, "meanwhile")).to_be_visible()
+    page.unroute(NEEDS)
+    expect(card(page, re.compile("[ab]"))).to_contain_text("of 0.1")
+    button(card(page, re.compile("[ab]")), "Raise the budget").click()
     enter(page.get_by_role("dialog").get_by_label("Cost"), "1.5")
     button(page, "Confirm").click()
     until(lambda: run.status().state == "succeeded")

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import (
+    NEEDS,
     alert,
     button,
     card,
@@ -28,7 +29,6 @@ from tests.fleet import (
 )
 from tests.test_planner import SHELL
 
-NEEDS = "**/api/v1/needs?*"
 BIG = 9007199254740993
 REPAIR = {"when": {"exit_code": 9}, "repair": [{"id": "x", "run": "true"}]}
 
@@ -51,7 +51,7 @@ def point_at(page, target):
 
 
 def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_path):
-    command = f"true {'long ' * 300}\u202e; touch approved"
+    command = f"true {'long ' * 300}\u202e\u200f\U000e0041; touch approved"
     run = start(
         client,
         tmp_path,
@@ -73,7 +73,7 @@ def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_pa
     page.get_by_role("link", name="Needs you 5").click()
 
     expect(card(page, "ask").get_by_label("run", exact=True)).to_have_text(
-        command.replace("\u202e", r"\u202e")
+        command.encode("unicode_escape").decode()
     )
     expect(card(page, "ask")).to_contain_text(
         re.compile("Tidy up.*Close the month.*test -e approved")
@@ -167,7 +167,7 @@ def test_what_another_operator_has_just_settled_is_refused(client, visit, tmp_pa
     page.unroute(NEEDS)
     run.approve("b")
     expect(card(page, "b")).to_have_attribute("data-settled", "settled")
-    expect(alert(page, re.compile("a is failed|a was settled"))).to_be_visible()
+    expect(alert(page, re.compile("a has changed meanwhile|a was settled"))).to_be_visible()
     button(card(page, "b"), "Reject").click()
     expect(alert(page, "b was settled meanwhile")).to_be_visible()
     assert client.procedures.show("p").state == "revoked"
@@ -248,3 +248,20 @@ def test_failures_are_listed_and_all_is_counted(client, visit, tmp_path):
     expect(card(page, "bad")).to_contain_text("no disk")
     expect(page.get_by_text("30 need you.")).to_be_visible()
     expect(page.locator("[data-settled]")).to_have_count(1)
+
+
+def test_a_failed_undo_takes_the_rulings_that_it_can(client, visit, tmp_path):
+    run = start(
+        client,
+        tmp_path,
+        {"id": "a", "run": "true", "undo": "false"},
+        {"id": "b", "needs": "a", "run": "false"},
+        on_failure="undo",
+    )
+    until(lambda: states(run).get("a.undo") == "failed")
+    page = visit(client.ui())
+    page.get_by_role("link", name="Needs you 1").click()
+    expect(page.get_by_role("article")).to_have_accessible_name("a.undo")
+    confirm(page, "I undid it by hand")
+    until(lambda: run.status().undone)
+    expect(page.get_by_text("Nothing needs you.")).to_be_visible()

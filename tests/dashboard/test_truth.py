@@ -110,10 +110,11 @@ def test_many_outputs_and_attempts_and_a_long_result_are_paged(client, visit, tm
 
 
 def test_a_checks_log_is_followed_while_it_runs(client, visit, tmp_path):
-    check = (
-        f"seq 500; {wait_for_file('more')}; echo halfway; {wait_for_file('go')}; echo bad; false"
-    )
-    run = start(client, tmp_path, {"id": "a", "run": "true", "verify": check})
+    checks = [
+        f"seq 500; {wait_for_file('more')}; echo halfway",
+        f"{wait_for_file('go')}; echo bad; false",
+    ]
+    run = start(client, tmp_path, {"id": "a", "run": "true", "verify": checks})
     log = panel(visit(client.ui(), "/runs/r?task=a")).get_by_label("The check's log")
     expect(log).to_contain_text("499 500")
     (tmp_path / "more").touch()
@@ -121,7 +122,7 @@ def test_a_checks_log_is_followed_while_it_runs(client, visit, tmp_path):
     until(lambda: log.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight < 5"))
     assert b"".join(run.logs("a", check=0)).endswith(b"500\nhalfway\n")
     (tmp_path / "go").touch()
-    expect(log).to_contain_text("halfway bad")
+    expect(log).to_have_text("bad")
 
 
 def test_a_wait_overnight_has_its_dates_and_is_no_work(fleet, tenant, client, visit, tmp_path):

@@ -142,6 +142,12 @@ class ChecksLog(LiveLog):
                 self.blobs.drop_live(*self.name)  # a lost verifier may have left one
         self.ship_log()
 
+    def end_check(self) -> None:
+        """Checks that are over before anything was sent stay unsent, which costs them nothing."""
+        while self.live_bytes and self.ship_log(to_end=True):
+            pass
+        self.shipped = 0
+
 
 class Trail(LiveLog):
     """Follows one running attempt, so that a lost machine takes little with it."""

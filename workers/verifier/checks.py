@@ -33,7 +33,6 @@ class Unusable(Exception):
 
 def run_check(job: Job, check: Check) -> CheckView:
     job.clear_log()
-    job.checks_log.shipped = 0
     began = time.monotonic()
     try:
         if refusal := job.refusal():
@@ -50,6 +49,7 @@ def run_check(job: Job, check: Check) -> CheckView:
     except (OSError, TimedOut, Unusable) as error:
         passed, saw = False, str(error)
     name = describe(check)
+    job.checks_log.end_check()
     log = persist(lambda: store_log(job.memory.blobs, job.log))
     return CheckView(
         check=name[:MAX_SEEN_CHARACTERS],

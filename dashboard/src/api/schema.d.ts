@@ -1051,6 +1051,126 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/files/wanted": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * List Wanted
+         * @description Which files a carried plan takes. It refuses what `POST /runs` would, and stores nothing.
+         */
+        post: operations["list_wanted"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/wanted": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Wanted
+         * @description Which files a refresh of a carried run takes.
+         */
+        get: operations["get_wanted"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/files/missing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * List Missing
+         * @description The contents that the tenant's store lacks. What is over a limit is refused here.
+         */
+        post: operations["list_missing"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Upload Files
+         * @description Stores the contents of a tar archive that is not compressed. Submit the answer as `files`.
+         */
+        post: operations["upload_files"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/tasks/{task}/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Files
+         * @description All the verified outputs of a carried task, with their modes, links and folders.
+         */
+        get: operations["list_files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run}/tasks/{task}/file": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get File
+         * @description A piece of one of those files, of 16 MB at most.
+         */
+        get: operations["get_file"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/schedules": {
         parameters: {
             query?: never;
@@ -1407,6 +1527,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/archive": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Archive
+         * @description Moves finished runs to the blob store. They read as before, and come back to be changed.
+         */
+        post: operations["archive"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/fleet": {
         parameters: {
             query?: never;
@@ -1595,6 +1735,11 @@ export interface components {
             key: string | number | boolean;
             /** Value */
             value: unknown;
+            /**
+             * Question
+             * @description The `id` of the question that was read. If that one is not open, it is refused.
+             */
+            question?: (string | number | boolean) | null;
         };
         /** Approval */
         Approval: {
@@ -1617,6 +1762,41 @@ export interface components {
             plan_only?: boolean;
             /** @description The state that the operator saw. If it has another now, it is refused. */
             state?: components["schemas"]["ProcedureState"] | null;
+        };
+        /** ArchiveOrder */
+        ArchiveOrder: {
+            /**
+             * Runs
+             * @description Without any, all that have ended.
+             */
+            runs?: (string | number | boolean)[];
+            /**
+             * Older Than
+             * @description How long ago a run must have ended.
+             */
+            older_than?: (string | number) | null;
+            /**
+             * Dry Run
+             * @description Only count the runs.
+             * @default false
+             */
+            dry_run?: boolean;
+            /**
+             * All Tenants
+             * @default false
+             */
+            all_tenants?: boolean;
+        };
+        /** Archived */
+        Archived: {
+            /** Runs */
+            runs: number;
+            /** Tasks */
+            tasks: number;
+            /** Stayed */
+            stayed?: {
+                [key: string]: string;
+            };
         };
         /** ArtifactView */
         ArtifactView: {
@@ -1788,6 +1968,13 @@ export interface components {
              * @default false
              */
             needs_permit?: boolean;
+            /**
+             * Seq
+             * @default 0
+             */
+            seq?: number;
+            /** Rulings */
+            rulings?: string[];
             /** Title */
             title?: string | null;
             /** If Done */
@@ -1851,6 +2038,8 @@ export interface components {
              * @description A limit that is left out stays as it is, and null lifts it.
              */
             tokens?: number | null;
+            /** @description The limits that the operator saw. If they are others now, it is refused. */
+            seen?: components["schemas"]["Limits"] | null;
         };
         /** BudgetView */
         BudgetView: {
@@ -1978,6 +2167,66 @@ export interface components {
              */
             awaited?: boolean;
         };
+        /** Entry */
+        "Entry-Input": {
+            /**
+             * Kind
+             * @default file
+             * @enum {string}
+             */
+            kind?: "file" | "folder" | "link";
+            /**
+             * Blob
+             * @description A file's content, as `sha256:DIGEST`.
+             * @default
+             */
+            blob?: string;
+            /**
+             * Size
+             * @default 0
+             */
+            size?: number;
+            /**
+             * Mode
+             * @default 420
+             */
+            mode?: number;
+            /**
+             * Target
+             * @description Where a link leads.
+             * @default
+             */
+            target?: string;
+        };
+        /** Entry */
+        "Entry-Output": {
+            /**
+             * Kind
+             * @default file
+             * @enum {string}
+             */
+            kind?: "file" | "folder" | "link";
+            /**
+             * Blob
+             * @default
+             */
+            blob?: string;
+            /**
+             * Size
+             * @default 0
+             */
+            size?: number;
+            /**
+             * Mode
+             * @default 420
+             */
+            mode?: number;
+            /**
+             * Target
+             * @default
+             */
+            target?: string;
+        };
         /** Event */
         Event: {
             /** Seq */
@@ -2067,6 +2316,13 @@ export interface components {
              */
             attempt?: number | null;
         };
+        /** FilePattern */
+        FilePattern: {
+            /** Text */
+            text: string;
+            /** Ways */
+            ways: (string | components["schemas"]["NameTest"] | null)[][];
+        };
         /** FleetView */
         FleetView: {
             /** Members */
@@ -2085,6 +2341,20 @@ export interface components {
             holds: components["schemas"]["Hold"][];
             /** Flower Url */
             flower_url?: string | null;
+        };
+        /**
+         * FolderView
+         * @description The folder of a task's latest attempt.
+         */
+        FolderView: {
+            /** Files */
+            files: number;
+            /** Given By */
+            given_by: string[];
+            /** Changed */
+            changed: string[];
+            /** Lost */
+            lost: boolean;
         };
         /** Goal */
         Goal: {
@@ -2172,6 +2442,11 @@ export interface components {
              */
             attempt?: number | null;
             /**
+             * Seq
+             * @description Its `seq` in the run's `attention`. If the task has moved since, it is refused.
+             */
+            seq?: number | null;
+            /**
              * Reason
              * @default
              */
@@ -2200,6 +2475,20 @@ export interface components {
             other: components["schemas"]["FailureName"];
             /** Same */
             same: boolean;
+        };
+        /** Limits */
+        Limits: {
+            /** Cost */
+            cost: number | null;
+            /** Tokens */
+            tokens: number | null;
+        };
+        /** Listing */
+        Listing: {
+            /** Files */
+            files: {
+                [key: string]: components["schemas"]["Entry-Output"];
+            };
         };
         /** MemberView */
         MemberView: {
@@ -2235,6 +2524,11 @@ export interface components {
             /** Next */
             next?: number | null;
         };
+        /** MissingBlobs */
+        MissingBlobs: {
+            /** Missing */
+            missing: string[];
+        };
         /**
          * Moved
          * @description What an operator's command did.
@@ -2248,6 +2542,11 @@ export interface components {
             skipped?: {
                 [key: string]: string;
             };
+        };
+        /** NameTest */
+        NameTest: {
+            /** Regex */
+            regex: string;
         };
         /** Named */
         Named: {
@@ -2270,6 +2569,15 @@ export interface components {
         };
         /** NewSchedule */
         NewSchedule: {
+            /**
+             * Files
+             * @description For `files: carried`: the run's inputs by their paths, as `POST /files` gives them.
+             */
+            files?: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            } | null;
+            /** @description The Python tools that it brings along. That needs a token with a shell. */
+            tools?: components["schemas"]["Toolkit"] | null;
             /**
              * Plan
              * @description The plan as data, or the text of a YAML or JSON file.
@@ -2366,6 +2674,11 @@ export interface components {
              * @description The task's latest attempt as the operator saw it. If there is a later one, it is refused.
              */
             attempt?: number | null;
+            /**
+             * Seq
+             * @description Its `seq` in the run's `attention`. If the task has moved since, it is refused.
+             */
+            seq?: number | null;
         };
         /**
          * Outcome
@@ -2437,6 +2750,15 @@ export interface components {
         };
         /** Planned */
         Planned: {
+            /**
+             * Files
+             * @description For `files: carried`: the run's inputs by their paths, as `POST /files` gives them.
+             */
+            files?: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            } | null;
+            /** @description The Python tools that it brings along. That needs a token with a shell. */
+            tools?: components["schemas"]["Toolkit"] | null;
             /**
              * Plan
              * @description The plan as data, or the text of a YAML or JSON file.
@@ -2610,6 +2932,11 @@ export interface components {
             } | null;
             /** Until */
             until?: string | null;
+            /**
+             * Id
+             * @default
+             */
+            id?: string;
         };
         /** Recalled */
         Recalled: {
@@ -2766,6 +3093,15 @@ export interface components {
         /** Refresh */
         Refresh: {
             /**
+             * Files
+             * @description For `files: carried`: the run's inputs by their paths, as `POST /files` gives them.
+             */
+            files?: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            } | null;
+            /** @description The Python tools that it brings along. That needs a token with a shell. */
+            tools?: components["schemas"]["Toolkit"] | null;
+            /**
              * Request
              * @description Sending a request again under the same id has the effect of once.
              */
@@ -2793,6 +3129,11 @@ export interface components {
              * @description The task's latest attempt as the operator saw it. If there is a later one, it is refused.
              */
             attempt?: number | null;
+            /**
+             * Seq
+             * @description Its `seq` in the run's `attention`. If the task has moved since, it is refused.
+             */
+            seq?: number | null;
             /**
              * Reason
              * @default
@@ -2844,6 +3185,11 @@ export interface components {
              */
             attempt?: number | null;
             /**
+             * Seq
+             * @description Its `seq` in the run's `attention`. If the task has moved since, it is refused.
+             */
+            seq?: number | null;
+            /**
              * Done
              * @description Whether the effect happened.
              */
@@ -2891,6 +3237,11 @@ export interface components {
              * @description The task's latest attempt as the operator saw it. If there is a later one, it is refused.
              */
             attempt?: number | null;
+            /**
+             * Seq
+             * @description Its `seq` in the run's `attention`. If the task has moved since, it is refused.
+             */
+            seq?: number | null;
             /**
              * From Step
              * @description Forget the safe steps from this one on, and with `again` the external ones too.
@@ -3016,6 +3367,11 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /**
+             * Archived
+             * @default false
+             */
+            archived?: boolean;
             /** Worked Seconds */
             worked_seconds?: number | null;
             /** Stalled */
@@ -3081,6 +3437,11 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /**
+             * Archived
+             * @default false
+             */
+            archived?: boolean;
             /** Worked Seconds */
             worked_seconds?: number | null;
             /** Stalled */
@@ -3134,6 +3495,33 @@ export interface components {
             missed: number;
             /** Error */
             error: string | null;
+        };
+        /**
+         * Selection
+         * @description A list of patterns, spelled out so that a client needs no library for them.
+         */
+        Selection: {
+            /**
+             * Cwd
+             * @default
+             */
+            cwd?: string;
+            /** Patterns */
+            patterns: components["schemas"]["FilePattern"][];
+            /** Excluded */
+            excluded?: string[];
+        };
+        /** Sent */
+        Sent: {
+            /**
+             * Files
+             * @description For `files: carried`: the run's inputs by their paths, as `POST /files` gives them.
+             */
+            files?: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            } | null;
+            /** @description The Python tools that it brings along. That needs a token with a shell. */
+            tools?: components["schemas"]["Toolkit"] | null;
         };
         /** Signal */
         Signal: {
@@ -3243,6 +3631,11 @@ export interface components {
             from_run?: string | null;
             /** Taken Over By */
             taken_over_by?: string | null;
+            /**
+             * Archived
+             * @default false
+             */
+            archived?: boolean;
             /** Worked Seconds */
             worked_seconds?: number | null;
             /** Stalled */
@@ -3344,6 +3737,15 @@ export interface components {
         };
         /** Submission */
         Submission: {
+            /**
+             * Files
+             * @description For `files: carried`: the run's inputs by their paths, as `POST /files` gives them.
+             */
+            files?: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            } | null;
+            /** @description The Python tools that it brings along. That needs a token with a shell. */
+            tools?: components["schemas"]["Toolkit"] | null;
             /**
              * Plan
              * @description The plan as data, or the text of a YAML or JSON file.
@@ -3516,6 +3918,24 @@ export interface components {
              */
             code?: string;
         };
+        /**
+         * Toolkit
+         * @description The Python tools that a run brings along.
+         */
+        Toolkit: {
+            /** Files */
+            files: {
+                [key: string]: components["schemas"]["Entry-Input"];
+            };
+            /** Sources */
+            sources: string[];
+            /** Specs */
+            specs: {
+                [key: string]: components["schemas"]["ToolSpec"];
+            };
+            /** Origins */
+            origins?: string[];
+        };
         /** TurnedDown */
         TurnedDown: {
             /** Procedure */
@@ -3607,6 +4027,21 @@ export interface components {
              */
             take_over?: boolean;
         };
+        /**
+         * WantedFiles
+         * @description Which files a plan or a run takes from its sender.
+         */
+        WantedFiles: {
+            /** Selections */
+            selections: components["schemas"]["Selection"][];
+            /**
+             * Trusted
+             * @default true
+             */
+            trusted?: boolean;
+            /** Tool Origins */
+            tool_origins?: string[] | null;
+        };
         /** Why */
         Why: {
             /** Run */
@@ -3628,6 +4063,7 @@ export interface components {
             related: components["schemas"]["PastFailure"][];
             /** Similar */
             similar?: components["schemas"]["SimilarFailure"][];
+            folder?: components["schemas"]["FolderView"] | null;
             /** Decisions */
             decisions: components["schemas"]["DecisionView"][];
             /**
@@ -3677,6 +4113,8 @@ export interface components {
              * @default true
              */
             with_tools?: boolean;
+            /** @description Further tools, which a carried plan brings along. */
+            tools?: components["schemas"]["Toolkit"] | null;
         };
     };
     responses: never;
@@ -6236,6 +6674,267 @@ export interface operations {
             };
         };
     };
+    list_wanted: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Submission"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WantedFiles"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_wanted: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WantedFiles"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_missing: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Sent"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MissingBlobs"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    upload_files: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Listing"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_files: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Listing"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_file: {
+        parameters: {
+            query: {
+                path: string;
+                offset?: number;
+            };
+            header?: never;
+            path: {
+                run: string;
+                task: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_schedules: {
         parameters: {
             query?: {
@@ -7167,6 +7866,50 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Pruned"];
+                };
+            };
+            /** @description Try again */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Refused */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": unknown;
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    archive: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ArchiveOrder"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Archived"];
                 };
             };
             /** @description Try again */

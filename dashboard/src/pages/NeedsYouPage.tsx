@@ -41,7 +41,11 @@ export function NeedsYouPage() {
       </Loaded>
       {places.map(({ key, item, isListed }) =>
         "run" in item ? (
-          <NeedCard key={key} need={item} isOpen={isListed || (left > 0 ? undefined : false)} />
+          <NeedCard
+            key={key}
+            need={item}
+            isOpen={isListed || (left > 0 || item.attention.questions?.length ? undefined : false)}
+          />
         ) : (
           <ProcedureCard key={key} procedure={item} settled={isListed ? undefined : "settled"} />
         ),

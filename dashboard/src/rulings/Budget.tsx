@@ -1,5 +1,6 @@
 import { api, type Attention } from "../api/client";
 import { Action } from "../parts/Action";
+import { NumberInput } from "./NumberInput";
 
 interface Props {
   run: string;
@@ -10,16 +11,23 @@ interface Props {
 
 const LIMITS = { cost: "Cost", tokens: "Tokens" } as const;
 
+const plain = (amount: number) =>
+  amount.toLocaleString("en", { useGrouping: false, maximumFractionDigits: 9 });
+
 export function RaiseBudget({ run, task, budget }: Props) {
   const names = (["cost", "tokens"] as const).filter((name) => budget[name] !== null);
+  const { cost = 0, input_tokens = 0, output_tokens = 0 } = budget.usage;
+  const used = { cost, tokens: input_tokens + output_tokens };
   function send(form: FormData) {
-    // Only what was changed, so that another operator's change to the other limit stays.
-    const limits = names
-      .map((name) => [name, Number(form.get(name))] as const)
-      .filter(([name, limit]) => limit !== budget[name]);
-    if (!limits.length)
-      throw new Error("The limits are the same as before, so nothing has changed.");
-    const body = { task, ...Object.fromEntries(limits) };
+    const limits = names.map((name) => [name, Number(form.get(name))] as const);
+    for (const [name, limit] of limits) {
+      if (limit <= used[name])
+        throw new Error(
+          `${LIMITS[name]} must be more than the ${plain(used[name])} that are spent.`,
+        );
+    }
+    const seen = { cost: budget.cost, tokens: budget.tokens };
+    const body = { task, seen, ...Object.fromEntries(limits) };
     return api.POST("/api/v1/runs/{run}/budget", { params: { path: { run } }, body });
   }
   return (
@@ -29,15 +37,13 @@ export function RaiseBudget({ run, task, budget }: Props) {
       question={`How much may ${task ? `the task ${task}` : `the run ${run}`} spend in all, with what it has spent?`}
       send={send}
       fields={names.map((name) => (
-        <label key={name + budget[name]}>
+        <label key={name}>
           {LIMITS[name]}
-          <input
+          <NumberInput
             name={name}
-            type="number"
             required
-            min={0}
-            step={name === "cost" ? "any" : 1}
-            defaultValue={budget[name]!}
+            isWhole={name === "tokens"}
+            defaultValue={plain(budget[name]!)}
           />
         </label>
       ))}

@@ -13,13 +13,14 @@ import { Spending } from "../parts/Spending";
 import { State } from "../parts/State";
 import { TaskDefinition } from "../parts/TaskDefinition";
 import { Time } from "../parts/Time";
+import { Given } from "../task/Result";
 import { LastSteps } from "../task/LastSteps";
 import { Log } from "../task/Log";
 import { oneByOne, Rulings, subjectOf } from "./Rulings";
 
 interface Props {
   need: Need;
-  /** Undefined if it is missing from a list that is not whole. */
+  /** Undefined if the list cannot tell: it is not whole, or another answer has woken the task. */
   isOpen: boolean | undefined;
 }
 
@@ -36,7 +37,8 @@ export function NeedCard({ need: { run, attention: item }, isOpen }: Props) {
   });
   const isSettled = (isOpen ?? isThere(asked.data)) === false;
   const isQuestion = !!item.questions?.length;
-  const mayGiveUp = useMay().operate && run.state === "failed";
+  const mayGiveUp =
+    useMay().operate && item.state === "failed" && (run.state === "failed" || run.undoing);
   return (
     <article
       className="card stack"
@@ -76,6 +78,7 @@ export function NeedCard({ need: { run, attention: item }, isOpen }: Props) {
           <TaskDefinition run={run} task={item.task} />
         </Fold>
       )}
+      {item.state === "held" && <Given path={path} />}
       <Settled
         value={isSettled ? `${item.task} was settled meanwhile, so nothing was done.` : undefined}
       >

@@ -34,10 +34,11 @@ export function QuestionForm({ path, question }: Props) {
 
 function Answer({ path, question }: Props) {
   const schema = question.answer_schema;
-  // A bare key would also stand for the next question that is asked under it.
-  const key = /#\d+$/.test(question.key) ? question.key : `${question.key}#1`;
   const send = (value: unknown) =>
-    api.POST("/api/v1/runs/{run}/tasks/{task}/answer", { params: { path }, body: { key, value } });
+    api.POST("/api/v1/runs/{run}/tasks/{task}/answer", {
+      params: { path },
+      body: { key: question.key, question: question.id, value },
+    });
   const command = useCommand(send, true);
   const settled = use(Settled);
   const [asJson, setAsJson] = useState(false);
@@ -55,14 +56,14 @@ function Answer({ path, question }: Props) {
   }
 
   const answer = (value: unknown) => (settled ? notify(settled) : command.mutate(value));
-  const buttons = (
+  const buttons = (other?: string) => (
     <div className="row">
       <button className="primary" data-rules disabled={command.isPending}>
         Answer
       </button>
-      {schema && (
+      {other && (
         <button type="button" className="link" onClick={() => setAsJson(!asJson)}>
-          {asJson ? "Use the form" : "Type JSON instead"}
+          {other}
         </button>
       )}
     </div>
@@ -77,14 +78,14 @@ function Answer({ path, question }: Props) {
     >
       {schema && <Value label="What the answer must fit" value={schema} />}
       <JsonField required name="answer" label="Your answer" />
-      {buttons}
+      {buttons(asJson ? "Use the form" : undefined)}
     </form>
   );
   if (!schema || asJson) return typed;
   return (
     <Fallback otherwise={typed}>
       <SchemaForm schema={schema} onAnswer={answer}>
-        {buttons}
+        {buttons("Type JSON instead")}
       </SchemaForm>
     </Fallback>
   );

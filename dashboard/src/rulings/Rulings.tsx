@@ -12,11 +12,10 @@ interface Props {
 }
 
 /** What one ruling is about. When that changes, it is another ruling. */
-export function subjectOf({ task, state, attempt, questions, ...item }: Attention) {
+export function subjectOf({ task, seq, questions, budget, budget_of }: Attention) {
   const [question] = questions ?? [];
-  if (question) return JSON.stringify([task, question.key, question.text]);
-  if (item.budget) return JSON.stringify(["budget", item.budget_of && task]);
-  return JSON.stringify([task, state, attempt, item.open_effects]);
+  if (question) return question.id!;
+  return budget ? `budget ${budget_of ?? ""} ${budget.cost} ${budget.tokens}` : `${task} ${seq}`;
 }
 
 /** A task may ask several questions at once, and each is answered by itself. */
@@ -29,20 +28,26 @@ export function Rulings({ run, item }: Props) {
   const mayOperate = useMay().operate;
   if (question) return <QuestionForm path={{ run: run.id, task: item.task }} question={question} />;
   if (!mayOperate) return null;
+  const takes = (ruling: string) => item.rulings?.includes(ruling);
   return (
     <div className="row">
       {item.budget && <RaiseBudget run={run.id} task={item.budget_of} budget={item.budget} />}
-      {item.state === "held" && <Held run={run} item={item} />}
-      {item.state === "uncertain" && <Uncertain run={run} item={item} />}
-      {item.state === "failed" && <Failed run={run} item={item} />}
+      {takes("approve") && <Held run={run} item={item} />}
+      {takes("retry") && <Retry run={run} item={item} />}
+      {takes("resolve") &&
+        (item.state === "uncertain" ? (
+          <Uncertain run={run} item={item} />
+        ) : (
+          <UndoneByHand run={run} item={item} />
+        ))}
     </div>
   );
 }
 
-/** With the attempt that was read, so that the API refuses a ruling on any other. */
+/** With what was read, so that the API refuses it if the task has moved since. */
 const orderFor = <Said,>({ run, item }: Props, said: Said) => ({
   params: { path: { run: run.id, task: item.task } },
-  body: { attempt: item.attempt, ...said },
+  body: { attempt: item.attempt, seq: item.seq, ...said },
 });
 
 function Held(props: Props) {
@@ -106,7 +111,21 @@ function Uncertain(props: Props) {
   );
 }
 
-function Failed(props: Props) {
+function UndoneByHand(props: Props) {
+  return (
+    <Action
+      wakes
+      question={`Record that you have done the work of ${props.item.task} yourself? It is not run.`}
+      send={() =>
+        api.POST("/api/v1/runs/{run}/tasks/{task}/resolve", orderFor(props, { done: true }))
+      }
+    >
+      I undid it by hand
+    </Action>
+  );
+}
+
+function Retry(props: Props) {
   const { task, needs_permit: again, changed_protected } = props.item;
   const repeats = again ? `${task} may have had its external effect. Run it again?` : undefined;
   const retry = (accept_protected: boolean) => () =>

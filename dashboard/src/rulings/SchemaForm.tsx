@@ -1,28 +1,19 @@
 // A form from a JSON Schema. The API judges the answer, so this only has to collect it faithfully.
 
-import { type Schema, Validator } from "@cfworker/json-schema";
 // By file, since the index also imports Ajv.
 import Form from "@rjsf/core/lib/components/Form.js";
 import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
-import type {
-  FieldProps,
-  IconButtonProps,
-  RJSFSchema,
-  ValidatorType,
-  WidgetProps,
-} from "@rjsf/utils";
+import type { FieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
 import { type ReactNode, useId, useMemo, useState } from "react";
 
 import { Field, Value } from "../parts/Code";
+import { notify } from "../parts/Notices";
+import { NumberInput } from "./NumberInput";
+import { forForm } from "./schemas";
 
-// The form asks this which branch of an `anyOf` fits. Ajv would need `eval`, which the page forbids.
+// No schema that comes here has branches, so the form has nothing to ask of a validator.
 const VALIDATOR: ValidatorType = {
-  isValid: (schema, data, { $defs, definitions }) =>
-    data !== undefined &&
-    new Validator(
-      JSON.parse(JSON.stringify({ $defs, definitions, ...schema })) as Schema,
-      "2020-12",
-    ).validate(JSON.parse(JSON.stringify(data))).valid,
+  isValid: () => true,
   validateFormData: () => ({ errors: [], errorSchema: {} }),
   rawValidation: () => ({}),
 };
@@ -64,7 +55,9 @@ export default function SchemaForm({ schema, onAnswer, children }: Props) {
       widgets={WIDGETS}
       fields={FIELDS}
       onChange={({ formData }) => setValue(formData)}
-      onSubmit={({ formData }) => onAnswer(formData ?? null)}
+      onSubmit={({ formData }) =>
+        formData === undefined ? notify("Enter an answer first.") : onAnswer(formData)
+      }
     >
       {value !== undefined && (
         <Field name="is sent as">
@@ -74,24 +67,6 @@ export default function SchemaForm({ schema, onAnswer, children }: Props) {
       {children}
     </Form>
   );
-}
-
-const withoutLargeBounds = (name: string, value: unknown) =>
-  typeof value === "bigint" && /m(in|ax)imum$/i.test(name) ? undefined : value;
-
-/** Throws on a choice or a default that JavaScript would round. Then the answer is typed as JSON. */
-function forForm(schema: Record<string, unknown>) {
-  const plain = JSON.parse(
-    JSON.stringify(schema, withoutLargeBounds),
-    (_, part: RJSFSchema | null) => {
-      // Python's `X | None = None` is one field that may be left empty.
-      const [kind, other, ...more] = (part?.default === null && part.anyOf) || [];
-      if ((other as RJSFSchema | undefined)?.type !== "null" || more.length) return part;
-      const rest = Object.entries(part!).filter(([name]) => !["anyOf", "default"].includes(name));
-      return { ...(kind as object), ...Object.fromEntries(rest) };
-    },
-  ) as RJSFSchema;
-  return { title: "Your answer", ...plain };
 }
 
 const { fields, widgets } = getDefaultRegistry();
@@ -111,16 +86,16 @@ function YesOrNo(props: WidgetProps) {
 }
 
 function ExactNumber(props: FieldProps) {
-  const Own = fields.NumberField!;
+  const { schema, fieldPathId, required, onChange } = props;
+  const Choice = fields.NumberField!;
+  if (schema.enum) return <Choice {...props} />;
   return (
-    <div
-      onInput={({ target }) => {
-        if (!(target instanceof HTMLInputElement)) return;
-        const isRounded = Math.abs(Number(target.value)) > Number.MAX_SAFE_INTEGER;
-        target.setCustomValidity(isRounded ? "This field would round it. Type JSON instead." : "");
-      }}
-    >
-      <Own {...props} />
-    </div>
+    <NumberInput
+      id={fieldPathId.$id}
+      required={required}
+      isWhole={schema.type === "integer"}
+      defaultValue={props.formData as number | undefined}
+      onNumber={(value) => onChange(value, fieldPathId.path)}
+    />
   );
 }

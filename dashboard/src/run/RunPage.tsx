@@ -1,4 +1,4 @@
-import { useQuery } from "@tanstack/react-query";
+import { useIsFetching, useQuery } from "@tanstack/react-query";
 import { useEffect, useEffectEvent, useMemo, useState } from "react";
 
 import { useChoices } from "../address";
@@ -22,6 +22,7 @@ import { Timeline } from "./Timeline";
 const MOST_DRAWN = { tasks: 3000, events: 50_000 };
 const DRAWN_VIEWS = ["graph", "timeline", "tasks", "events"] as const;
 const SUMMARY_VIEWS = ["tasks", "events"] as const;
+const BY_VERSION = ["why", "task", "steps"];
 const MAIN = "main";
 const ADDRESS_AFTER_MS = 200; // browsers refuse many changes of the address in a row
 
@@ -49,7 +50,9 @@ function Run({ status, now }: { status: RunStatus; now: number }) {
   const [timesLive, setTimesLive] = useState(0);
   const seen = useMemo(() => events?.slice(0, at) ?? [], [events, at]);
   const run = useMemo(() => replay(seen), [seen]);
-  const version = useMemo(() => versionOf(task, events) ?? status.seq, [task, events, status.seq]);
+  const version = usePaced(
+    useMemo(() => versionOf(task, events) ?? status.seq, [task, events, status.seq]),
+  );
   const lights = useLights(status.id, version);
   useOnlyTask(status);
 
@@ -100,6 +103,16 @@ function versionOf(task: string | undefined, events: Event[] | undefined) {
   // What holds a task up, or stops it, changes without an event of its own.
   const isStill = state === "waiting" || state === "suspended" || state === "ready";
   return isStill ? events?.length : own?.seq;
+}
+
+/** A new version throws away the answers that are on their way, so it waits for them. */
+function usePaced(latest: number) {
+  const isAsking = useIsFetching({
+    predicate: ({ queryKey }) => BY_VERSION.includes(queryKey[0] as string),
+  });
+  const [version, setVersion] = useState(latest);
+  if (!isAsking && version !== latest) setVersion(latest);
+  return version;
 }
 
 /** A run of one tool is that tool's task, so it opens with it. */

@@ -38,7 +38,8 @@ async function startRun({ plan, params: typed, ...entries }: Entries) {
   // The API would attach to a run that has the same plan, and that would look like a new success.
   if (id && (await exists(id))) throw new IdTaken(id);
   const { parameters = [], isCarried } = await check(plan);
-  if (isCarried) throw new Error("This page cannot send a carried plan's files. Use agenttrace run.");
+  if (isCarried)
+    throw new Error("This page cannot send a carried plan's files. Use agenttrace run.");
   const params = Object.fromEntries(
     parameters.flatMap(({ name }) =>
       Object.hasOwn(typed, name) && typed[name] ? [[name, typed[name]]] : [],

@@ -2,9 +2,10 @@ import { keepPreviousData, queryOptions, useQuery } from "@tanstack/react-query"
 import { type UIEvent, useRef, useState } from "react";
 import { Virtuoso, type VirtuosoHandle } from "react-virtuoso";
 
-import type { Why } from "../api/client";
+import type { TaskPath, Why } from "../api/client";
 import { queryClient } from "../api/queries";
 import { count, plural } from "../format";
+import { Loading } from "../parts/Loaded";
 import { Breaks } from "./Breaks";
 import { StepCard } from "./StepCard";
 import { fetchSteps, pathOf } from "./steps";
@@ -19,22 +20,49 @@ interface Props {
   version: number;
 }
 
+/** The journal as it was at one moment. */
+interface Journal {
+  path: TaskPath;
+  version: number;
+  total: number;
+}
+
 /** With the step before the page, which says whether an attempt ended in between. */
 const startOfPage = (index: number) => Math.max(0, index - (index % STEPS_A_PAGE) - 1);
 
-function pageWith(index: number, { why, version }: Props) {
+function pageWith(index: number, { path, version, total }: Journal) {
   const [from, until] = [startOfPage(index), index - (index % STEPS_A_PAGE) + STEPS_A_PAGE];
   return queryOptions({
-    queryKey: ["steps", pathOf(why), from, version, Math.min(until, why.step_count ?? 0)],
-    queryFn: () => fetchSteps(pathOf(why), from, until),
+    queryKey: ["steps", path, from, version, Math.min(until, total)],
+    queryFn: () => fetchSteps(path, from, until),
     staleTime: Infinity,
     gcTime: 5000,
   });
 }
 
+/** Before they come into sight, or there would be gaps there, whose heights then change. */
+function readAround(index: number, journal: Journal) {
+  const ends = [
+    Math.max(0, index - STEPS_IN_SIGHT),
+    Math.min(journal.total - 1, index + STEPS_IN_SIGHT),
+  ];
+  return Promise.all(ends.map((near) => queryClient.prefetchQuery(pageWith(near, journal))));
+}
+
 /** Only the steps in sight are read and drawn. It opens at the end, and follows from there. */
-export default function Conversation(props: Props) {
-  const total = props.why.step_count ?? 0;
+export default function Conversation({ why, version }: Props) {
+  const latest = { path: pathOf(why), version, total: why.step_count ?? 0 };
+  const { data: journal } = useQuery({
+    queryKey: ["steps", latest],
+    queryFn: () => readAround(latest.total - 1, latest).then(() => latest),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
+  });
+  return journal ? <Steps why={why} journal={journal} /> : <Loading />;
+}
+
+function Steps({ why, journal }: { why: Why; journal: Journal }) {
+  const { total } = journal;
   const list = useRef<VirtuosoHandle>(null);
   const place = useRef({ top: 0, isFollowing: true });
   const [height, setHeight] = useState(total * LOADING_HEIGHT);
@@ -47,13 +75,8 @@ export default function Conversation(props: Props) {
     place.current = { top: scrollTop, isFollowing: isAtEnd || (isFollowing && scrollTop >= top) };
   }
 
-  /** The steps around it are read first, or their true heights would push it out of sight. */
   async function goTo(index: number) {
-    const around = [
-      Math.max(0, index - STEPS_IN_SIGHT),
-      Math.min(total - 1, index + STEPS_IN_SIGHT),
-    ];
-    await Promise.all(around.map((near) => queryClient.prefetchQuery(pageWith(near, props))));
+    await readAround(index, journal);
     place.current.isFollowing = index === total - 1;
     list.current?.scrollToIndex({ index, align: place.current.isFollowing ? "end" : "start" });
   }
@@ -101,15 +124,14 @@ export default function Conversation(props: Props) {
         onScroll={noteScroll}
         initialTopMostItemIndex={{ index: "LAST", align: "end" }}
         increaseViewportBy={400}
-        itemContent={(index) => <Row {...props} index={index} />}
+        itemContent={(index) => <Row why={why} journal={journal} index={index} />}
       />
     </section>
   );
 }
 
-function Row({ index, ...props }: Props & { index: number }) {
-  const { why } = props;
-  const page = useQuery({ ...pageWith(index, props), placeholderData: keepPreviousData });
+function Row({ why, journal, index }: { why: Why; journal: Journal; index: number }) {
+  const page = useQuery({ ...pageWith(index, journal), placeholderData: keepPreviousData });
   const place = index - startOfPage(index);
   const [before, step] = [page.data?.[place - 1], page.data?.[place]];
   if (!step) {
@@ -123,7 +145,7 @@ function Row({ index, ...props }: Props & { index: number }) {
     <div className="turn stack close">
       <Breaks why={why} from={before?.first_attempt ?? 1} until={step.first_attempt!} />
       <StepCard path={pathOf(why)} step={step} />
-      {index + 1 === why.step_count && (
+      {index + 1 === journal.total && (
         <Breaks why={why} from={step.first_attempt!} until={Infinity} />
       )}
     </div>

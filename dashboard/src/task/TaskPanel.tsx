@@ -4,12 +4,11 @@ import { lazy, Suspense, useEffect, useEffectEvent, useRef } from "react";
 import { Link } from "wouter";
 
 import { useChoices } from "../address";
-import { api, dataOf, type RunStatus, type Task, type Why } from "../api/client";
-import { parseExactly } from "../api/json";
+import { api, type RunStatus, type Task, type Why } from "../api/client";
 import { fetchTask, useMay } from "../api/queries";
 import { count, plural } from "../format";
 import { Action } from "../parts/Action";
-import { Code, Value, Words } from "../parts/Code";
+import { Words } from "../parts/Code";
 import { Fold } from "../parts/Fold";
 import { Loaded, Loading } from "../parts/Loaded";
 import { Paged } from "../parts/Paged";
@@ -22,12 +21,12 @@ import { useImpact, useWhy } from "../run/light";
 import { Attempts } from "./Attempts";
 import { Decisions } from "./Decisions";
 import { Emitted } from "./Emitted";
+import { Result } from "./Result";
 import { SimilarFailures } from "./SimilarFailures";
 
 const Conversation = lazy(() => import("./Conversation"));
 
 const LINKS_SHOWN = 20;
-const MOST_LAID_OUT = 1_000_000; // characters of a result
 
 interface Props {
   status: RunStatus;
@@ -127,7 +126,9 @@ function Details(props: { status: RunStatus; task: Task; why: Why; version: numb
       {why.attempts.some(({ code, outcome }) => code || !outcome) && (
         <Emitted path={{ run, task: task.id }} isRunning={task.state === "running"} />
       )}
-      {task.state === "verified" && <Result run={run} task={task} />}
+      {task.state === "verified" && (
+        <Result key={why.attempts.length} path={{ run, task: task.id }} title="Result" />
+      )}
       <Attempts why={why} />
       <SimilarFailures why={why} />
       {task.state !== "held" && (
@@ -136,7 +137,9 @@ function Details(props: { status: RunStatus; task: Task; why: Why; version: numb
         </Fold>
       )}
       {why.folder?.lost && (
-        <p className="notice warning">What its last attempt left in its folder was lost with its host.</p>
+        <p className="notice warning">
+          What its last attempt left in its folder was lost with its host.
+        </p>
       )}
       <Tasks label="Given files by" ids={why.folder?.given_by ?? []} />
       <Tasks label="Needs" ids={task.needs} />
@@ -212,31 +215,5 @@ function Impact({ status, task }: { status: RunStatus; task: Task }) {
         </Loaded>
       )}
     </>
-  );
-}
-
-function Result({ run, task }: { run: string; task: Task }) {
-  const params = { path: { run, task: task.id } };
-  const result = useQuery({
-    queryKey: ["result", run, task.id, task.attempts?.length],
-    async queryFn() {
-      const text = await dataOf(
-        api.GET("/api/v1/runs/{run}/tasks/{task}/result", { params, parseAs: "text" }),
-      );
-      return text.length > MOST_LAID_OUT ? { text } : { value: parseExactly(text) };
-    },
-    gcTime: 0,
-  });
-  return (
-    <Loaded query={result}>
-      {({ text, value }) =>
-        value !== null && (
-          <>
-            <h3>Result</h3>
-            {text ? <Code label="Result">{text}</Code> : <Value label="Result" value={value} />}
-          </>
-        )
-      }
-    </Loaded>
   );
 }

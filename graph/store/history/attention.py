@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from agenttrace.errors import Conflict
 from agenttrace.graph.machine.outlook import after_resolving
 from agenttrace.graph.machine.snapshot import TaskRecord
-from agenttrace.graph.machine.waits import questions
+from agenttrace.graph.machine.waits import question_id, questions
 from agenttrace.graph.store.schedule.lanes import Member, Route
 from agenttrace.plan.models import DEFAULT_POOL, Task
 from agenttrace.plan.trust import outside_paths, steps_of
@@ -22,6 +22,7 @@ from agenttrace.views.steps import BudgetView, Question
 MAX_REASON_CHARACTERS = 1000
 MAX_QUESTION_CHARACTERS = 600
 MAX_QUESTIONS = 50
+RULINGS = ("approve", "reject", "retry", "resolve")
 
 
 def _all_it_does(task: Task) -> str:
@@ -58,6 +59,7 @@ def asks_operator(run_id: str, task: TaskRecord, interruption_budget: int) -> At
     if task.undoes and task.state is not TaskState.UNCERTAIN:
         commands.append(command_line("resolve", names, "--done"))
     item = _attention(task, reason, commands, task.attempt.excerpt)
+    item.rulings = [verb for verb in RULINGS if any(c.split()[1] == verb for c in commands)]
     if task.state is TaskState.UNCERTAIN:
         with suppress(Conflict):  # then it cannot be resolved, and the attempt says why
             item.if_done = after_resolving(task, True, interruption_budget)
@@ -75,6 +77,7 @@ def asks_questions(run_id: str, task: TaskRecord, load: Callable[[str], bytes]) 
     item = _attention(task, "; ".join(f"asks {w.name!r}: {w.text}" for w in asked), commands)
     item.questions = [
         Question(
+            id=question_id(task, wait),
             key=wait.name,
             text=wait.text,
             answer_schema=json.loads(load(wait.schema)) if wait.schema else None,
@@ -126,6 +129,7 @@ def _attention(task: TaskRecord, reason: str, commands: list[str], excerpt: str 
         title=task.spec.title or None,
         state=task.state,
         attempt=task.attempts,
+        seq=task.seq,
         reason=reason[:MAX_REASON_CHARACTERS],
         excerpt=excerpt,
         next=commands,

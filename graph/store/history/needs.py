@@ -2,6 +2,7 @@
 
 from agenttrace.graph.store.history.rows import run_summary
 from agenttrace.graph.store.tenant import RunRecord, Subject
+from agenttrace.states import TaskState
 from agenttrace.views.explanations import Need, Needs
 from agenttrace.views.runs import Attention, RunSummary
 
@@ -21,6 +22,8 @@ class NeedsList(Subject):
     def _of(self, run: RunRecord, limit: int) -> list[Attention]:
         """One for each task, and one for the run's budget however many tasks that stops."""
         found: dict[str | None, Attention] = {}
-        for item in self.memory.asking.for_operator(run, limit=limit):
-            found.setdefault(None if item.budget and not item.budget_of else item.task, item)
+        past_ruling = run.count_by_state[TaskState.FAILED] if run.undo else 0
+        for item in self.memory.asking.for_operator(run, limit=limit + past_ruling):
+            if item.rulings or item.questions or item.budget:
+                found.setdefault(None if item.budget and not item.budget_of else item.task, item)
         return list(found.values())[:limit]

@@ -18,6 +18,7 @@ from agenttrace.states import CLAIMED_FROM, NEEDS_OPERATOR, Role, RunState, Task
 from agenttrace.views.runs import Attention
 
 MAX_ATTENTION = 20
+_MAY_ASK = TaskState.SUSPENDED, TaskState.READY, TaskState.RUNNING  # one answer wakes it
 _URGENT_FIRST = sorted(
     NEEDS_OPERATOR | {TaskState.SUSPENDED}, key=lambda s: (s != "uncertain", s == "failed", s)
 )
@@ -42,7 +43,7 @@ class Asking(Subject):
             budget = self.memory.interruption_budget
             return [] if task.excused else [asks_operator(run.id, task, budget)]
         items = []
-        if task.state is TaskState.SUSPENDED and questions(task):
+        if task.state in _MAY_ASK and questions(task):
             items.append(asks_questions(run.id, task, self.blobs.get))
         is_stopped = task.over_budget or (run.exhausted and task.state is TaskState.READY)
         if is_stopped and (reached := self.memory.budgets.reached_over(run, task)):

@@ -55,9 +55,15 @@ class Control(Subject):
         return bool(self.graph.apply("cancel_tasks", run_key, keys, actor, runs.cancel_tasks))
 
     def rule(
-        self, run_id: str, task_id: str, command: Command, attempt: int | None, by: Request
+        self,
+        run_id: str,
+        task_id: str,
+        command: Command,
+        attempt: int | None,
+        by: Request,
+        seq: int | None = None,
     ) -> Moved:
-        """Apply a command to one task, if `attempt` is still its latest."""
+        """Apply a command to one task, if `attempt` and the move `seq` are still its latest."""
         while True:
             run = self.memory.staleness.between_markings(run_id)
             task = self.graph.task(run, task_id)
@@ -68,6 +74,8 @@ class Control(Subject):
                     f"Task {task.id} is now at attempt {task.attempts}, not {attempt}. "
                     f"Look again with `agenttrace status {run_id}`."
                 )
+            if seq not in (None, task.seq):
+                raise Conflict(_overtaken(task))
             if isinstance(order := command(task), Invalidation):
                 is_written = self.memory.staleness.invalidate(task, order, by)
             else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agenttrace.errors import Conflict
 from agenttrace.graph.machine import runs
 from agenttrace.graph.machine.change import Change
 from agenttrace.graph.machine.records import Changes
@@ -30,7 +31,14 @@ class Budgets(Subject):
         run = self.graph.run(run_id)
         return budget_of(run if task_id is None else self.graph.task(run, task_id))
 
-    def set(self, run_id: str, task_id: str | None, given: Mapping[str, Any], actor: str) -> None:
+    def set(
+        self,
+        run_id: str,
+        task_id: str | None,
+        given: Mapping[str, Any],
+        actor: str,
+        seen: Mapping[str, Any] | None = None,
+    ) -> None:
         """`given` has a `cost`, `tokens` or both. None lifts that limit."""
         run = self.graph.open_run(run_id)
         keys = [] if task_id is None else [self.graph.task(run, task_id).key]
@@ -44,7 +52,12 @@ class Budgets(Subject):
         )
 
         def rule(change: Change) -> None:
-            runs.set_budget(change, next(change.found(keys), None), limits, note)
+            task = next(change.found(keys), None)
+            # Read after the snapshot, whose count of raises guards the write.
+            now = seen and self.show(run_id, task_id).model_dump(include=set(scales))
+            if seen and now not in (seen, {**seen, **given}):
+                raise Conflict("That budget has been changed meanwhile. Look at it again.")
+            runs.set_budget(change, task, limits, note)
 
         self.graph.apply("budget", run.key, keys, actor, rule)
 

@@ -83,9 +83,16 @@ class Waiting(Subject):
         waits.end_if_due(change, task, wait)
 
     def answer(
-        self, run: RunRecord, task_id: str, key: str, data: Any, value: bytes, by: Request
+        self,
+        run: RunRecord,
+        task_id: str,
+        key: str,
+        data: Any,
+        value: bytes,
+        by: Request,
+        question: str | None = None,
     ) -> Moved:
-        """`value` is the `data` as it is to be stored."""
+        """`value` is the `data` as it is to be stored. `question` is the id that was read."""
         _require_short(value, "An answer")
         while True:
             task = self.graph.task(run, task_id)
@@ -93,6 +100,8 @@ class Waiting(Subject):
             if any(step.request == by.id for step in steps):
                 break
             wait, first = waits.question(task, key, task.read_at), key.removesuffix("#1")
+            if question and not (wait and waits.question_id(task, wait) == question):
+                raise Conflict(f"Task {task.id} no longer asks that. Look at it again.")
             when = {step.name: step.number for step in steps if step.kind == "ask"}
             # If both were open together, this is a repeat for the first, and not for the other.
             if not wait or (wait.name != first and when.get(first, 0) > when[wait.name]):
