@@ -14,6 +14,7 @@ const STEPS_A_PAGE = 50;
 const STEPS_IN_SIGHT = 15;
 const LOADING_HEIGHT = 90;
 const NEAR_THE_END = 20;
+const FAR_DOWN = 2 ** 25;
 
 interface Props {
   why: Why;
@@ -66,7 +67,8 @@ function Steps({ why, journal }: { why: Why; journal: Journal }) {
   const list = useRef<VirtuosoHandle>(null);
   const place = useRef({ top: 0, isFollowing: true });
   const [height, setHeight] = useState(total * LOADING_HEIGHT);
-  const toEnd = () => list.current?.scrollToIndex({ index: "LAST", align: "end" });
+  const scroller = useRef<HTMLElement | Window>(null);
+  const toEnd = () => scroller.current?.scrollTo(0, FAR_DOWN);
 
   // Steps that grow leave the end too, so only a move upwards ends the following.
   function noteScroll({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: UIEvent) {
@@ -78,6 +80,7 @@ function Steps({ why, journal }: { why: Why; journal: Journal }) {
   async function goTo(index: number) {
     await readAround(index, journal);
     place.current.isFollowing = index === total - 1;
+    scroller.current?.scrollBy(0, -2 * NEAR_THE_END); // or a late scroll event would follow again
     list.current?.scrollToIndex({ index, align: place.current.isFollowing ? "end" : "start" });
   }
 
@@ -113,6 +116,7 @@ function Steps({ why, journal }: { why: Why; journal: Journal }) {
       </div>
       <Virtuoso
         ref={list}
+        scrollerRef={(element) => void (scroller.current = element)}
         role="group"
         aria-label="Steps"
         style={{ height: `min(${height}px, max(24rem, 100vh - 23rem))` }}
