@@ -94,7 +94,7 @@ function Overview({ fleet }: { fleet: Fleet }) {
                   </span>
                 )}
               </td>
-              <td>{member.pool}</td>
+              <td className="pool">{member.pool}</td>
               <td className="wide">{member.host}</td>
               <td className="tight">{member.slots ? `${member.busy} of ${member.slots}` : ""}</td>
               <td className="wide" title={member.tools.join(", ")}>

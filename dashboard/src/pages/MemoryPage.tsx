@@ -147,7 +147,7 @@ function Memo({ memo }: { memo: Recollection }) {
     <article className="card stack">
       <div className="row">
         <span className="tag">{memo.kind}</span>
-        <h3 className="grow">
+        <h3>
           <Words>{memo.headline ?? memo.text}</Words>
         </h3>
         {memo.kind === "failure" && <Fate memo={memo} />}
