@@ -69,6 +69,12 @@ def pay(ctx: Context, outside: str, waits: bool = False) -> None:
 """
 
 
+@pytest.fixture(autouse=True)
+def _program_without_tools(monkeypatch):
+    """Other tests have imported tools into this process, and those would travel too."""
+    monkeypatch.setattr("agenttrace.client.plans.files_defining", lambda _: [])
+
+
 def carried(*tasks, **plan):
     defaults = {"effect": "idempotent", "backoff": "50ms"}
     return {"files": "carried", "defaults": defaults, "tasks": list(tasks), **plan}

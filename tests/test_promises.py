@@ -41,7 +41,7 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
         # A restore changes the unfinished runs, so for those only the past must be the same.
         for part in (
             run
-            if name in ("succeeded", "failed", "cancelled", "undone")
+            if name in ("succeeded", "failed", "cancelled", "undone", "archived")
             else ("history", "replayed")
         ):
             assert is_within(run[part], now["runs"][name][part]), (name, part)
@@ -51,6 +51,7 @@ def test_a_backup_of_each_format_opens_whole_and_its_runs_finish(new_fleet, tmp_
     [learned] = client.procedures.list()
     assert learned.definition["when"].get("same_fault", False) == (version >= 5)
     if version >= 5:
+        assert client.run("archived").download("made", tmp_path / "back") == ["out"]
         alike = client.same("failed/broken", "failed/broken")
         assert ("extra", True) in [(past.task, past.same) for past in alike if past.judged]
     assert client.tenant("confined").sandbox == "offline"

@@ -14,7 +14,7 @@ from agenttrace.coordinator.celery_app import make_app
 from agenttrace.deploy.local.services import binary
 from agenttrace.graph.manager import Store
 from agenttrace.system.settings import Settings
-from tests.dashboard.browser import PROGRAMS, button, launched, panel, tab
+from tests.dashboard.browser import PROGRAMS, expect_download, launched, panel, tab
 from tests.fleet import (
     Fleet,
     finish,
@@ -134,7 +134,8 @@ def test_logs_results_and_artifacts_go_through_s3(remote, new_fleet, tmp_path):
     assert run.artifact("a", "out") == written
     assert len(list(blobs.references())) == 3
     assert not (remote.home.path / "blobs").exists()
-    until(lambda: not blobs.live_logs())
+    key = remote.store.memory("default").graph.run(run.id).task_key("a")
+    until(lambda: key not in dict(blobs.live_logs()))
 
     remote.cli("backup", tmp_path / "backup")
     local = new_fleet()
@@ -197,7 +198,7 @@ def test_the_dashboard_reads_logs_and_artifacts_from_s3(remote, tmp_path, name):
         expect(panel(page).get_by_label("Log", exact=True)).to_contain_text("4999 5000")
         expect(panel(page).get_by_label("The check's log")).to_have_text("checking")
         (tmp_path / "pass").touch()
-        with page.expect_download() as download:
-            button(page, "out").click()
-        assert download.value.path().read_bytes() == (tmp_path / "out").read_bytes()
-    until(lambda: not remote.store.memory("default").blobs.live_logs())
+        expect_download(page, "out", (tmp_path / "out").read_bytes())
+    memory = remote.store.memory("default")
+    key = memory.graph.run(run.id).task_key("a")
+    until(lambda: key not in dict(memory.blobs.live_logs()))

@@ -242,7 +242,10 @@ def on_fleet(client, case, folder):
 
 def comparable(steps):
     """Times and attempts differ, and so does the order of parallel branches."""
-    shown = {step.name: step.model_dump(exclude={"at", "attempt"}) for step in steps}
+    shown = {
+        step.name: step.model_dump(exclude={"at", "ms", "attempt", "first_attempt"})
+        for step in steps
+    }
     for step in shown.values():
         step["observed"] = re.sub("answered by .*", "", step["observed"] or "")
     return shown

@@ -1,12 +1,14 @@
 """A real browser on a fleet's dashboard. Each page is held to what holds for all of them."""
 
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.fleet import PATIENCE_SECONDS
+from tests.fleet import PATIENCE_SECONDS, until
 from tests.programs import ROOT, lacking, program
 
 AXE = ROOT / "dashboard/node_modules/axe-core/axe.min.js"
@@ -28,9 +30,11 @@ def launched(name):
         lacking("axe-core")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with (
+        TemporaryDirectory() as folder,
         sync_playwright() as playwright,
-        playwright[name].launch(executable_path=path, **how) as found,
+        playwright[name].launch(executable_path=path, downloads_path=folder, **how) as found,
     ):
+        found.downloads = Path(folder)
         yield found
 
 
@@ -127,3 +131,16 @@ def enter(field, text):
     field.evaluate(
         "(_, text) => document.execCommand(text ? 'insertText' : 'delete', false, text)", text
     )
+
+
+def expect_download(page, name, content):
+    """From the folder, since Playwright tells of none that a script starts in Firefox."""
+    folder = page.context.browser.downloads
+    earlier = set(folder.iterdir())
+    button(page, name).click()
+
+    def has_arrived():
+        with suppress(FileNotFoundError):  # it is renamed once it is whole
+            return content in map(Path.read_bytes, set(folder.iterdir()) - earlier)
+
+    until(has_arrived)

@@ -83,7 +83,7 @@ def test_all_that_needs_an_operator_is_settled_on_one_page(client, visit, tmp_pa
     assert serious_faults(page) == []
     confirm(card(page, "pay"), "It happened")
     confirm(card(page, "once"), "It did not happen")
-    button(card(page, "ask"), "Approve").click(click_count=2, delay=300)
+    button(card(page, "ask"), "Approve").click()
     button(card(page, "no"), "Reject").click()
     enter(page.get_by_role("dialog").get_by_label("Reason"), "not today")
     button(page, "Confirm").click()

@@ -7,7 +7,16 @@ from playwright.sync_api import expect
 
 from agenttrace import Conflict
 from agenttrace.text.keys import key_of
-from tests.dashboard.browser import alert, button, enter, node, panel, run_state, start
+from tests.dashboard.browser import (
+    alert,
+    button,
+    enter,
+    expect_download,
+    node,
+    panel,
+    run_state,
+    start,
+)
 from tests.fleet import finish, first_pid, frozen, hang_once, kill, states, until, wait_for_file
 
 NIGHT_MS = 9 * 3600 * 1000
@@ -99,9 +108,7 @@ def test_many_outputs_and_attempts_and_a_long_result_are_paged(client, visit, tm
         "out/1150": b"1150\n",
         "Download all of it": b"".join(run.logs("files")),
     }.items():
-        with page.expect_download() as download:
-            button(page, name).click()
-        assert download.value.path().read_bytes() == content
+        expect_download(page, name, content)
 
     page.goto("/runs/r?task=tries")
     expect(panel(page).get_by_role("article")).to_have_count(3)

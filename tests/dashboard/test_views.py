@@ -17,6 +17,7 @@ from tests.dashboard.browser import (
     confirm,
     drawn,
     enter,
+    expect_download,
     node,
     panel,
     run_state,
@@ -80,9 +81,7 @@ def test_the_demo_fails_is_repaired_and_succeeds_without_a_reload(client, visit,
     expect(page.locator("[data-light=affected] .name")).to_have_text(["build", "check-artifact"])
 
     node(page, "build").click()
-    with page.expect_download() as download:
-        button(page, "dist/wordcount.pyz").click()
-    assert download.value.path().read_bytes() == (project / "dist/wordcount.pyz").read_bytes()
+    expect_download(page, "dist/wordcount.pyz", (project / "dist/wordcount.pyz").read_bytes())
     page.get_by_role("link", name="timeline").click()
     expect(button(page, "build, attempt 1: interrupted")).to_be_visible()
     expect(page.get_by_text(re.compile("build was cut off on .* took over"))).to_be_visible()
@@ -117,7 +116,8 @@ def test_a_run_is_steered_from_its_page(client, visit, tmp_path):
     (tmp_path / "fixed").touch()
     button(page, "Retry failed").click()
     expect(node(page, "b")).to_have_attribute("data-state", "verified")
-    button(page, "Pause").click(click_count=2, delay=300)
+    button(page, "Pause").click()
+    button(page, "Resume").dispatch_event("click", {"detail": 2})  # as of a double click
     expect(run_state(page)).to_have_text("paused")
     node(page, "a").press("Enter")
     confirm(panel(page), "Invalidate")

@@ -109,6 +109,11 @@ def fill(fleet):
     runs["later"] = client.start(later, id="later", from_run="earlier", params={"count": 2})
     finish(runs["later"])
     client.schedules.add(later, id="yearly", cron="@yearly", params={"count": 1}, workspace="/")
+    carried = [{"id": "made", "run": "seq 9000 > out", "outputs": "out", "effect": "idempotent"}]
+    plan = {"files": "carried", "tasks": carried}
+    finish(run := client.start(plan, id="archived", workspace=fleet.folder))
+    client.archive("archived")
+    runs["archived"] = run
     runs["succeeded"].repair("mended", {"tasks": [{"id": "fix", "run": "touch fixed"}]})
     finish(runs["succeeded"])
     runs["succeeded"].invalidate("built")

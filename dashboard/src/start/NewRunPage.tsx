@@ -100,14 +100,16 @@ function PlanForm() {
             </button>
           )}
         </div>
-        <Fallback otherwise={<Empty>The editor could not be loaded. Reload the page.</Empty>}>
-          <PlanEditor
-            ref={editor}
-            text={entries.plan}
-            faults={faults}
-            onChange={(plan) => change(() => ({ plan }))}
-          />
-        </Fallback>
+        <div className="editor">
+          <Fallback otherwise={<Empty>The editor could not be loaded. Reload the page.</Empty>}>
+            <PlanEditor
+              ref={editor}
+              text={entries.plan}
+              faults={faults}
+              onChange={(plan) => plan !== entries.plan && change(() => ({ plan }))}
+            />
+          </Fallback>
+        </div>
         <div className="columns">
           {field("workspace", "An absolute path, else a new folder")}
           {field("id", "Made from the plan's name")}

@@ -23,7 +23,7 @@ const EXAMPLE = `tasks:
 const LOOK = [
   EditorView.theme({
     "&": {
-      height: "22rem",
+      height: "var(--height)",
       border: "1px solid var(--line)",
       borderRadius: "7px",
       overflow: "hidden",
