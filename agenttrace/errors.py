@@ -102,6 +102,14 @@ class TooSlow(Unavailable):
     """The database is there, and has given up on a query."""
 
 
+class PartAway(Unavailable):
+    """Some tenants' graphs cannot be used, as when their shard is down. Others may be well."""
+
+    def __init__(self, message: str, is_lasting: bool = False) -> None:
+        super().__init__(message)
+        self.is_lasting = is_lasting
+
+
 class TooFast(Unavailable):
     http_status = 429
 

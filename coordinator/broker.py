@@ -11,7 +11,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from agenttrace.errors import Unavailable
-from agenttrace.graph.database.connection import without_password
+from agenttrace.graph.database.sentinels import Sentinels, latest, warnings_in
+from agenttrace.graph.database.servers import ASK_SECONDS
+from agenttrace.system.addresses import Group, group_in, without_password
 from agenttrace.system.crashpoints import crash_points
 
 DOORBELL = "agenttrace.doorbell"
@@ -34,18 +36,51 @@ class QueueLoad(NamedTuple):
     """How many of the messages in the queue have several tasks."""
 
 
+def sentinel_options(group: Group) -> dict[str, Any]:
+    """For the client's own connections to the sentinels."""
+    quick = {"socket_timeout": ASK_SECONDS, "socket_connect_timeout": ASK_SECONDS, "protocol": 2}
+    tls = {"ssl": True, **group.tls} if group.scheme == "rediss" else {}
+    return quick | tls | group.sentinel_login | {"retry": Retry(NoBackoff(), 0)}
+
+
 class Broker:
     def __init__(self, url: str) -> None:
-        self.url = url
-        self.redis: Any = redis.Redis.from_url(
-            url,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            decode_responses=True,
-            protocol=2,
-            driver_info=None,  # else each connection looks up the client's version on disk
-            retry=Retry(NoBackoff(), 0),
-        )
+        self.url, group = url, group_in(url)
+        options: dict[str, Any] = {
+            "socket_timeout": TIMEOUT_SECONDS,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+            "decode_responses": True,
+            "protocol": 2,
+            "driver_info": None,  # else each connection looks up the client's version on disk
+            "retry": Retry(NoBackoff(), 0),
+        }
+        self.redis: Any
+        self._sentinels, self._epoch = group and Sentinels(group), -1
+        if group:
+            finder: Any = redis.Sentinel
+            self.redis = finder(group.places, sentinel_kwargs=sentinel_options(group)).master_for(
+                group.name,
+                **options,
+                **group.server_login,
+                **group.tls,
+                ssl=group.scheme == "rediss",
+            )
+        else:
+            self.redis = redis.Redis.from_url(url, **options)
+
+    def has_moved(self) -> bool:
+        """Since this was last asked."""
+        if not (self._sentinels and (reports := self._sentinels.ask())):
+            return False
+        before, self._epoch = self._epoch, max(self._epoch, latest(reports).epoch)
+        return 0 <= before < self._epoch
+
+    def warnings(self) -> list[str]:
+        if not self._sentinels:
+            return []
+        reports = self._sentinels.ask()
+        is_alone = reports and not latest(reports).replicas
+        return warnings_in(reports, holds_data=False) + ["It has no replica."] * bool(is_alone)
 
     @contextmanager
     def reaching(self) -> Iterator[None]:

@@ -1,19 +1,24 @@
 """The Celery app. Its messages are hints: the graph's leases decide who does what."""
 
 import os
+import socket
+import ssl
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 from kombu.transport.virtual import QoS
 
+from agenttrace.coordinator.broker import sentinel_options
 from agenttrace.states import Role
+from agenttrace.system.addresses import Group, group_in
 
 TASK_NAMES = {
     Role.EXECUTOR: "agenttrace.execute",
     Role.VERIFIER: "agenttrace.verify",
     Role.RECOVERY: "agenttrace.recover",
 }
+KEEPALIVE = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 4}
 
 
 class Message(NamedTuple):
@@ -57,7 +62,27 @@ def make_app(broker_url: str) -> Any:
             "socket_connect_timeout": 2,
         },
     )
+    if group := group_in(broker_url):
+        _use_sentinels(app.conf, group)
     return app
+
+
+def _use_sentinels(settings: Any, group: Group) -> None:
+    settings.broker_url = ";".join(f"sentinel://{group.login}{place}" for place in group.places)
+    settings.broker_transport_options |= {
+        "master_name": group.name,
+        "sentinel_kwargs": sentinel_options(group),
+        # So that Flower, which only listens, notices a lost machine.
+        "socket_keepalive": True,
+        "socket_keepalive_options": {
+            getattr(socket, name): value
+            for name, value in KEEPALIVE.items()
+            if hasattr(socket, name)
+        },
+    }
+    if group.scheme == "rediss":
+        checked = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+        settings.broker_use_ssl = checked | group.tls
 
 
 def _for_celery(url: str) -> str:

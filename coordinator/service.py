@@ -21,7 +21,7 @@ from agenttrace.coordinator.sweeps import (
     sweep_schedules,
     sweep_undos,
 )
-from agenttrace.errors import Unavailable
+from agenttrace.errors import PartAway, Unavailable
 from agenttrace.graph.manager import Memory, Store
 from agenttrace.graph.store.fleet.roster import HEARTBEAT_SECONDS, this_process
 from agenttrace.graph.store.schedule.lanes import Member
@@ -116,10 +116,11 @@ class Coordinator:
             raise
 
     def _look_around(self) -> None:
-        if (troubles := self.store.recent_troubles()) != self.member.troubles:
-            self.store.roster.join(self.member.model_copy(update={"troubles": troubles}))
-            self.member.troubles = troubles
-        self.store.roster.beat(self.member)
+        with suppress(PartAway):  # the other shards' tenants go on
+            if (troubles := self.store.recent_troubles()) != self.member.troubles:
+                self.store.roster.join(self.member.model_copy(update={"troubles": troubles}))
+                self.member.troubles = troubles
+            self.store.roster.beat(self.member)
         self.members = self.store.roster.alive()
         self.tenants = set(self.store.tenants())
         for tenant in self.tenants:
@@ -141,16 +142,15 @@ class Coordinator:
                             errands.start(tenant)
             self.looked_at_times = now
 
-        def steady_ms() -> int:
-            return int(min(self.store.database.uptime_ms(), (now - self.last_outage) * 1000))
+        def steady_ms(graph: str) -> int:
+            return int(min(self.store.database.uptime_ms(graph), (now - self.last_outage) * 1000))
 
         wait_ms = horizon_ms = int(POLL_SECONDS * 1000)
         for tenant in self.tenants:
             with self.store.containing(tenant):
                 memory = self.store.memory(tenant)
-                wait_ms = min(
-                    wait_ms, sweep_alarms(memory, self.member.name, steady_ms, horizon_ms)
-                )
+                steady = partial(steady_ms, memory.graph.name)
+                wait_ms = min(wait_ms, sweep_alarms(memory, self.member.name, steady, horizon_ms))
         return wait_ms / 1000
 
 

@@ -13,14 +13,13 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import redis
-
 from agenttrace.deploy.local.services import falkordb
-from agenttrace.errors import Conflict, Refused, Unavailable
+from agenttrace.errors import Refused, Unavailable
 from agenttrace.graph.blobs.content import CHUNK_BYTES, STORED
 from agenttrace.graph.database.formats import require_readable
 from agenttrace.graph.manager import Store
-from agenttrace.graph.store.upkeep.backup import MANIFEST, SNAPSHOT, Manifest
+from agenttrace.graph.store.upkeep.arriving import Arrival
+from agenttrace.graph.store.upkeep.backup import MANIFEST, MORE_SNAPSHOTS, SNAPSHOT, Manifest
 from agenttrace.graph.store.upkeep.restoring import settle_restored
 from agenttrace.graph.store.upkeep.upgrading import upgrade
 from agenttrace.model import Model
@@ -42,13 +41,18 @@ def restore(store: Store, file: Path) -> Restored:
     try:
         with zipfile.ZipFile(file) as archive:
             manifest = _read_manifest(archive, file)
-            _require_empty(store)
-            with _staged(store, archive) as stage:
+            arrival = Arrival(store, str(manifest.created))
+            arrival.require_empty()
+            with _staged(store, archive, SNAPSHOT) as stage:
+                for name in archive.namelist():
+                    if name.startswith(MORE_SNAPSHOTS):
+                        with _staged(store, archive, name) as shard:
+                            Arrival(stage, "").take_from(shard)
                 settled = [settle_restored(stage.memory(name)) for name in stage.tenants()]
                 stage.roster.forget_everyone()
                 _put_blobs(store, archive)
-                _require_empty(store)
-                _move_graphs(stage, store)
+                arrival.require_empty()
+                arrival.take_from(stage)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, ValueError) as error:
         raise Refused(f"{file} is no backup, or is damaged: {error}.") from None
     except OSError as error:
@@ -66,24 +70,14 @@ def _read_manifest(archive: zipfile.ZipFile, file: Path) -> Manifest:
     return Manifest.model_validate_json(written)
 
 
-def _require_empty(store: Store) -> None:
-    memories = map(store.memory, store.tenants())
-    if any(
-        m.history.runs(None, None, 1).runs or m.procedures.page("", 1).procedures for m in memories
-    ):
-        raise Conflict("This fleet has runs or procedures. Restore into an empty one.")
-    if store.roster.alive():
-        raise Conflict("Workers or coordinators are running. Stop them, and restore again.")
-
-
 @contextmanager
-def _staged(store: Store, archive: zipfile.ZipFile) -> Iterator[Store]:
+def _staged(store: Store, archive: zipfile.ZipFile, snapshot: str) -> Iterator[Store]:
     # In /tmp, because a socket's path must be short.
     data, private = (Path(at, f"agenttrace-{new_id()}") for at in (tempfile.gettempdir(), "/tmp"))
     with removing(data, private) as group:
         for folder in (data, private):
             folder.mkdir(mode=0o700)
-        archive.extract(SNAPSHOT, data)
+        Path(archive.extract(snapshot, data)).rename(data / SNAPSHOT)
         socket, log = f"{private}/database", Path(private, "log")
         argv = falkordb(socket, data, "--dbfilename", SNAPSHOT, "--logfile", str(log))
         stage = Store(replace(store.settings, graph_url=f"unix://{socket}"))
@@ -120,21 +114,3 @@ def _put_blobs(store: Store, archive: zipfile.ZipFile) -> None:
                 while chunk := source.read(CHUNK_BYTES):
                     blobs.append_live(found[2], int(found[3]), chunk, offset)
                     offset += len(chunk)
-
-
-def _move_graphs(stage: Store, store: Store) -> None:
-    """In one transaction, so that a restore that is cut off leaves the fleet empty."""
-    with (
-        store.database.reaching(),
-        redis.Redis.from_url(stage.database.url, socket_timeout=None) as source,
-        redis.Redis.from_url(store.database.url, socket_timeout=None) as target,
-        target.pipeline() as transaction,
-    ):
-        for name in stage.database.graph_names():
-            if name.startswith("agenttrace"):
-                transaction.delete(name).restore(name, 0, source.dump(name))
-        try:
-            transaction.execute()
-        except redis.ResponseError as error:
-            cause = str(error).rpartition("caused error: ")[2]
-            raise Refused(f"The database refuses the backup: {cause}.") from None

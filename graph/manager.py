@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from agenttrace.errors import Refused
+from agenttrace.errors import PartAway, Refused
 from agenttrace.graph.blobs.backends import folder_identity, open_shelf
 from agenttrace.graph.blobs.content import Blobs
 from agenttrace.graph.blobs.trees import Trees
 from agenttrace.graph.database.connection import Database, persist
 from agenttrace.graph.database.faults import in_words, is_outage, trouble_warning
 from agenttrace.graph.database.formats import UPGRADE_FOLDER
+from agenttrace.graph.database.witness import Witness
 from agenttrace.graph.memory.explaining import Explaining
 from agenttrace.graph.memory.recalling import Recalling
 from agenttrace.graph.store.archive.archiving import Archive
@@ -110,10 +111,12 @@ class Memory:
 class Store:
     """Every tenant's memory, and the roster of the fleet."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, needs_whole: bool = True) -> None:
+        """Unless it `needs_whole`, it also opens graphs that a failover has set back."""
         self.settings = settings
-        self.database = Database(settings.graph_url)
         self.shelf = open_shelf(settings)
+        self.witness = Witness(self.shelf)
+        self.database = Database(settings.graph_url, self.witness if needs_whole else None)
         self.back_up = partial(back_up, self.database, self.shelf)
         self.database.upgrade = partial(
             upgrade_after_backup, self.database, settings.home / UPGRADE_FOLDER, self.back_up
@@ -159,8 +162,8 @@ class Store:
             del shares["workspaces"]
         return shares
 
-    def tenants(self) -> list[str]:
-        return self.database.tenants()
+    def tenants(self, needs_all: bool = False) -> list[str]:
+        return self.database.tenants(needs_all)
 
     @contextmanager
     def containing(self, tenant: str) -> Iterator[None]:
@@ -171,7 +174,9 @@ class Store:
             if is_outage(error):
                 raise
             if tenant not in self.recent_troubles():
-                log.exception("Its graph cannot be read.", extra={"tenant": tenant})
+                is_away = isinstance(error, PartAway)
+                said = str(error) if is_away else "Its graph cannot be read."
+                log.error(said, exc_info=not is_away, extra={"tenant": tenant})
             self._troubles[tenant] = in_words(error), time.monotonic()
 
     def gather[T](self, read: Callable[[Memory], Iterable[T]]) -> list[T]:

@@ -152,7 +152,7 @@ def test_a_database_that_was_loaded_from_a_snapshot_finds_all_by_index(new_fleet
     until(lambda: states(run) == {"a": "verified", "gate": "running"})
     run.invalidate("a")
     until(lambda: states(run)["a"] == "verified")
-    server = fleet.store.database.client.connection
+    server = fleet.store.database.primary_of().client
     server.bgrewriteaof()
     until(lambda: (now := server.info())["aof_rewrites"] and not now["aof_rewrite_in_progress"])
     kill(fleet.process("database"))
@@ -286,12 +286,12 @@ def test_the_next_command_adopts_the_children_of_a_killed_supervisor(new_fleet, 
 def test_start_up_refuses_a_database_that_cuts_results_and_warns_of_one_that_forgets(new_fleet):
     fleet = new_fleet()
     fleet.cli("runs")
-    client = fleet.store.database.client
-    client.connection.config_set("appendfsync", "everysec")
+    client = fleet.store.database.primary_of().client
+    client.config_set("appendfsync", "everysec")
     with (fleet.folder / "log").open("w") as log:
         fleet.spawn("coordinator", env=fleet.home.addresses, stderr=log)
     until(lambda: "appendfsync everysec, and could lose" in (fleet.folder / "log").read_text())
-    client.config_set("RESULTSET_SIZE", 10_000)
+    client.execute_command("GRAPH.CONFIG", "SET", "RESULTSET_SIZE", 10_000)
     for role in (["coordinator"], ["worker", "executor"], ["api", "--port", 0]):
         refusal = fleet.cli(*role, env=fleet.home.addresses, expect=2).stderr
         assert "RESULTSET_SIZE 10000" in refusal

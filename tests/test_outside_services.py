@@ -35,11 +35,11 @@ def test_a_falkordb_of_the_tested_line_is_accepted(number, warning):
 def test_start_up_refuses_another_line_of_falkordb(database, number, name):
     store = database.store
     assert store.database.check_settings() == []
-    said = store.database.client.connection.info("modules")
+    said = store.database.primary_of().client.info("modules")
     [module] = [module for module in said["modules"] if module["name"] == "graph"]
     module["ver"] = number
     with (
-        mock.patch.object(store.database.client.connection, "info", return_value=said),
+        mock.patch.object(store.database.primary_of().client, "info", return_value=said),
         pytest.raises(Refused, match=f"FalkorDB {name}, .*falkordb-server:v4"),
     ):
         store.await_database()

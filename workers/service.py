@@ -32,6 +32,7 @@ from agenttrace.workers.slot_process import SlotProcess
 from agenttrace.workers.tools.channel import channel_pair
 from agenttrace.workers.tools.environment import host_command
 
+FOLLOW_SECONDS = 1.0
 FLOWER_HEARTBEAT_SECONDS = 5.0  # without Celery's own heartbeat, a worker sends Flower no event
 
 
@@ -112,6 +113,7 @@ class Worker:
         with suppress(Unavailable):
             self.store.roster.join(self.member)
         self._beat()
+        sender.timer.call_repeatedly(FOLLOW_SECONDS, self._follow_broker)
         self.broker.ring(FLEET_CHANGED)
 
     def _beat(self) -> None:
@@ -121,6 +123,11 @@ class Worker:
                 self.store.roster.beat(self.member)
                 announce_ready()
             salvage_abandoned(self.store)
+
+    def _follow_broker(self) -> None:
+        """A lost machine closes no connection, so Celery would listen to it for ever."""
+        if self.broker.has_moved():
+            raise ConnectionError("the broker has another primary")
 
     def _say_if_disk_is_full(self) -> None:
         with suppress(OSError):

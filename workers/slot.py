@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from agenttrace.coordinator.broker import Broker
 from agenttrace.errors import Unavailable
-from agenttrace.graph.database.connection import persist
+from agenttrace.graph.database.connection import GivenUp, persist
 from agenttrace.graph.machine.records import Lease
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.graph.manager import Memory, Store
@@ -123,6 +123,9 @@ class Slot:
         except Interrupted as interruption:
             log_endings((job, f"interrupted: {interruption}") for job in jobs)
             self._give_up(memory, lease, str(interruption), interruption.charged)
+        except GivenUp as error:
+            guard.stop()
+            log.warning("%s The lease is left to run out.", error)
         except Exception as error:
             log.exception("The work broke off.")
             log_endings((job, "interrupted by that error") for job in jobs)
@@ -155,7 +158,8 @@ class Slot:
 
     def _give_up(self, memory: Memory, lease: Lease, reason: str, charged: bool) -> None:
         folder = self.runner.guard.folder
-        persist(lambda: give_up(memory, lease, folder, reason, charged=charged))
+        with suppress(GivenUp):  # the lease runs out, then
+            persist(lambda: give_up(memory, lease, folder, reason, charged=charged))
 
     def _ensure_guard(self) -> None:
         if not self.runner.guard.is_usable:

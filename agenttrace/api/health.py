@@ -1,13 +1,13 @@
 """What monitors ask for. They need no token, so the answers name no tenant and no address."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from agenttrace.api.access import Backend
-from agenttrace.errors import Unavailable
+from agenttrace.errors import PartAway, Unavailable
 
 router = APIRouter(tags=["health"])
 
@@ -22,7 +22,9 @@ def is_ready(request: Request, pools: bool = True) -> dict[str, str]:
     """The database answers and, unless `pools` is false, no pool is stalled."""
     backend: Backend = request.app.state.backend
     with _naming_no_address():
-        backend.store.database.uptime_ms()
+        with suppress(PartAway):  # it still serves the other shards' tenants
+            backend.store.database.uptime_ms()
+            backend.store.roster.alive()
         stalled = [view for view in backend.metrics.pools() if view.stalled] if pools else []
     if stalled:
         reasons = (f"The {v.role} pool {v.pool} is stalled: {v.stalled}." for v in stalled)

@@ -65,7 +65,7 @@ def prune(caller: Operator, order: PruneOrder) -> Pruned:
     store, tenants = caller.backend.store, [caller.tenant]
     if order.all_tenants:
         _require_fleet_token(caller, "prune all tenants")
-        tenants = store.tenants()
+        tenants = store.tenants(needs_all=True)
     done = [store.memory(name).pruning.prune(order.older_than, order.dry_run) for name in tenants]
     return Pruned(runs=sum(one.runs for one in done), blobs=sum(one.blobs for one in done))
 
@@ -82,7 +82,7 @@ def archive(caller: Operator, order: ArchiveOrder) -> Archived:
     store, tenants = caller.backend.store, [caller.tenant]
     if order.all_tenants:
         _require_fleet_token(caller, "archive the runs of all tenants")
-        tenants = store.tenants()
+        tenants = store.tenants(needs_all=True)
     total = Archived(runs=0, tasks=0)
     for name in tenants:
         if not order.dry_run:

@@ -16,12 +16,20 @@ from typing import Any
 from agenttrace.chaos.carrying import Carrying
 from agenttrace.chaos.scheduled import Scheduled, is_archived_now
 from agenttrace.client import Client
-from agenttrace.deploy.chaos import ledger, workload
+from agenttrace.deploy.chaos import failovers, ledger, workload
 from agenttrace.deploy.chaos.faults import FAULTS, Saboteur
-from agenttrace.deploy.chaos.judge import ChaosReport, ChaosViolation, Finding, Testimony, judge
+from agenttrace.deploy.chaos.judge import (
+    ChaosReport,
+    ChaosViolation,
+    Finding,
+    Testimony,
+    judge,
+    repeated_effects,
+)
 from agenttrace.deploy.chaos.storage import MAX_DISK_BYTES
 from agenttrace.deploy.local.home import Home
 from agenttrace.deploy.local.launcher import LocalFleet
+from agenttrace.deploy.local.services import MAX_REPLICAS
 from agenttrace.errors import Conflict, NotFound, Refused, Unavailable, WaitTimeout
 from agenttrace.states import Effect, Outcome, RunState, TaskState
 from agenttrace.views.runs import Attention, Event
@@ -29,6 +37,7 @@ from agenttrace.views.runs import Attention, Event
 SIZES = {"executor": 6, "verifier": 2, "recovery": 2, "coordinator": 2}
 TOOLS = ("tools", "agents", "trips", "carried")
 RUNS_AT_ONCE = 2
+LEAST_REPLICAS = 2
 RACERS = 2
 RACE_SECONDS = 2.0
 POLL_SECONDS = 0.15
@@ -64,10 +73,18 @@ def chaos(
     only: Sequence[str] = (),
     progress: Callable[[ChaosReport], None] = lambda _: None,
     disk: Path | None = None,
+    replicas: int | None = None,
 ) -> ChaosReport:
     """Stops at the first run with a violation. `progress` is called as each run ends."""
-    if unknown := [name for name in only if name not in FAULTS]:
-        raise Refused(f"There is no fault {unknown[0]!r}. There are: {', '.join(FAULTS)}.")
+    known = (*FAULTS, *failovers.FAULTS)
+    if unknown := [name for name in only if name not in known]:
+        raise Refused(f"There is no fault {unknown[0]!r}. There are: {', '.join(known)}.")
+    needs_replicas = any(name in failovers.FAULTS for name in only)
+    replicas = LEAST_REPLICAS * needs_replicas if replicas is None else replicas
+    if (replicas or needs_replicas) and not LEAST_REPLICAS <= replicas <= MAX_REPLICAS:
+        raise Refused(f"Failovers are tried with {LEAST_REPLICAS} to {MAX_REPLICAS} replicas.")
+    if disk and replicas:
+        raise Refused("A full disk would stop all replicas at once. Leave out --disk or them.")
     if disk and not (os.path.ismount(disk) and shutil.disk_usage(disk).total <= MAX_DISK_BYTES):
         raise Refused(f"{disk} will be filled, so it must be a file system of 1 GB at most.")
     folder = Path(tempfile.mkdtemp(prefix="agenttrace-chaos-")).resolve()
@@ -79,7 +96,7 @@ def chaos(
     fleet = LocalFleet(Home((on_disk or folder) / ".agenttrace"), environment=environment)
     report = ChaosReport(seed=seed, faults={}, violations=[])
     try:
-        fleet.up(SIZES, (), ())
+        fleet.up(SIZES, (), (), replicas=replicas)
         (saboteur := Saboteur(fleet, seed, faults, only)).disk = on_disk
         _Trial(fleet, folder, saboteur, report).run(progress)
     finally:
@@ -122,8 +139,7 @@ class _Trial:
                     if self._attend(run):
                         self.watched.remove(run)
                         self.saboteur.workspaces.remove(run.workspace)
-                        self.report.faults = dict(sorted(self.saboteur.done.copy().items()))
-                        self.report.seconds = round(time.monotonic() - began)
+                        self._count_faults(began)
                         progress(self.report)
                 scheduled.attend(goes_on=self.saboteur.is_alive())
                 if scheduled.quiet_seconds > STUCK_SECONDS:
@@ -139,8 +155,13 @@ class _Trial:
             self.saboteur.join()
         if self.saboteur.error:
             raise self.saboteur.error
-        self.report.faults = dict(sorted(self.saboteur.done.items()))
+        self._count_faults(began)
         self._audit()
+
+    def _count_faults(self, began: float) -> None:
+        self.report.faults = dict(sorted(self.saboteur.done.copy().items()))
+        self.report.failovers = self.saboteur.failovers.count if self.saboteur.failovers else 0
+        self.report.seconds = round(time.monotonic() - began)
 
     def _race_operators(self) -> bool:
         """Beside the next faults. False if no run has its gate still ahead."""
@@ -178,6 +199,9 @@ class _Trial:
 
     def _attend(self, run: _Watched) -> bool:
         """One look at a run. Returns whether it has been judged."""
+        if repeats := list(repeated_effects(ledger.read(run.workspace))):
+            self._note(run, *repeats)
+            return True
         try:
             with suppress(Unavailable):
                 if not run.is_submitted:

@@ -34,6 +34,9 @@ def chaos(
     disk: Annotated[
         Path | None, Option(metavar="DIR", help="A small file system of its own, to fill.")
     ] = None,
+    replicas: Annotated[
+        int | None, Option(metavar="N", help="With failovers, lag and partitions.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Kill and freeze the parts of a fleet of its own, and check that nothing is lost."""
@@ -45,7 +48,7 @@ def chaos(
     gc.enable()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the fleet is thawed and stopped
-    report = trial.chaos(seed, faults, only or (), progress, disk)
+    report = trial.chaos(seed, faults, only or (), progress, disk, replicas)
     emit(report) if as_json else _print(report)
     if report.violations:
         raise Exit(1)
@@ -56,6 +59,7 @@ def _print(report: "ChaosReport") -> None:
     say(
         f"\nSeed {report.seed}: {sum(report.faults.values())} faults in {report.seconds} s, "
         f"on {report.runs} runs with {report.tasks} tasks and {report.effects} effects.\n"
+        f"Failovers: {report.failovers}\n"
         f"Repairs: {report.repairs}. Refreshes: {report.refreshes}.\n"
         f"Orders that won a race of operators: {report.raced_orders}\n"
         f"Interrupted attempts: {report.interruptions}\n"

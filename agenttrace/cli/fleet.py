@@ -17,6 +17,10 @@ def up(
     coordinators: Annotated[int | None, Option(metavar="N", show_default=False)] = None,
     pool: Annotated[list[str] | None, Option(metavar="NAME", help="Also serve this pool.")] = None,
     flower: Annotated[bool | None, Option(help="Serve Flower too.", show_default=False)] = None,
+    replicas: Annotated[
+        int | None,
+        Option(metavar="N", help="Of the database, to fail over to.", show_default=False),
+    ] = None,
     tools: Tools = None,
     python: Python = None,
     as_json: AsJson = False,
@@ -30,6 +34,7 @@ def up(
         pools=pool or (),
         flower=flower,
         python=python,
+        replicas=replicas,
     )
     ps(as_json)
 

@@ -35,12 +35,14 @@ def restore(file: File, as_json: AsJson = False) -> None:
 
 
 def salvage(as_json: AsJson = False) -> None:
-    """Start from a damaged log, without what follows the damage. It is treated as a restore."""
-    kept = connect().salvage()
+    """Go on from a damaged log, or a failover that lost writes. It is treated as a restore."""
+    client = connect()
+    kept, behind = client.salvage(), client.accept_lost_writes()
     if as_json:
-        emit({"file": kept and str(kept)})
-    elif kept:
-        say(f"The rest of the log is in {kept}. Unfinished runs are paused:")
+        emit({"file": kept and str(kept)} | ({"graphs": behind} if behind else {}))
+    elif kept or behind:
+        lost = f"The rest of the log is in {kept}" if kept else f"Behind: {', '.join(behind)}"
+        say(f"{lost}. Unfinished runs are paused:")
         say("  agenttrace runs --state paused")
     else:
         say("No damage was found in the log.")

@@ -164,6 +164,7 @@ class AsyncClient:
         _awaited(Client.restore),
     )
     archive = _awaited(Client.archive)
+    accept_lost_writes = _awaited(Client.accept_lost_writes)
     salvage, fleet, tools = _awaited(Client.salvage), _awaited(Client.fleet), _awaited(Client.tools)
     identity, ui, doctor = _awaited(Client.identity), _awaited(Client.ui), _awaited(Client.doctor)
     up, down, ps = _awaited(Client.up), _awaited(Client.down), _awaited(Client.ps)

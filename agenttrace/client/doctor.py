@@ -11,10 +11,12 @@ from agenttrace.coordinator.reporting.reporter import protocol_warning
 from agenttrace.deploy.local.append_log import SET_ASIDE
 from agenttrace.deploy.local.checkout import exposure
 from agenttrace.deploy.local.home import Home
-from agenttrace.errors import AgentTraceError, Refused, Unavailable
+from agenttrace.errors import AgentTraceError, PartAway, Refused, Unavailable
+from agenttrace.graph.database.replicas import Primary
 from agenttrace.graph.manager import Store
 from agenttrace.graph.store.schedule.pools import unshared
 from agenttrace.states import Role
+from agenttrace.system.addresses import without_password
 from agenttrace.system.disk import lack_of_room
 from agenttrace.system.settings import DEFAULT_TENANT, Settings, find_home
 from agenttrace.views.fleet import Finding, FleetView, PoolView
@@ -90,11 +92,31 @@ def _judge_records(faults: list[str]) -> str:
 
 
 def _database() -> str:
-    return _judge_settings(Store(Settings.from_environment()).database.check_settings())
+    store = Store(Settings.from_environment())
+    said = _judge_settings(store.database.check_settings() + _unconfirmed(store))
+    if not store.database.group:
+        return said
+    with store.database.reaching():
+        primaries = [one for one in store.database.layout.primaries() if isinstance(one, Primary)]
+    named = (f"{primary.place} with {primary.replicas} replicas" for primary in primaries)
+    fleets = without_password(store.database.primary_of().url).partition("//")[2]
+    return f"{said}: {', '.join(named)}" + f". The fleet's graph is on {fleets}" * bool(
+        primaries[1:]
+    )
+
+
+def _unconfirmed(store: Store) -> list[str]:
+    """Raises if the fleet has to wait for its database."""
+    try:
+        store.database.uptime_ms()
+    except PartAway as away:
+        return [str(away)]
+    return []
 
 
 def _broker() -> str:
-    Broker(Settings.from_environment().broker_url).ping()
+    (broker := Broker(Settings.from_environment().broker_url)).ping()
+    _judge_settings(broker.warnings())
     return "answers"
 
 

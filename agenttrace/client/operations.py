@@ -124,13 +124,18 @@ class Operations:
         """Into a fleet that has no runs and no workers."""
         from agenttrace.deploy.restore import restore
 
-        with self._local_fleet().store() as store:
+        with self._local_fleet().store(needs_whole=False) as store:
             return restore(store, Path(file))
 
     @on_fleet
     def salvage(self) -> Path | None:
         """Start from a damaged log, without what follows the damage. Returns where that is kept."""
         return self._local_fleet().salvage()
+
+    @on_fleet
+    def accept_lost_writes(self) -> list[str]:
+        """Go on after a failover that lost writes, as after a restore. Returns those graphs."""
+        return self._local_fleet().accept_lost_writes()
 
     def fleet(self) -> FleetView:
         """The live workers and coordinators."""
@@ -171,10 +176,12 @@ class Operations:
         pools: Sequence[str] = (),
         flower: bool | None = None,
         python: str | os.PathLike[str] | None = None,
+        replicas: int | None = None,
     ) -> None:
         """Start or rescale the local fleet, and keep it until `down`. Sizes count tasks at once.
 
-        `python` is the interpreter, or the environment, in which tools run.
+        `python` is the interpreter, or the environment, in which tools run. `replicas` gives the
+        database that many, with sentinels that fail over. A change of it restarts the fleet.
         """
         from agenttrace.deploy.local.services import check_shape
 
@@ -185,8 +192,8 @@ class Operations:
             "coordinator": coordinators,
         }
         sizes = {role: size for role, size in given.items() if size is not None}
-        check_shape(sizes, pools)
-        self._local_fleet().up(sizes, pools, self._tools, flower, python)
+        check_shape(sizes, pools, replicas)
+        self._local_fleet().up(sizes, pools, self._tools, flower, python, replicas)
 
     @on_fleet
     def down(self, timeout: Duration = DRAIN_SECONDS) -> None:

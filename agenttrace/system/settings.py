@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from agenttrace.errors import Refused
+from agenttrace.system.addresses import CLUSTER, SENTINEL, checked_address
 
 HOME_NAME = ".agenttrace"
 IN_CHECKOUT = ".git/agenttrace"
@@ -93,8 +93,8 @@ class Settings:
         home = Path(variables.get("AGENTTRACE_HOME") or find_home()).expanduser().resolve()
         return cls(
             home=home,
-            graph_url=_address(variables, "AGENTTRACE_GRAPH_URL"),
-            broker_url=_address(variables, "AGENTTRACE_BROKER_URL"),
+            graph_url=_address(variables, "AGENTTRACE_GRAPH_URL", SENTINEL, CLUSTER),
+            broker_url=_address(variables, "AGENTTRACE_BROKER_URL", SENTINEL),
             blobs=_blobs(variables.get("AGENTTRACE_BLOBS") or str(home / "blobs")),
             s3={
                 name.removeprefix(S3_PREFIX).lower(): value
@@ -166,15 +166,5 @@ def _count(variables: Mapping[str, str], name: str, default: int) -> int:
     return int(value)
 
 
-def _address(variables: Mapping[str, str], name: str) -> str:
-    value = variables.get(name, "")
-    if not value.startswith(("redis://", "rediss://", "unix://")):
-        raise Refused(f"{name} must be a redis://, rediss:// or unix:// address.")
-    try:
-        address = urlsplit(value)
-        is_whole = address.port != 0 and "@" not in address.query + address.fragment
-    except ValueError:
-        is_whole = False
-    if not is_whole:
-        raise Refused(f"{name} is no address. In a password, write / ? # as %2F %3F %23.")
-    return value
+def _address(variables: Mapping[str, str], name: str, *kinds: str) -> str:
+    return checked_address(name, variables.get(name, ""), kinds)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from agenttrace.coordinator.planner.strict import STRICT_SCHEMA
 from agenttrace.errors import Refused, Unavailable
-from agenttrace.graph.database.connection import without_password
+from agenttrace.system.addresses import without_password
 
 RETRIES = 3
 STRICT = {

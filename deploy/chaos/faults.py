@@ -13,7 +13,7 @@ import psutil
 import redis
 
 from agenttrace.coordinator.broker import Broker
-from agenttrace.deploy.chaos import ledger, storage
+from agenttrace.deploy.chaos import failovers, ledger, storage
 from agenttrace.deploy.chaos.workload import (
     AGENTS,
     LEASE_SECONDS,
@@ -23,7 +23,9 @@ from agenttrace.deploy.chaos.workload import (
 )
 from agenttrace.deploy.local import children
 from agenttrace.deploy.local.launcher import LocalFleet
+from agenttrace.deploy.local.replication import Replication
 from agenttrace.errors import Unavailable
+from agenttrace.graph.database.connection import Database
 from agenttrace.states import Role
 from agenttrace.system import platform
 from agenttrace.workers.guard import tree
@@ -37,6 +39,8 @@ FAULTS = (
 )
 # The faults that are dealt more often than once a round.
 _EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor", "race-operators")
+_OF_DATABASE = ("database", "log", "disk")
+CALM_SECONDS = 90.0
 FULL_SECONDS = (1.0, 3.0)
 
 PAUSE_SECONDS = (0.2, 0.9)
@@ -61,7 +65,10 @@ class Saboteur(threading.Thread):
         self.fleet = fleet
         self.broker = Broker(fleet.home.addresses["AGENTTRACE_BROKER_URL"])
         # The order of the faults has its own generator, so that timing cannot change it.
-        self.deck = _deal(Random(seed), only or (*FAULTS, *_EXTRA))
+        self.replication = Replication.of(fleet.home)
+        self.failovers = self.replication and failovers.Failovers(self.replication, Random(seed))
+        usual = (*FAULTS, *_EXTRA, *(failovers.FAULTS if self.failovers else ()))
+        self.deck = _deal(Random(seed), only or usual)
         self.chance = Random(seed)
         self.count = count
         self.disk: Path | None = None
@@ -83,16 +90,33 @@ class Saboteur(threading.Thread):
                     self.done[fault] += 1
             while self._frozen and not self.stopping:
                 self._wait(POLL_SECONDS)
+            self._await_calm()
         except Exception as error:
             self.error = error
         finally:
             for processes, _ in self._frozen:
                 _each(psutil.Process.resume, processes)
             self.broker.redis.close()
+            if self.failovers:
+                self.failovers.stopping = True
+                self.failovers.finish()
+
+    def _await_calm(self) -> None:
+        deadline = time.monotonic() + CALM_SECONDS
+        while self.failovers and not (self.stopping or self.failovers.is_calm()):
+            if time.monotonic() > deadline:
+                raise Unavailable(f"The servers were not in step again after {CALM_SECONDS:.0f} s.")
+            self._wait(10 * POLL_SECONDS)
 
     def _inflict(self, fault: str) -> bool:
         """False if no target turned up. Such a fault is not counted."""
         verb, _, target = fault.partition("-")
+        if self.failovers and (fault in failovers.FAULTS or target in _OF_DATABASE):
+            self._await_calm()
+            self.failovers.note_trouble()
+            if fault in failovers.FAULTS and not self.stopping:
+                self.failovers.begin(fault)
+                return True
         deadline = time.monotonic() + AIM_SECONDS
         known = set(self._entries())
         while time.monotonic() < deadline and not self.stopping:
@@ -122,9 +146,16 @@ class Saboteur(threading.Thread):
         return [
             child.process
             for child in children.recorded(self.fleet.home)
-            if child.service.role == role
+            if (
+                self.replication.role_now(child.service) if self.replication else child.service.role
+            )
+            == role
             and (role == "supervisor" or child.is_ready(self.fleet.home))
         ]
+
+    def _data(self) -> Path:
+        found = self.replication
+        return found.folder(found.primary("database")) if found else self.fleet.home.data
 
     def _fill_disk(self) -> bool:
         if not (databases := self._ready("database")):
@@ -133,7 +164,7 @@ class Saboteur(threading.Thread):
             with storage.filled(self.disk):
                 self._wait(self.chance.uniform(*FULL_SECONDS))
         elif platform.IS_LINUX:  # only there can one process limit another
-            storage.refuse_writes(self.fleet.home, databases[0], self.chance)
+            storage.refuse_writes(self._data(), databases[0], self.chance)
         return bool(self.disk) or platform.IS_LINUX
 
     def _tear_log(self) -> bool:
@@ -141,11 +172,12 @@ class Saboteur(threading.Thread):
             return False
         _each(psutil.Process.suspend, supervisors)
         try:
+            data = self._data()
             if databases := self._ready("database"):
                 _kill(databases)
                 while tree.is_alive(databases[0]):
                     time.sleep(POLL_SECONDS)
-                storage.tear_log(self.fleet.home, self.chance)
+                storage.tear_log(data, self.chance)
         finally:
             _each(psutil.Process.resume, supervisors)
         return bool(databases)
@@ -172,9 +204,11 @@ class Saboteur(threading.Thread):
 
     def _rewrite_log(self) -> bool:
         """So that the database's next start is from a snapshot."""
-        url = self.fleet.home.addresses["AGENTTRACE_GRAPH_URL"]
-        with suppress(redis.RedisError), redis.Redis.from_url(url, socket_timeout=1) as database:
-            return bool(database.bgrewriteaof())
+        database = Database(self.fleet.home.addresses["AGENTTRACE_GRAPH_URL"])
+        url = database.primary_of().url
+        database.close()
+        with suppress(redis.RedisError), redis.Redis.from_url(url, socket_timeout=1) as server:
+            return bool(server.bgrewriteaof())
         return False
 
     def _kill_one_of(self, guard: psutil.Process, also_guard_alone: bool = False) -> None:

@@ -54,6 +54,8 @@ class ChaosViolation(Model):
 class ChaosReport(Model):
     seed: int
     faults: dict[str, int]
+    failovers: int = 0
+    """How often the database got another primary."""
     runs: int = 0
     tasks: int = 0
     effects: int = 0
@@ -111,11 +113,16 @@ def judge(run: Testimony) -> Iterator[Finding]:
         yield from examine(run)
 
 
-def _effects(run: Testimony) -> Iterator[Finding]:
-    counted = Counter(entry.task for entry in run.ledger if entry.what == "effect")
-    for task, times in counted.items():
+def repeated_effects(ledger: Sequence[Entry]) -> Iterator[Finding]:
+    """The ledger shows these by itself, whatever has become of the run."""
+    for task, times in Counter(entry.task for entry in ledger if entry.what == "effect").items():
         if times > 1:
             yield "repeated_effect", task, f"its effect happened {times} times"
+
+
+def _effects(run: Testimony) -> Iterator[Finding]:
+    yield from repeated_effects(run.ledger)
+    counted = Counter(entry.task for entry in run.ledger if entry.what == "effect")
     for task in run.results:
         if kind_of(task) in WITH_EFFECT and not counted[task]:
             yield "missing_effect", task, "it is verified, and its effect never happened"

@@ -9,15 +9,14 @@ from random import Random
 import psutil
 
 from agenttrace.deploy.local import append_log
-from agenttrace.deploy.local.home import Home
 
 MAX_DISK_BYTES = 1 << 30  # a larger one is not there just for this
 _BEGUN_WRITE = b"*3\r\n$12\r\nGRAPH.EFFECT\r\n$18\r\nagenttrace.default\r\n$300\r\n"
 
 
-def tear_log(home: Home, chance: Random) -> None:
+def tear_log(data: Path, chance: Random) -> None:
     """As a power cut leaves a write of which only the length reached the disk."""
-    with append_log.files_of(home.data)[-1].open("ab") as log:
+    with append_log.files_of(data)[-1].open("ab") as log:
         log.write(_BEGUN_WRITE[: chance.randrange(len(_BEGUN_WRITE))])
         log.write(bytes(chance.randint(1, 8192)))
 
@@ -34,7 +33,7 @@ def filled(disk: Path) -> Iterator[None]:
         filler.unlink(missing_ok=True)
 
 
-def refuse_writes(home: Home, database: psutil.Process, chance: Random) -> None:
+def refuse_writes(data: Path, database: psutil.Process, chance: Random) -> None:
     """Without a disk to fill: the system cuts one of the database's next writes short."""
-    limit = append_log.files_of(home.data)[-1].stat().st_size + chance.randint(1, 5000)
+    limit = append_log.files_of(data)[-1].stat().st_size + chance.randint(1, 5000)
     database.rlimit(resource.RLIMIT_FSIZE, (limit, limit))

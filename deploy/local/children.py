@@ -16,7 +16,8 @@ import psutil
 from agenttrace.deploy.local.forking import fork
 from agenttrace.deploy.local.home import Home, note_format, read_json, write_privately
 from agenttrace.deploy.local.location import is_unused_copy
-from agenttrace.deploy.local.services import Service
+from agenttrace.deploy.local.replication import Replication
+from agenttrace.deploy.local.services import SERVERS, Service
 from agenttrace.workers.guard import tree
 
 MAX_LOG_BYTES = 10 << 20
@@ -47,13 +48,14 @@ class Child:
         return self.exit_code is None
 
     def is_ready(self, home: Home) -> bool:
-        if not self.was_ready:
-            is_redis = self.service.role in ("database", "broker")
-            self.was_ready = (
-                _answers_ping(home.socket(self.service.role))
-                if is_redis
-                else (self.folder / "ready").exists()
-            )
+        if self.was_ready:
+            return True
+        if self.service.role not in SERVERS:
+            self.was_ready = (self.folder / "ready").exists()
+        elif replication := Replication.of(home):
+            self.was_ready = replication.is_ready(self.service)
+        else:
+            self.was_ready = _answers_ping(home.socket(self.service.role))
         return self.was_ready
 
     def signal(self, number: signal.Signals) -> None:

@@ -26,6 +26,7 @@ class Wish:
     wake: bool = False
     """Grant the wish that was noted, unless there are workers already."""
     flower: bool | None = None
+    replicas: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
     tools: list[str] = field(default_factory=list)
     sizes: dict[str, int] = field(default_factory=dict)
@@ -46,7 +47,8 @@ class Answer:
 
 
 def send(connection: socket.socket, message: Wish | Answer) -> None:
-    connection.sendall(json.dumps(vars(message)).encode() + b"\n")
+    said = {name: value for name, value in vars(message).items() if value is not None}
+    connection.sendall(json.dumps(said).encode() + b"\n")
 
 
 def receive(connection: socket.socket) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Home:
         self.python = path / "python.json"
         self.whereabouts = path / "whereabouts.json"
         self.ballast = path / "ballast"
+        self.replication = path / "replicas" / "layout.json"
         self.supervisor = self.run / "process-0"
         self.api_url = self.run / "api-url"
         self.flower_secret = path / "flower-password"
@@ -62,6 +63,7 @@ class Home:
             "AGENTTRACE_BLOBS": str(self.path / "blobs"),
             "AGENTTRACE_GRAPH_URL": f"unix://{self.socket('database')}",
             "AGENTTRACE_BROKER_URL": f"unix://{self.socket('broker')}",
+            **(read_json(self.replication) or {}).get("addresses", {}),
         }
 
     def prepare(self) -> None:

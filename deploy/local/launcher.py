@@ -40,6 +40,7 @@ START_SECONDS = 120
 MAX_SUPERVISOR_STARTS = 10
 STAY_SECONDS = 0.5
 POLL_SECONDS = 0.03
+SPARES = ("replica", "broker-replica", "sentinel")  # work goes on while one of them starts
 
 
 def run_program(argv: list[str], **options: Any) -> "CompletedProcess[bytes]":
@@ -103,13 +104,13 @@ class LocalFleet:
                 fcntl.flock(lock, fcntl.LOCK_SH)
             if answer.notice:
                 self.notify(answer.notice)
-            if answer.starting:
+            if set(answer.starting) - set(SPARES):
                 self._until_ready(wish)
             self._remember(tools)
             yield
 
     @contextmanager
-    def store(self, must_exist: bool = False) -> Iterator["Store"]:
+    def store(self, must_exist: bool = False, needs_whole: bool = True) -> Iterator["Store"]:
         """The database that the environment names, else this fleet's, which stays meanwhile."""
         from agenttrace.graph.manager import Store
 
@@ -125,7 +126,9 @@ class LocalFleet:
         if is_local:
             self.locate()
             threading.Thread(target=stay, daemon=True).start()
-        store = Store(Settings.from_environment(self.home.addresses if is_local else None))
+        store = Store(
+            Settings.from_environment(self.home.addresses if is_local else None), needs_whole
+        )
         try:
             yield store
         finally:
@@ -139,6 +142,7 @@ class LocalFleet:
         tools: Sequence[str],
         flower: bool | None = None,
         python: str | os.PathLike[str] | None = None,
+        replicas: int | None = None,
     ) -> None:
         if python is not None:
             self.environment = {**self.environment, interpreters.VARIABLE: os.fspath(python)}
@@ -147,8 +151,11 @@ class LocalFleet:
             self.home.tools.unlink(missing_ok=True)
             self.home.python.unlink(missing_ok=True)
         wish = self._work_wish(tools)
-        self._ask(replace(wish, standing=True, sizes=sizes, pools=list(pools), flower=flower))
-        self._until_ready(wish)
+        if replicas and not self.home.replication.exists():
+            self.locate()  # so that what is copied has been mended and upgraded
+        shaped = replace(wish, sizes=sizes, pools=list(pools), flower=flower, replicas=replicas)
+        self._ask(replace(shaped, standing=True))
+        self._until_ready(wish, unneeded=())
         self._remember(tools)
 
     def down(self, drain_seconds: float = DRAIN_SECONDS) -> None:
@@ -164,6 +171,8 @@ class LocalFleet:
     def salvage(self) -> Path | None:
         from agenttrace.deploy.local import append_log
 
+        if self.home.replication.exists():  # a damaged one is replaced by a copy
+            return None
         if not (self.home.data.is_dir() and append_log.find_damage(self.home.data)):
             return None
         self.down(0)
@@ -176,6 +185,14 @@ class LocalFleet:
             kept = append_log.set_aside(self.home.data, damage)
         self.locate()
         return kept
+
+    def accept_lost_writes(self) -> list[str]:
+        from agenttrace.graph.store.upkeep.losses import accept_losses
+
+        if not (self.environment.get("AGENTTRACE_GRAPH_URL") or self.home.replication.exists()):
+            return []
+        with self.store(needs_whole=False) as store:
+            return accept_losses(store)
 
     def _prepare(self) -> None:
         require_sockets()
@@ -222,12 +239,18 @@ class LocalFleet:
             return ""
         return "" if python == sys.executable else str(python)
 
-    def _until_ready(self, wish: Wish, needed: Sequence[str] = ()) -> Answer:
+    def _until_ready(
+        self, wish: Wish, needed: Sequence[str] = (), unneeded: Sequence[str] = SPARES
+    ) -> Answer:
         deadline, has_told = time.monotonic() + START_SECONDS, False
         wish = replace(wish, since_ns=time.time_ns())
         while True:
             answer = self._ask(wish)
-            starting = [role for role in answer.starting if role in needed or not needed]
+            starting = [
+                role
+                for role in answer.starting
+                if role in needed or not (needed or role in unneeded)
+            ]
             if not starting:
                 return answer
             if answer.failure:

@@ -2,13 +2,16 @@
 
 from agenttrace.deploy.local.children import recorded
 from agenttrace.deploy.local.home import FLOWER_USER, Home
+from agenttrace.deploy.local.replication import Replication
 from agenttrace.views.fleet import LocalFleetView, ProcessView
 
 
 def list_processes(home: Home) -> LocalFleetView:
+    replication = Replication.of(home)
     processes = [
         ProcessView(
-            **vars(child.service),
+            **vars(child.service)
+            | ({"role": replication.role_now(child.service)} if replication else {}),
             pid=child.process.pid,
             draining=child.draining_since is not None,
         )

@@ -25,10 +25,12 @@ class Whereabouts:
     lost_writes: bool = False
     may_be_a_copy: bool = False
     """An earlier release used it last, and noted no place."""
+    left_replicas: bool = False
+    """The data is that of a primary, which a failover may have chosen badly."""
 
     @property
     def is_settled(self) -> bool:
-        return not (self.moves or self.lost_writes or self.may_be_a_copy)
+        return not (self.moves or self.lost_writes or self.may_be_a_copy or self.left_replicas)
 
     def is_original_of(self, home: Home) -> bool:
         return self.path != str(home.path) and self.inode != home.path.stat().st_ino
@@ -116,18 +118,23 @@ def _part_from_original(home: Home) -> None:
 
 def settle(home: Home) -> None:
     """With the database up, and nothing else."""
+    from agenttrace.graph.database.connection import persist
     from agenttrace.graph.manager import Store
     from agenttrace.graph.store.runs.relocating import follow_move
+    from agenttrace.graph.store.upkeep.losses import accept_losses
     from agenttrace.graph.store.upkeep.restoring import settle_restored
     from agenttrace.system.settings import Settings
 
-    store = Store(Settings.from_environment(home.addresses))
+    store = Store(Settings.from_environment(home.addresses), needs_whole=False)
     try:
         store.await_database()
         store.roster.forget_everyone()
         if last_known(home).may_be_a_copy:
             runs = store.gather(lambda memory: memory.feed.runs(since_ms=0).runs)
             _find_original(home, {run.workspace for run in runs})
+        persist(lambda: accept_losses(store))
+        with changing(home) as known:
+            known.left_replicas = False
         while not last_known(home).is_settled:
             with changing(home) as known:
                 for tenant in store.tenants():

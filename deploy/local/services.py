@@ -14,6 +14,8 @@ from agenttrace.text.keys import digest_of
 DEFAULT_SIZES = {"executor": 4, "verifier": 4, "recovery": 1, "coordinator": 1}
 MAX_SLOTS = 256  # each is two processes
 MAX_SLOTS_A_PROCESS = 8  # one Celery main process feeds about this many without becoming the limit
+MAX_REPLICAS = 8
+SERVERS = ("database", "broker", "sentinel")
 READY_MADE = Path(sys.prefix, "database")  # what `make demo` finds, to spare it a long compile
 
 # Each is needed: see "The database" in docs/guarantees.md.
@@ -34,6 +36,12 @@ MODULE_SETTINGS = {
     "OMP_THREAD_COUNT": 1,  # our matrices are small, and more threads only spin
     "DELTA_MAX_PENDING_CHANGES": 6000,  # each write that follows a CREATE reads all of them
 }
+MODULE = [str(word) for setting in MODULE_SETTINGS.items() for word in setting]
+# A restore sends each graph as one value.
+_ROOM = {"proto-max-bulk-len": "16gb", "client-query-buffer-limit": "16gb"}
+DATABASE_SETTINGS = [
+    w for name, value in (DURABILITY | _ROOM).items() for w in (f"--{name}", value)
+]
 
 # This build has glibc's malloc. A query makes thousands of small allocations, and the matrices
 # that are replaced as a graph grows would leave holes in the heap.
@@ -66,9 +74,13 @@ class Shape:
     environment_stamp: str = ""
 
 
-def check_shape(sizes: Mapping[str, int], pools: Sequence[str]) -> None:
+def check_shape(
+    sizes: Mapping[str, int], pools: Sequence[str], replicas: int | None = None
+) -> None:
     from agenttrace.plan.fields import check_pool
 
+    if not 0 <= (replicas or 0) <= MAX_REPLICAS:
+        raise Refused(f"A local fleet can have 0 to {MAX_REPLICAS} replicas, not {replicas}.")
     for role, size in sizes.items():
         if not 0 <= size <= MAX_SLOTS:
             raise Refused(f"A local fleet can have 0 to {MAX_SLOTS} of {role}, not {size}.")
@@ -79,10 +91,10 @@ def check_shape(sizes: Mapping[str, int], pools: Sequence[str]) -> None:
         raise Refused(f"{error}.") from None
 
 
-def services(home: Home, shape: Shape) -> list[Service]:
-    wanted = [database(home), Service("api", "api")]
+def services(home: Home, shape: Shape, replicated: Sequence[Service] = ()) -> list[Service]:
+    wanted = [*(replicated or [database(home)]), Service("api", "api")]
     if shape.work:
-        wanted.append(broker(home))
+        wanted += [] if replicated else [broker(home)]
         if shape.flower:
             wanted.append(Service("flower", "flower"))
         for index in range(shape.sizes["coordinator"]):
@@ -101,10 +113,8 @@ def settling() -> Service:
 
 
 def database(home: Home) -> Service:
-    settings = [word for name, value in DURABILITY.items() for word in (f"--{name}", value)]
-    # A restore sends each graph as one value.
-    settings += ["--proto-max-bulk-len", "16gb", "--client-query-buffer-limit", "16gb"]
-    return Service("database", "database", falkordb(home.socket("database"), home.data, *settings))
+    argv = falkordb(home.socket("database"), home.data, *DATABASE_SETTINGS)
+    return Service("database", "database", argv)
 
 
 def broker(home: Home) -> Service:
@@ -112,8 +122,7 @@ def broker(home: Home) -> Service:
 
 
 def falkordb(socket: str, folder: Path, *settings: str) -> list[str]:
-    module = [str(word) for setting in MODULE_SETTINGS.items() for word in setting]
-    return [*_redis(socket, folder), *settings, "--loadmodule", binary("falkordb.so"), *module]
+    return [*_redis(socket, folder), *settings, "--loadmodule", binary("falkordb.so"), *MODULE]
 
 
 def _redis(socket: str, folder: Path) -> list[str]:

@@ -10,6 +10,7 @@ import psutil
 
 from agenttrace.deploy.local.children import Child
 from agenttrace.deploy.local.home import Home
+from agenttrace.deploy.local.services import SERVERS
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.folders import end_leftovers, guard_folders
 
@@ -18,7 +19,7 @@ DATABASE_STOP_SECONDS = 30.0
 
 
 def stop_all(home: Home, children: Sequence[Child], drain_seconds: float) -> None:
-    stores = [child for child in children if child.service.role in ("database", "broker")]
+    stores = [child for child in children if child.service.role in SERVERS]
     roles = [child for child in children if child not in stores]
     for child in roles:
         child.drain()
@@ -34,6 +35,7 @@ def stop_all(home: Home, children: Sequence[Child], drain_seconds: float) -> Non
     while any(map(tree.is_alive, guards)) and time.monotonic() < deadline:
         time.sleep(0.02)
     end_leftovers(home.path)
+    _kill([child for child in stores if child.service.role == "sentinel"])  # or they fail over
     for child in stores:
         child.drain()
     wait_until_gone(stores, DATABASE_STOP_SECONDS)

@@ -26,8 +26,11 @@ from agenttrace.deploy.local.home import (
     write_privately,
 )
 from agenttrace.deploy.local.idleness import Idleness
+from agenttrace.deploy.local.opening import mend_log
+from agenttrace.deploy.local.replication import Replication
 from agenttrace.deploy.local.reshaping import grant
-from agenttrace.deploy.local.services import ALLOCATOR, Service, Shape, services, settling
+from agenttrace.deploy.local.services import ALLOCATOR, SERVERS, Service, Shape, services, settling
+from agenttrace.errors import Refused
 from agenttrace.system.settings import DRAIN_SECONDS
 
 TICK_SECONDS = 0.1
@@ -61,14 +64,17 @@ class Supervisor:
         self.down_within: float | None = None
         self.is_wanted = False
         self.noted = Wish()
-        self.idleness = Idleness(home)
-        self.is_settled = location.last_known(home).is_settled
         self.shape = Shape()
         self.children = self._adopt()
+        self.replication = Replication.of(home)
+        if self.replication and not self.children:
+            self._end_replication()
+        self.idleness = Idleness(home)
+        self.is_settled = location.last_known(home).is_settled
         self.last_sound = self.shape, self.environment
         self.api_socket = self._bind_api()
         self.api_url = f"http://127.0.0.1:{self.api_socket.getsockname()[1]}"
-        self.wanted = services(home, self.shape)
+        self.wanted = self._services()
         write_privately(home.api_url, self.api_url)
         if not self.shape.flower:
             home.flower_url.unlink(missing_ok=True)
@@ -96,7 +102,10 @@ class Supervisor:
         ):
             self.idleness.leave_briefs()
         shutdown.stop_all(self.home, self.children, self.down_within)
-        if any(c.service.role == "database" and c.exit_code == 0 for c in self.children):
+        if self.replication:
+            with suppress(OSError):  # the next supervisor does it, then
+                self._end_replication()
+        elif any(c.service.role == "database" and c.exit_code == 0 for c in self.children):
             with suppress(OSError):
                 append_log.note_end(self.home.data)
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -126,17 +135,39 @@ class Supervisor:
 
     def _inherit_shape(self, found: list[Child]) -> None:
         """A fleet that is still working goes on as it was. One that died whole stays still."""
-        if any(child.service.role not in ("database", "broker", "api") for child in found):
+        if any(child.service.role not in (*SERVERS, "api") for child in found):
             stored = read_json(self.home.shape) or [{}, self.environment]
             self.shape, self.environment = Shape(**stored[0]), stored[1]
 
     def _take_shape(self, shape: Shape, environment: dict[str, str]) -> None:
         self.shape, self.environment = shape, environment
-        self.wanted = services(self.home, shape)
+        self.wanted = self._services()
         if not shape.flower:
             self.home.flower_url.unlink(missing_ok=True)
         with suppress(OSError):  # a full disk must not keep the fleet from its shape
             write_privately(self.home.shape, json.dumps([asdict(shape), environment]))
+
+    def _services(self) -> list[Service]:
+        return services(
+            self.home, self.shape, self.replication.services() if self.replication else ()
+        )
+
+    def _replicate(self, replicas: int) -> None:
+        """Every process gets other addresses, so all start again."""
+        shutdown.stop_all(self.home, self.children, DRAIN_SECONDS)
+        self.children, self.troubles = [], {}
+        self._end_replication()
+        self.replication = Replication.begin(self.home, replicas) if replicas else None
+        self.wanted, self.idleness = self._services(), Idleness(self.home)
+        self.is_settled = location.last_known(self.home).is_settled
+
+    def _end_replication(self) -> None:
+        if self.replication:
+            self.replication.end()
+        self.replication = None
+
+    def _role_now(self, service: Service) -> str:
+        return self.replication.role_now(service) if self.replication else service.role
 
     def _bind_api(self) -> socket.socket:
         """The supervisor holds the port, so that it stays ours while the API restarts."""
@@ -169,13 +200,15 @@ class Supervisor:
         if shape != self.shape:
             is_same = shape.environment_stamp == self.shape.environment_stamp
             self._take_shape(shape, self.environment if is_same else wish.environment)
+        if wish.replicas not in (None, self.replication.replicas if self.replication else 0):
+            self._replicate(wish.replicas or 0)
         if wish.work:
             self.home.stopped.unlink(missing_ok=True)
         self._tend()
         ready = {child.service.name for child in self._active() if child.is_ready(self.home)}
         ready -= set() if self.is_settled else {"api"}
         missing = [service for service in self._needed() if service.name not in ready]
-        answer = Answer(self.api_url, [service.role for service in missing], notice=notice)
+        answer = Answer(self.api_url, list(map(self._role_now, missing)), notice=notice)
         answer.starting += [
             child.service.role
             for child in self.children
@@ -186,7 +219,11 @@ class Supervisor:
             trouble = self.troubles.get(service.name)
             if trouble and trouble.is_before(wish):
                 continue  # its process has only just been found dead, and the next look retries
-            concerns_caller = wish.work or service.role in ("database", "api", "settling")
+            concerns_caller = wish.work or self._role_now(service) in (
+                "database",
+                "api",
+                "settling",
+            )
             if trouble and trouble.starts >= FAILED_STARTS_TO_REPORT and concerns_caller:
                 answer.failure, answer.is_refusal = trouble.message, trouble.is_refusal
                 self.troubles.clear()  # the caller may mend it, so judge afresh
@@ -224,7 +261,7 @@ class Supervisor:
         running = {child.service.name for child in self._active()}
         for service in self._needed():
             trouble = self.troubles.get(service.name)
-            may_start = self.is_settled or service.role in ("database", "settling")
+            may_start = self.is_settled or service.role in (*SERVERS, "settling")
             if (
                 may_start
                 and service.name not in running
@@ -250,8 +287,8 @@ class Supervisor:
         words = child.last_words(self.home)
         if child.service.role == "database" and (UNREADABLE.search(words) or (code or 0) < 0):
             words = (
-                f"it cannot read its files in {self.home.data}. Move the fleet's folder away, "
-                "and `agenttrace restore` a backup."
+                f"it cannot read its files in {self._data_of(child.service)}. "
+                "Move the fleet's folder away, and `agenttrace restore` a backup."
             )
         if not is_refusal:
             log = children.log_path(self.home, child.service)
@@ -261,30 +298,33 @@ class Supervisor:
             min(starts, 10), time.monotonic() + delay, words, is_refusal, child.started_ns
         )
 
-    def _mend_log(self) -> bool:
-        """False if the database must not start. Reading the whole log takes a reason."""
-        data = self.home.data
-        is_suspect = "database" in self.troubles or append_log.ends_in_zeros(data)
-        damage = append_log.find_damage(data) if is_suspect else None
-        if damage and not damage.is_torn_end:
+    def _data_of(self, service: Service) -> Path:
+        return self.replication.folder(service.name) if self.replication else self.home.data
+
+    def _mend_log(self, service: Service) -> bool:
+        """False if the database must not start."""
+        has_failed, is_replica = service.name in self.troubles, self._role_now(service) == "replica"
+        try:
+            kept = mend_log(self.home, self._data_of(service), has_failed, is_replica)
+        except Refused as refusal:
             retry_at = time.monotonic() + MAX_RESTART_SECONDS
-            trouble = Trouble(
-                FAILED_STARTS_TO_REPORT, retry_at, damage.refusal(), True, time.time_ns()
+            self.troubles[service.name] = Trouble(
+                FAILED_STARTS_TO_REPORT, retry_at, str(refusal), True, time.time_ns()
             )
-            self.troubles["database"] = trouble
             return False
-        if append_log.has_lost_writes(data, damage):
-            with location.changing(self.home) as known:
-                known.lost_writes, self.is_settled = True, False
-            (data / append_log.NOTED_END).unlink()
-        if damage:
-            _say(f"the torn end of the log was moved to {append_log.set_aside(data, damage)}")
+        self.is_settled &= location.last_known(self.home).is_settled
+        if kept:
+            _say(f"the torn end of the log was moved to {kept}")
         return True
 
     def _start(self, service: Service) -> None:
         env = {"AGENTTRACE_PUBLIC_URL": self.api_url, **self.environment, **self.home.addresses}
         for name in ("AGENTTRACE_URL", "AGENTTRACE_TOKEN", "AGENTTRACE_TOOLS"):
             env.pop(name, None)
+        if self.replication and service.role in SERVERS:
+            running = [child.service.name for child in self.children]
+            if not self.replication.prepare(service, running):
+                return
         keep = []
         with ExitStack() as stack:
             if service.role == "api":
@@ -292,8 +332,8 @@ class Supervisor:
             elif service.role == "database":
                 self.home.last_briefs.unlink(missing_ok=True)
                 # The server inherits the lock, so no second one can ever open the same data.
-                lock = stack.enter_context((self.home.data / "lock").open("ab"))
-                if not (try_lock(lock) and self._mend_log()):
+                lock = stack.enter_context((self._data_of(service) / "lock").open("ab"))
+                if not (try_lock(lock) and self._mend_log(service)):
                     return
                 keep.append(lock.fileno())
                 env.setdefault("GLIBC_TUNABLES", ALLOCATOR)

@@ -1,47 +1,49 @@
 """The connection to FalkorDB, and the few safe ways to talk to it."""
 
 import logging
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
-import hiredis
 import redis
-from falkordb import FalkorDB
 from pydantic_core import to_json
 
-from agenttrace.errors import Refused, TooSlow, Unavailable
+from agenttrace.errors import PartAway, TooSlow, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.encoding import query_text, value_of
+from agenttrace.graph.database.faults import is_passing
+from agenttrace.graph.database.fitness import check_server
 from agenttrace.graph.database.formats import (
     FORMAT_VERSION,
     MOVED_IN,
     ROSTER_NAME,
+    STORED_PREFIX,
     TENANT_PREFIX,
     require_readable,
     stored_name,
 )
-from agenttrace.graph.database.versions import judge_version
+from agenttrace.graph.database.replicas import Primary
+from agenttrace.graph.database.sentinels import Monitored
+from agenttrace.graph.database.servers import Layout, OneServer, Server, quick_server
+from agenttrace.graph.database.shards import Sharded
+from agenttrace.graph.database.witness import Witness
+from agenttrace.system.addresses import CLUSTER, group_in, without_password
 from agenttrace.system.crashpoints import crash_points
 
 BACKUP_CLIENT = "agenttrace-backup"
-REPLY_TIMEOUT_SECONDS = 12  # just over the server's own limit for a query
-CONNECT_TIMEOUT_SECONDS = 2
 MAX_RETRY_SECONDS = 0.5
-
-# Replies that mean "not now" rather than "never".
-_PASSING_TROUBLE = re.compile(r"MISCONF|OOM |READONLY|Max pending queries|timed out|empty key")
 
 type Row = dict[str, Any]
 
 log = logging.getLogger(__name__)
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"//[^/]*@", "//", url).partition("?")[0]
+class GivenUp(BaseException):
+    """One tenant's graph stays away, so its work must leave the slot to the others.
+
+    It is no Exception, since whatever handles those would wait for the graph again.
+    """
 
 
 def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], object] = id) -> T:
@@ -51,6 +53,8 @@ def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], objec
         try:
             return action()
         except Unavailable as error:
+            if isinstance(error, PartAway) and error.is_lasting:
+                raise GivenUp(str(error)) from error
             if delay == 0.02:
                 log.warning("%s Waiting for it.", error)
             meanwhile(error)
@@ -59,21 +63,17 @@ def persist[T](action: Callable[[], T], meanwhile: Callable[[Unavailable], objec
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = url
+    def __init__(self, url: str, witness: Witness | None = None) -> None:
+        self.url, self.group = url, group_in(url)
         self.upgrade: Callable[[], None] = lambda: None
         """Called when a graph of an earlier format is opened."""
-        self.kept: Any = None
-
-    @cached_property
-    def client(self) -> Any:
-        return FalkorDB.from_url(
-            self.url,
-            socket_timeout=REPLY_TIMEOUT_SECONDS,
-            socket_connect_timeout=CONNECT_TIMEOUT_SECONDS,
-            protocol=2,
-            driver_info=None,
-        )
+        self.layout: Layout = OneServer(url)
+        if self.group:
+            self.layout = (Sharded if self.group.kind == CLUSTER else Monitored)(
+                self.group, witness
+            )
+        self._keeps_connection = False
+        self._tenants: set[str] = set()
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -86,10 +86,7 @@ class Database:
 
     def outage_in(self, error: Exception) -> Unavailable | None:
         """None if trying again would not help."""
-        is_final = isinstance(error, redis.ResponseError) and not _PASSING_TROUBLE.search(
-            str(error)
-        )
-        if is_final or not isinstance(error, redis.RedisError | OSError):
+        if not is_passing(error):
             return None
         address = without_password(self.url)
         return (TooSlow if "Query timed out" in str(error) else Unavailable)(
@@ -99,30 +96,36 @@ class Database:
     @contextmanager
     def connected(self) -> Iterator[None]:
         """Queries share one connection meanwhile, which saves asking the pool for each."""
-        with suppress(Unavailable), self.reaching():
-            self.kept = self.client.connection.client()
+        self._keeps_connection = True
         try:
             yield
         finally:
-            kept, self.kept = self.kept, None
-            if kept:
-                kept.close()
+            self._keeps_connection = False
+            self.layout.release()
 
-    def execute(self, *words: str | bytes) -> Any:
-        if not (kept := self.kept):
-            return self.client.connection.execute_command(*words)
-        # Past the client's hooks, which cost as much as a small query. An error disconnects it.
-        with kept.single_connection_lock:
-            kept.connection.send_packed_command([hiredis.pack_command(words)], False)  # type: ignore[arg-type]
-            return kept.connection.read_response()
+    def execute(self, command: str, key: str, *words: str | bytes) -> Any:
+        return self.layout.execute(key, (command, key, *words), self._keeps_connection)
 
     def close(self) -> None:
-        if "client" in vars(self):
-            self.client.connection.connection_pool.disconnect()
+        self.layout.close()
 
     def graph_names(self) -> list[str]:
+        """Without those on a shard that is down."""
+        return self._listing()[0]
+
+    def _listing(self) -> tuple[list[str], PartAway | None]:
+        names, away = [], None
         with self.reaching():
-            return list(self.client.list_graphs())
+            if not isinstance(layout := self.layout, Sharded):
+                return layout.execute("", ("GRAPH.LIST",), False), None
+            for primary in (primaries := layout.known_primaries()):
+                try:
+                    names.append(layout.execute_on(primary, ("GRAPH.LIST",)))
+                except PartAway as error:
+                    away = error
+        if away and not names and primaries:
+            raise Unavailable(str(away))
+        return [name for part in names for name in part], away
 
     def drop(self, graph: str) -> None:
         """Another process may just have done so."""
@@ -133,73 +136,67 @@ class Database:
                 if "empty key" not in str(error):
                     raise
 
-    def tenants(self) -> list[str]:
-        names = self.graph_names()
-        return [n.removeprefix(TENANT_PREFIX) for n in names if n.startswith(TENANT_PREFIX)]
+    def tenants(self, needs_all: bool = False) -> list[str]:
+        """Of a shard that is down, those that this process has seen before."""
+        names, away = self._listing()
+        if away and needs_all:
+            raise away
+        names = [name.removeprefix(STORED_PREFIX) for name in names]
+        found = {n.removeprefix(TENANT_PREFIX) for n in names if n.startswith(TENANT_PREFIX)}
+        self._tenants = found | self._tenants if away else found
+        return sorted(self._tenants)
 
     def graphs_of_format_1(self) -> list[str]:
         """Those that no upgrade has touched."""
         ours = [n for n in self.graph_names() if n == ROSTER_NAME or n.startswith(TENANT_PREFIX)]
         with self.reaching():
-            found = {n: self.client.select_graph(n).ro_query(queries.load("format")) for n in ours}
-        return [name for name, result in found.items() if result.result_set == [[1]]]
+            return [name for name in ours if self.version_in(name, "GRAPH.RO_QUERY") == 1]
 
-    def is_being_backed_up(self) -> bool:
-        return any(client["name"] == BACKUP_CLIENT for client in self._clients())
+    def version_in(self, graph: str, command: str, query: str = "format") -> int | None:
+        text = query_text(queries.load(query), {"version": FORMAT_VERSION})
+        _, rows, _ = self.execute(command, graph, text)
+        return int(rows[0][0]) if rows else None
+
+    def primary_of(self, graph: str = ROSTER_NAME) -> Server:
+        with self.reaching():
+            return self.layout.primary_of(stored_name(graph))
+
+    def is_being_backed_up(self, graph: str) -> bool:
+        return any(client["name"] == BACKUP_CLIENT for client in self._clients(graph))
 
     def clients_in_queries(self) -> set[str]:
-        blocked = (client for client in self._clients() if "b" in client["flags"])
+        blocked = (client for client in self._clients(ROSTER_NAME) if "b" in client["flags"])
         return {client["id"] for client in blocked if client["cmd"].lower() == "graph.query"}
 
-    def _clients(self) -> list[dict[str, str]]:
+    def _clients(self, graph: str) -> list[dict[str, str]]:
         with self.reaching():
-            return list(self.client.connection.client_list())
+            return list(self.primary_of(graph).client.client_list())
 
-    def uptime_ms(self) -> int:
-        """Never more than the truth: the server subtracts two times in whole seconds."""
+    def uptime_ms(self, graph: str = ROSTER_NAME) -> int:
+        """Of the graph's primary. Never more than the truth: the server counts whole seconds."""
         with self.reaching():
-            return (
-                max(0, int(self.client.connection.info("server")["uptime_in_seconds"]) - 1) * 1000
-            )
+            said = self.layout.execute(stored_name(graph), ("INFO", "server"), False)
+        seconds = int(said.partition("uptime_in_seconds:")[2].split()[0]) - 1
+        steady = time.monotonic() - self.primary_of(graph).steady_since
+        return int(max(0, min(seconds, steady)) * 1000)
 
     def check_settings(self) -> list[str]:
         """Refuse a server that could give wrong results. Return warnings of lesser risks."""
-        return self._check_version() + self._check_configuration()
-
-    def _check_version(self) -> list[str]:
         with self.reaching():
-            try:
-                modules = self.client.connection.info("modules").get("modules", ())
-            except redis.ResponseError:
-                modules = ()
-        return judge_version(next((m["ver"] for m in modules if m["name"] == "graph"), None))
-
-    def _check_configuration(self) -> list[str]:
-        with self.reaching():
-            try:
-                result_limit = self.client.config_get("RESULTSET_SIZE")
-            except redis.ResponseError as error:
-                raise Refused(f"{without_password(self.url)} is not FalkorDB: {error}") from None
-            if result_limit >= 0:
-                raise Refused(
-                    f"The database has RESULTSET_SIZE {result_limit}, which cuts results silently. "
-                    "Start it with RESULTSET_SIZE -1."
-                )
-            wanted = {
-                "appendonly": "yes",
-                "appendfsync": "always",
-                "maxmemory-policy": "noeviction",
-            }
-            try:
-                found = self.client.connection.config_get(*wanted)
-            except redis.ResponseError:
-                return ["The database hides its settings, so it may lose writes in a crash."]
-            found["EFFECTS_THRESHOLD"] = str(self.client.config_get("EFFECTS_THRESHOLD"))
-        return [
-            f"The database has {name} {found[name]}, and could lose writes. Set it to {value}."
-            for name, value in {**wanted, "EFFECTS_THRESHOLD": "0"}.items()
-            if found[name] != value
-        ]
+            warnings, is_sharded = self.layout.warnings(), self.layout.is_sharded
+            if not self.group:
+                return check_server(self.primary_of(), "The database", is_sharded)
+            for primary in self.layout.primaries():
+                assert isinstance(primary, Primary)
+                # A shard or a replica that does not answer has its warning already.
+                with suppress(*[redis.RedisError] * is_sharded):
+                    asked = quick_server(primary.url) if is_sharded else primary
+                    warnings += check_server(asked, f"The database {primary.place}", is_sharded)
+                    for place in sorted(primary.replica_places()):
+                        with suppress(redis.RedisError):
+                            replica = quick_server(self.group.url_of(place))
+                            warnings += check_server(replica, f"The replica {place}", is_sharded)
+        return list(dict.fromkeys(warnings))
 
 
 class Graph:
@@ -239,40 +236,41 @@ class Graph:
             if not self._is_open:
                 self._open()
             return self.database.execute(command, self._stored_name, text, "--compact")
+        except PartAway as away:
+            self._is_open = False
+            away.is_lasting &= self.name != ROSTER_NAME  # other tenants' work needs it as much
+            raise
         except Exception as error:
             if outage := self.database.outage_in(error):
                 self._is_open = False  # what comes back may be another database
                 raise outage from error
             raise
 
-    @cached_property
-    def _graph(self) -> Any:
-        return self.database.client.select_graph(self._stored_name)
-
     def _open(self) -> None:
-        signpost = self.database.client.select_graph(self.name)
-        said = signpost.query(queries.load("signpost"), {"version": FORMAT_VERSION})
-        version = said.result_set[0][0]
-        require_readable(f"The graph {self.name}", version)
-        # A query makes the graph that it names, which must not get in the way of an upgrade.
-        if version < MOVED_IN or (self._stored_version() or MOVED_IN) < MOVED_IN:
-            self.database.upgrade()
+        # No older release can reach a cluster, where the signpost would be on another shard.
+        signposts = [] if self.database.layout.is_sharded else [self.name]
+        for name in signposts:
+            version = self.database.version_in(name, "GRAPH.QUERY", "signpost") or MOVED_IN
+            require_readable(f"The graph {self.name}", version)
+            # A query makes the graph that it names, which must not get in the way of an upgrade.
+            if version < MOVED_IN or (self._stored_version() or MOVED_IN) < MOVED_IN:
+                self.database.upgrade()
         if self._stored_version() != FORMAT_VERSION:
             for statement in queries.load("indexes").split(";"):
                 try:
-                    self._graph.query(statement)
+                    self.database.execute("GRAPH.QUERY", self._stored_name, statement)
                 except redis.ResponseError as error:
                     if "already indexed" not in str(error):
                         raise
-            for graph in (signpost, self._graph):
-                graph.query(queries.load("set_format"), {"version": FORMAT_VERSION})
+            marking = query_text(queries.load("set_format"), {"version": FORMAT_VERSION})
+            for name in (*signposts, self._stored_name):
+                self.database.execute("GRAPH.QUERY", name, marking)
         self._is_open = True
 
     def _stored_version(self) -> int | None:
-        for [version] in self._graph.query(queries.load("format")).result_set:
-            require_readable(f"The graph {self.name}", version)
-            return int(version)
-        return None
+        version = self.database.version_in(self._stored_name, "GRAPH.QUERY")
+        require_readable(f"The graph {self.name}", version or 0)
+        return version
 
 
 class Repeated:

@@ -17,6 +17,7 @@ from multiprocessing.reduction import send_handle
 from typing import Any
 
 from agenttrace.errors import Unavailable
+from agenttrace.graph.database.connection import GivenUp
 from agenttrace.graph.machine.records import Failure
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.states import Category
@@ -89,7 +90,7 @@ class Keeper:
             self.turn_file.write_bytes(bytes(protocol.TURN_BYTES))
             with self.turn_file.open("r+b") as turn:
                 send_handle(self.runner.host, turn.fileno(), 0)
-            with self.holder.memory.graph.database.connected():
+            with self.holder.memory.graph.database.connected(), suppress(GivenUp):
                 self._serve()
         self.runner.close()
         return 0

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from agenttrace.errors import NotFound, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.connection import Database
+from agenttrace.graph.database.formats import stored_name
 from agenttrace.graph.store.archive.contents import Contents
 from agenttrace.graph.store.archive.passages import Passage
 from agenttrace.graph.store.faults.recognising import Faults, Shown
@@ -108,7 +109,8 @@ class Copies(Subject):
         drop_unused(self.graph.database)
         if not (rows := self.graph.read("run_to_copy", run=run.key)):
             raise NotFound("The run was deleted.")
-        copy = Copy(self.graph.database, f"{prefix}{rows[0]['now']}:{new_id()}")
+        beside = f"{{{stored_name(self.graph.name)}}}"  # so that it is on its tenant's shard
+        copy = Copy(self.graph.database, f"{prefix}{rows[0]['now']}:{new_id()}:{beside}")
         copy.write("begin_copy", stored=rows[0]["run"])
         for statement in queries.load("copy_indexes").split(";"):
             copy.send("copy_indexes", statement, {})

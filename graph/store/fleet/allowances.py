@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from agenttrace.errors import PartAway
 from agenttrace.graph.database.connection import Graph
 from agenttrace.model import Model
 from agenttrace.plan.models import DEFAULT_POOL, Task
@@ -73,7 +74,12 @@ class Allowances:
 
     def limits(self, tenant: str, may_be_late: bool = False) -> Limits:
         if not may_be_late or time.monotonic() - self._read_at >= KEPT_SECONDS:
-            rows = self.graph.read("allowances")
+            try:
+                rows = self.graph.read("allowances")
+            except PartAway:
+                if not may_be_late:
+                    raise
+                return Limits(tenant, self._all)
             self._all = {row["name"]: Allowance(**row["lists"]) for row in rows}
             self._read_at = time.monotonic()
         return Limits(tenant, self._all)

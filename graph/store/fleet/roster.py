@@ -8,7 +8,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from agenttrace.graph.database.connection import Database, Graph
+from agenttrace.errors import PartAway
+from agenttrace.graph.database.connection import Database, Graph, Row
 from agenttrace.graph.database.formats import ROSTER_NAME
 from agenttrace.graph.store.schedule.lanes import Member
 from agenttrace.plan.tools import ToolSpec
@@ -33,6 +34,7 @@ _member_in = lru_cache(256)(Member.model_validate_json)
 class Roster:
     def __init__(self, database: Database) -> None:
         self.graph = Graph(database, ROSTER_NAME)
+        self._last_read: list[Row] | None = None
 
     def join(self, member: Member) -> None:
         self.graph.write("announce", key=key_of(member.name), profile=member.model_dump_json())
@@ -59,7 +61,7 @@ class Roster:
 
     def silences(self) -> dict[str, float]:
         """By the key of each member: the seconds since its last heartbeat."""
-        return {row["key"]: row["silent_ms"] / 1000 for row in self.graph.read("members")}
+        return {row["key"]: row["silent_ms"] / 1000 for row in self._rows()}
 
     def catalog(self) -> dict[str, ToolSpec]:
         """The tools of the live workers, and those that a pool had before it was scaled to zero."""
@@ -74,8 +76,17 @@ class Roster:
 
     def _everyone(self) -> list[tuple[Member, bool]]:
         found = []
-        for row in self.graph.read("members"):
+        for row in self._rows():
             with suppress(ValidationError):  # a damaged one counts as gone
                 is_alive = not row["left"] and row["silent_ms"] < SILENCE_MS
                 found.append((_member_in(row["profile"]), is_alive))
         return found
+
+    def _rows(self) -> list[Row]:
+        """While its shard is down, the other shards' tenants go on with the last that was read."""
+        try:
+            self._last_read = self.graph.read("members")
+        except PartAway:
+            if self._last_read is None:
+                raise
+        return self._last_read

@@ -1,4 +1,4 @@
-"""Writes a live fleet to one ZIP file: a snapshot of the database, and then the blobs.
+"""Writes a live fleet to one ZIP file: a snapshot of each of its shards, and then the blobs.
 
 A blob is stored before the graph names it, so those that exist after the snapshot cover it.
 """
@@ -6,18 +6,20 @@ A blob is stored before the graph names it, so those that exist after the snapsh
 import os
 import shutil
 import zipfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
 import redis
 
-from agenttrace.errors import NotFound, Refused
+from agenttrace.errors import NotFound, Refused, Unavailable
 from agenttrace.graph.blobs.backends import Shelf
 from agenttrace.graph.blobs.content import CHUNK_BYTES, STORED, Blobs
 from agenttrace.graph.database.connection import BACKUP_CLIENT, Database
 from agenttrace.graph.database.formats import FORMAT_VERSION
+from agenttrace.graph.database.replicas import Primary
+from agenttrace.graph.database.servers import Server
 from agenttrace.system.disk import sync
 from agenttrace.system.janitor import removing
 from agenttrace.text.keys import new_id
@@ -25,6 +27,7 @@ from agenttrace.views.runs import BackupView
 
 MANIFEST = "manifest.json"
 SNAPSHOT = "graph.rdb"
+MORE_SNAPSHOTS = "shards/"  # a cluster's, after the first
 SILENCE_SECONDS = 60  # while it saves, the server sends a newline every second
 
 
@@ -52,24 +55,46 @@ def back_up(database: Database, shelf: Shelf, file: Path) -> BackupView:
 def _write(database: Database, shelf: Shelf, archive: zipfile.ZipFile) -> Manifest:
     version = 1 if database.graphs_of_format_1() else FORMAT_VERSION
     manifest = Manifest(format=version, created=datetime.now(UTC), tenants=[], blobs=0)
-    # While a client of this name is there, `prune` deletes no blob.
-    with redis.Redis.from_url(database.url, client_name=BACKUP_CLIENT) as presence:
+    with ExitStack() as stack:
         with database.reaching():
-            presence.ping()
-        with archive.open(SNAPSHOT, "w", force_zip64=True) as target:
-            _copy_snapshot(database, target)
-        manifest.tenants = sorted(database.tenants())
+            primaries, parts = database.layout.primaries(), database.layout.parts()
+            # While a client of this name is there, `prune` deletes no blob.
+            present = [Server(one.url, client_name=BACKUP_CLIENT) for one in primaries]
+            for server in present:
+                stack.callback(server.close)
+            visits = list(map(_visit, present))
+        for number, primary in enumerate(primaries):
+            name = f"{MORE_SNAPSHOTS}{number}.rdb" if number else SNAPSHOT
+            with archive.open(name, "w", force_zip64=True) as target, database.reaching():
+                _copy_snapshot(primary, target)
+        manifest.tenants = database.tenants(needs_all=True)
         for tenant in manifest.tenants:
             manifest.blobs += _copy_blobs(Blobs(shelf, tenant), archive)
+        with database.reaching():
+            if parts != database.layout.parts() or visits != list(map(_visit, present)):
+                raise Unavailable(
+                    "The database was restarted, failed over or moved a graph during the backup. "
+                    "Try again."
+                )
     archive.writestr(MANIFEST, manifest.model_dump_json())
     return manifest
 
 
-def _copy_snapshot(database: Database, target: IO[bytes]) -> None:
+def _visit(server: Server) -> tuple[int, str]:
+    """The same for as long as our connection lasts."""
+    return server.client.client_id(), server.client.info("server")["run_id"]
+
+
+def _copy_snapshot(primary: Server, target: IO[bytes]) -> None:
     """As a replica would. The server forks, so the copy is of one moment and stalls nobody."""
-    pool = redis.ConnectionPool.from_url(database.url, socket_timeout=SILENCE_SECONDS, protocol=2)
-    with pool, database.reaching():
+    pool = redis.ConnectionPool.from_url(primary.url, socket_timeout=SILENCE_SECONDS, protocol=2)
+    with pool:
         connection: Any = pool.get_connection()
+        if isinstance(primary, Primary) and (replicas := primary.replica_places()):
+            # Under a known replica's name, or the sentinels would remember us as one for ever.
+            host, port = min(replicas)
+            connection.send_command("REPLCONF", "ip-address", host, "listening-port", port)
+            connection.read_response()
         connection.send_command("SYNC")
         # The client cannot read this reply, which may be gigabytes and has no line end.
         source = connection._sock.makefile("rb")

@@ -43,7 +43,7 @@ class Pruning(Subject):
         return any(row["deleted"] for row in self.graph.write(query, limit=NODES_A_STEP, **params))
 
     def _sweep_blobs(self) -> int:
-        if self.graph.database.is_being_backed_up():
+        if self.graph.database.is_being_backed_up(self.graph.name):
             raise Conflict("The runs are pruned. A backup needs their blobs, so prune again later.")
         # A blob is stored before the graph names it, so spare all that a lease may yet name.
         spared_from = self._store_time()

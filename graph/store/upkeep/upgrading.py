@@ -62,7 +62,7 @@ def _move_graphs(database: Database) -> None:
         return
     signpost = f"CYPHER version={FORMAT_VERSION} {queries.load('signpost')}"
     with database.reaching(), crash_points("move_graphs"):
-        transaction = database.client.connection.pipeline()
+        transaction = database.primary_of().client.pipeline()
         for name in names:
             transaction.renamenx(name, stored_name(name))
             transaction.execute_command("GRAPH.QUERY", name, signpost)
