@@ -110,7 +110,7 @@ class Failovers:
     def _switch_primary(self) -> None:
         sentinel = self.replication.connect(self._any_sentinel(), ASK_SECONDS)
         with sentinel, suppress(redis.RedisError):  # it may not have seen the replicas yet
-            sentinel.execute_command("SENTINEL", "FAILOVER", "database")
+            sentinel.execute_command("SENTINEL", "FAILOVER", "database")  # type: ignore[no-untyped-call]
             self._await_failover()
 
     def _lose_broker(self) -> None:
