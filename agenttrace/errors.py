@@ -92,6 +92,8 @@ class Unavailable(AgentTraceError):
 
     exit_code = 4
     http_status = 503
+    may_fail_over = False
+    """Another server may take over, which takes some seconds."""
 
 
 class NoRoom(Unavailable):
@@ -107,7 +109,7 @@ class PartAway(Unavailable):
 
     def __init__(self, message: str, is_lasting: bool = False) -> None:
         super().__init__(message)
-        self.is_lasting = is_lasting
+        self.is_lasting, self.may_fail_over = is_lasting, not is_lasting
 
 
 class TooFast(Unavailable):

@@ -26,3 +26,8 @@ groups:
         expr: max(increase(agenttrace_expired_leases_total[15m])) > 5
         labels: {severity: warning}
         annotations: {summary: Workers keep going silent.}
+      - alert: AgentTraceReplicaMissing
+        expr: max(agenttrace_missing_replicas) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: A replica of the database confirms no writes. See `agenttrace doctor`.}

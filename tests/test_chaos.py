@@ -39,6 +39,13 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_failovers_lag_and_partitions_cost_nothing(tmp_path):
+    faults = ("lag-and-lose", "freeze-primary", "partition-primary", "partition-sentinels")
+    code, report = chaos(tmp_path, "--faults", 4, *(f"--only={name}" for name in faults))
+    assert (code, report["violations"], report["failovers"] >= 4) == (0, [], True)
+    assert "2 to 8 replicas" in chaos(tmp_path, "--replicas", 1)[1]["error"]
+
+
 def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
     faults = [f"--only={name}" for name in ("fill-disk", "tear-log", "race-operators")]
     with small_disk(tmp_path / "disk", megabytes=64) as disk:
@@ -81,6 +88,13 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
             {"repeated_effect"},
         ),
         (
+            "graph/database/replicas.py",
+            "if self.wait_for else self._send",
+            "if False else self._send",
+            "partition-primary",
+            {"repeated_effect"},
+        ),
+        (
             "graph/store/undo/undoing.py",
             "task.has_acted and task.spec.undo",
             "task.spec.undo",
@@ -88,7 +102,14 @@ def test_a_full_disk_a_torn_log_and_racing_operators_cost_nothing(tmp_path):
             {"undo_without_effect"},
         ),
     ],
-    ids=["no fence check", "a probe that never looks", "no probe", "no begun mark", "a blind undo"],
+    ids=[
+        "no fence check",
+        "a probe that never looks",
+        "no probe",
+        "no begun mark",
+        "no wait for a replica",
+        "a blind undo",
+    ],
 )
 @pytest.mark.timeout(900)
 def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fault, signs):

@@ -97,6 +97,8 @@ class Metrics:
         for name in sorted(set(RunState) - ENDED):
             runs.add_metric([name], sum(run.state == name for run in self._unfinished))
         yield from (tasks, runs)
+        missing = self.store.database.missing_replicas()
+        yield GaugeMetricFamily("agenttrace_missing_replicas", "Of the database.", missing)
 
     def _follow(self, tenant: str, began_ms: int) -> list[RunRecord]:
         memory = self.store.memory(tenant)

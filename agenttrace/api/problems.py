@@ -11,7 +11,7 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from agenttrace import release
-from agenttrace.errors import AgentTraceError, PlanError
+from agenttrace.errors import AgentTraceError, PlanError, Unavailable
 from agenttrace.model import Model
 
 MEDIA_TYPE = "application/problem+json"
@@ -55,6 +55,8 @@ def problem_of(error: AgentTraceError) -> Response:
     if isinstance(error, PlanError):
         faults = [fault._asdict() for fault in error.faults]
         return problem(error.http_status, str(error), faults=faults)
+    if isinstance(error, Unavailable) and error.may_fail_over:
+        return problem(error.http_status, str(error), {"Retry-After": "1"})
     return problem(error.http_status, str(error), HEADERS.get(error.http_status))
 
 

@@ -36,6 +36,7 @@ from agenttrace.system.web import connection_to, web_address
 Page = TypeVar("Page", bound="Paged")
 
 PATIENCE_SECONDS = 3.0  # rides out a restart of the API or the database
+FAILOVER_PATIENCE = 4  # times as long
 CONNECT_SECONDS = 5.0
 ANSWER_SECONDS = 60.0
 LONG_ANSWER_SECONDS = 600.0  # for the largest plan, a refresh of it, and an audit of everything
@@ -111,13 +112,14 @@ class Transport:
         given = {name: value for name, value in (query or {}).items() if value is not None}
         target = f"/api/v1{path}?{urlencode(given, errors='replace')}".removesuffix("?")
         content = archive if body is None else json.dumps(body).encode()
-        deadline = time.monotonic() + patience
+        began = time.monotonic()
         while True:
             url, token = self.locate()
             try:
                 return _send(url, token, method, target, content, timeout)
             except Unavailable as error:
-                if time.monotonic() >= deadline or isinstance(error, SocketRefused):
+                longest = patience * (FAILOVER_PATIENCE if error.may_fail_over else 1)
+                if time.monotonic() - began >= longest or isinstance(error, SocketRefused):
                     raise
             time.sleep(0.1)
 
@@ -175,4 +177,8 @@ def _error(url: str, status: int, reply: Reply) -> AgentTraceError:
         return PlanError(faults + [Fault(release.too_old_a_fleet(fleet))] * is_too_old)
     if is_too_old:
         return Refused(f"{detail.removesuffix('.')}. {release.too_old_a_fleet(fleet)}")
-    return (Unavailable if status >= 500 else _ERRORS.get(status, Refused))(detail)
+    if status < 500:
+        return _ERRORS.get(status, Refused)(detail)
+    outage = Unavailable(detail)
+    outage.may_fail_over = "Retry-After" in reply.headers
+    return outage

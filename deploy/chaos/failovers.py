@@ -194,7 +194,9 @@ class Failovers:
     def _admit(self, name: str, users: tuple[str, ...], may_connect: bool) -> None:
         for user in users:
             cut = (f"ACL SETUSER {user} off", f"CLIENT KILL USER {user}")
-            self._order(name, *([f"ACL SETUSER {user} on"] if may_connect else cut))
+            # A sentinel that was turned away does not log in again on the same connection.
+            healed = (f"ACL SETUSER {user} on", "CLIENT KILL USER default")
+            self._order(name, *(healed if may_connect else cut))
 
     def _order(self, name: str, *commands: str) -> None:
         """Until it is carried out. A sentinel closes a server's connections as it changes roles."""

@@ -66,6 +66,7 @@ class LocalFleet:
         self.home = home or Home(find_home())
         self.notify = notify
         self.borrows_environment = False
+        self._last_notice = ""
         self.python: str | None = None
         """In which the caller has its tools."""
 
@@ -102,8 +103,9 @@ class LocalFleet:
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 answer = self._ask(replace(wish, may_restart=try_lock(lock)))
                 fcntl.flock(lock, fcntl.LOCK_SH)
-            if answer.notice:
+            if answer.notice not in ("", self._last_notice):
                 self.notify(answer.notice)
+            self._last_notice = answer.notice
             if set(answer.starting) - set(SPARES):
                 self._until_ready(wish)
             self._remember(tools)

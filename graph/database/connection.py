@@ -13,7 +13,7 @@ from agenttrace.errors import PartAway, TooSlow, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.encoding import query_text, value_of
 from agenttrace.graph.database.faults import is_passing
-from agenttrace.graph.database.fitness import check_server
+from agenttrace.graph.database.fitness import check_group, check_server
 from agenttrace.graph.database.formats import (
     FORMAT_VERSION,
     MOVED_IN,
@@ -25,7 +25,7 @@ from agenttrace.graph.database.formats import (
 )
 from agenttrace.graph.database.replicas import Primary
 from agenttrace.graph.database.sentinels import Monitored
-from agenttrace.graph.database.servers import Layout, OneServer, Server, quick_server
+from agenttrace.graph.database.servers import Layout, OneServer, Server
 from agenttrace.graph.database.shards import Sharded
 from agenttrace.graph.database.witness import Witness
 from agenttrace.system.addresses import CLUSTER, group_in, without_password
@@ -89,9 +89,11 @@ class Database:
         if not is_passing(error):
             return None
         address = without_password(self.url)
-        return (TooSlow if "Query timed out" in str(error) else Unavailable)(
+        outage = (TooSlow if "Query timed out" in str(error) else Unavailable)(
             f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
         )
+        outage.may_fail_over = bool(self.group) and not isinstance(outage, TooSlow)
+        return outage
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -180,23 +182,21 @@ class Database:
         steady = time.monotonic() - self.primary_of(graph).steady_since
         return int(max(0, min(seconds, steady)) * 1000)
 
+    def missing_replicas(self) -> int:
+        """Of the shards that answer."""
+        missing = 0
+        with self.reaching():
+            for primary in self.layout.primaries():
+                with suppress(redis.RedisError):
+                    missing += primary.count_missing() if isinstance(primary, Primary) else 0
+        return missing
+
     def check_settings(self) -> list[str]:
         """Refuse a server that could give wrong results. Return warnings of lesser risks."""
         with self.reaching():
-            warnings, is_sharded = self.layout.warnings(), self.layout.is_sharded
-            if not self.group:
-                return check_server(self.primary_of(), "The database", is_sharded)
-            for primary in self.layout.primaries():
-                assert isinstance(primary, Primary)
-                # A shard or a replica that does not answer has its warning already.
-                with suppress(*[redis.RedisError] * is_sharded):
-                    asked = quick_server(primary.url) if is_sharded else primary
-                    warnings += check_server(asked, f"The database {primary.place}", is_sharded)
-                    for place in sorted(primary.replica_places()):
-                        with suppress(redis.RedisError):
-                            replica = quick_server(self.group.url_of(place))
-                            warnings += check_server(replica, f"The replica {place}", is_sharded)
-        return list(dict.fromkeys(warnings))
+            if self.group:
+                return check_group(self.layout, self.group)
+            return check_server(self.primary_of(), "The database", is_shard=False)
 
 
 class Graph:

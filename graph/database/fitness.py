@@ -1,16 +1,38 @@
 """Whether a server's version and settings keep the guarantees."""
 
+from contextlib import suppress
 from typing import Any
 
 import redis
 
 from agenttrace.errors import Refused
-from agenttrace.graph.database.servers import Server
+from agenttrace.graph.database.replicas import Primary
+from agenttrace.graph.database.servers import Layout, Server, quick_server
 from agenttrace.graph.database.versions import judge_version
-from agenttrace.system.addresses import without_password
+from agenttrace.system.addresses import Group, without_password
 
 WANTED = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 WANTED_OF_SHARDS = {"cluster-require-full-coverage": "no"}
+
+
+def check_group(layout: Layout, group: Group) -> list[str]:
+    """Each primary, and each replica that could become one."""
+    warnings, is_sharded = layout.warnings(), layout.is_sharded
+    for primary in layout.primaries():
+        assert isinstance(primary, Primary)
+        try:
+            asked = quick_server(primary.url) if is_sharded else primary
+            warnings += check_server(asked, f"The database {primary.place}", is_sharded)
+            places = sorted(primary.replica_places())
+        except redis.RedisError:
+            if not is_sharded:
+                raise
+            continue  # what does not answer has its warning already
+        for place in places:
+            with suppress(redis.RedisError):
+                replica = quick_server(group.url_of(place))
+                warnings += check_server(replica, f"The replica {place}", is_sharded)
+    return list(dict.fromkeys(warnings))
 
 
 def check_server(server: Server, name: str, is_shard: bool) -> list[str]:

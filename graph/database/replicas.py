@@ -104,6 +104,9 @@ class Primary(Server):
         finally:
             self.client.connection_pool.release(connection)
 
+    def count_missing(self) -> int:
+        return max(0, self.replicas - self.confirming()) if self.wait_for else 0
+
     def await_replicas(self, seconds: float) -> None:
         """For a large write that went another way."""
         deadline = time.monotonic() + seconds
@@ -199,9 +202,10 @@ class Primary(Server):
 
 def missing_replicas(primary: Primary) -> list[str]:
     with suppress(redis.RedisError, OSError):
-        if primary.wait_for and (count := primary.confirming()) < primary.replicas:
+        if missing := primary.count_missing():
             return [
-                f"Only {count} of the {primary.replicas} replicas of {primary.place} confirm "
-                f"writes. With fewer than {primary.wait_for} the fleet waits."
+                f"Only {primary.replicas - missing} of the {primary.replicas} replicas of "
+                f"{primary.place} confirm writes. "
+                f"With fewer than {primary.wait_for} the fleet waits."
             ]
     return []

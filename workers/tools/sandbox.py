@@ -19,6 +19,7 @@ from agenttrace.graph.files.boundaries import is_own_workspace
 from agenttrace.graph.machine.snapshot import Claim
 from agenttrace.states import SandboxRule
 from agenttrace.system import platform
+from agenttrace.system.addresses import group_in
 from agenttrace.system.settings import Settings
 from agenttrace.workers.guard import tree
 from agenttrace.workers.guard.protocol import GuardFolder
@@ -181,7 +182,8 @@ class Sandbox:
         if not (blobs := Path(self.settings.blobs)).is_relative_to(self.settings.home):
             yield blobs
         for url in {self.settings.graph_url, self.settings.broker_url}:
-            address = urlsplit(url)
+            group = group_in(url)
+            address = urlsplit(group.url_of(group.places[0]) if group else url)
             if address.scheme == "unix":
                 yield Path(unquote(address.path)).parent.resolve()
             yield from (

@@ -1,0 +1,103 @@
+"""What a task costs each role, at a steady rate, with two replicas and the archive on.
+
+Run it as `python benchmarks/sizing.py [--rate N] [--minutes M]`. 100 million tasks a month are 39 a
+second. A run is a chain of 20 tasks, each with a check and every other one external, so that none
+shares a write. The tools only append a line, so all of the cost is the fleet's.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from agenttrace import Client
+from agenttrace.deploy.local.home import Home
+from agenttrace.deploy.local.replication import Replication
+
+sys.path.insert(0, str(Path(__file__).with_name("peers")))
+import common
+from peer_agenttrace import fleet, plan_of
+
+RUN_SIZE = 20
+ARCHIVE_AFTER_SECONDS = 30
+COLLECTION_SECONDS = 70  # the indexes give up deleted entries every 30 s
+
+
+def processor_seconds(client: Client) -> Counter[str]:
+    used: Counter[str] = Counter()
+    for listed in client.ps().processes:
+        top = psutil.Process(listed.pid)
+        for process in [] if listed.role == "supervisor" else [top, *top.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                used[listed.role] += sum(process.cpu_times()[:4])
+    return used
+
+
+def stored(home: Home) -> Counter[str]:
+    servers = Replication.of(home)
+    assert servers
+    with servers.connect(servers.primary("database"), 10) as primary:
+        said = primary.info()
+    blobs = (file for file in (home.path / "blobs").rglob("*") if file.is_file())
+    return Counter(
+        {
+            "in the database's memory": said["used_memory"],
+            "sent to each replica, and appended to each log": said["master_repl_offset"],
+            "in the blob store": sum(file.stat().st_size for file in blobs),
+        }
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rate", type=float, default=40, help="tasks a second")
+    parser.add_argument("--minutes", type=float, default=10)
+    given = parser.parse_args()
+    runs = round(given.rate * given.minutes * 60 / RUN_SIZE)
+    plan: dict = plan_of(common.Job("chain", RUN_SIZE, True))
+    for task in plan["tasks"][::2]:
+        task["effect"] = "external"
+    os.environ["AGENTTRACE_ARCHIVE_AFTER"] = f"{ARCHIVE_AFTER_SECONDS}s"
+    with common.open_lab("defaults", False) as lab, fleet(lab, replicas=2) as client:
+
+        def run_at(moment: float) -> float:
+            time.sleep(max(0, moment - time.monotonic()))
+            if client.start(plan, workspace=lab.dir).wait().state != "succeeded":
+                raise SystemExit("a run did not succeed")
+            return time.monotonic() - moment
+
+        def settle() -> Counter[str]:
+            client.archive()
+            time.sleep(COLLECTION_SECONDS)
+            return stored(Home(lab.dir / "fleet"))
+
+        for _ in range(10):
+            run_at(0)
+        before, idle_from = settle(), processor_seconds(client)
+        time.sleep(idle_seconds := 20)
+        used, began = processor_seconds(client), time.monotonic()
+        idle = used - idle_from
+        with ThreadPoolExecutor(32) as pool:
+            took = list(pool.map(run_at, (began + n * RUN_SIZE / given.rate for n in range(runs))))
+        seconds, used = time.monotonic() - began, processor_seconds(client) - used
+        grown, tasks = settle() - before, runs * RUN_SIZE
+        if violations := client.audit().violations:
+            raise SystemExit(f"audit: {violations}")
+    print(f"{tasks:,} tasks in {seconds:.0f} s, which is {tasks / seconds:.1f} a second.")
+    print(f"A run took {statistics.median(took):.2f} s, and the slowest {max(took):.2f} s.")
+    for role, spent in used.items():
+        shares = f"{spent / seconds:.0%} of a core, and {idle[role] / idle_seconds:.1%} when idle"
+        print(f"{role}: {spent / tasks * 1000:.1f} ms a task, {shares}")
+    for what, size in grown.items():
+        print(f"{size / tasks:,.0f} bytes an archived task {what}")
+
+
+if __name__ == "__main__":
+    main()
