@@ -17,7 +17,8 @@ from agenttrace import Client
 from agenttrace.deploy.local.home import Home
 from agenttrace.deploy.local.replication import Replication
 
-sys.path[:0] = [str(Path(__file__).with_name("peers")), str(Path(__file__).parents[1])]
+sys.path.insert(0, str(Path(__file__).with_name("peers")))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 import common
 from peer_agenttrace import fleet, plan_of, run_to_end
 
