@@ -1,6 +1,7 @@
 """A fleet started by hand, on a database and a broker with TLS and passwords, and on S3."""
 
 import json
+import os
 import subprocess
 from contextlib import ExitStack, suppress
 
@@ -142,6 +143,42 @@ def test_logs_results_and_artifacts_go_through_s3(remote, new_fleet, tmp_path):
     local.cli("restore", tmp_path / "backup")
     assert b"".join(local.client().run(run.id).logs("a")) == log
     until(lambda: remote.client().prune(0) and not list(blobs.references()), pause=0.5)
+
+
+def test_a_carried_run_is_archived_to_s3_and_read_backed_up_and_pruned(remote, new_fleet, tmp_path):
+    client, memory = remote.client(), remote.store.memory("default")
+    (tmp_path / "in").write_bytes(content := os.urandom(3 << 20))  # several reads of S3
+    many = "mkdir out; cp in out/小; for n in $(seq 20); do seq $n > out/$n; done; seq 900"
+    tasks = [
+        {"id": "a", "run": many, "inputs": "in", "outputs": "out"},
+        {"id": "b", "needs": "a", "run": f"cmp in out/小 && test -e {tmp_path}/fixed"},
+    ]
+    plan = {"files": "carried", "defaults": {"effect": "idempotent"}, "tasks": tasks}
+    run = client.start(plan, workspace=tmp_path)
+    assert finish(run).state == "failed"
+
+    def seen(run):
+        log, events = b"".join(run.logs("a")), list(run.history())
+        return log, events, run.why("b").attempts, run.artifact("a", "out/小") == content
+
+    before = seen(run)
+    assert client.archive(run.id).runs == 1
+    client.prune(older_than="1h")  # which must spare what only the archive names
+    assert client.start(plan, id=run.id, workspace=tmp_path).status().archived
+    assert (seen(run), client.audit().violations) == (before, [])
+    assert not (remote.home.path / "blobs").exists()
+
+    remote.cli("backup", tmp_path / "backup")
+    local = new_fleet()
+    local.cli("restore", tmp_path / "backup")
+    assert seen(local.client().run(run.id)) == before
+
+    (tmp_path / "fixed").touch()
+    run.retry()
+    assert finish(run).state == "succeeded"
+    assert client.archive(run.id).runs == 1
+    assert "out/小" in run.download("a", tmp_path / "fetched")
+    until(lambda: client.prune(0) and not list(memory.blobs.references()), pause=0.5)
 
 
 def test_a_guard_stores_the_log_of_a_slot_that_had_used_s3_before_it_forked(remote, tmp_path):
