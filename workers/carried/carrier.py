@@ -160,8 +160,8 @@ class Carrier:
             self.files = files
             self.enter(self._tree(files.left))
 
-    def give(self) -> None:
-        """Stores the outputs for its dependents, as they are after its checks."""
+    def give(self) -> set[str]:
+        """Stores the outputs as they are after its checks, and returns their blobs."""
         folder, files = self.folder, self.files
         assert folder
         assert files
@@ -175,9 +175,12 @@ class Carrier:
         gave = {path: entry for path, entry in outputs.items() if start.get(path) != entry}
         trees = {"outputs": self._put(outputs), "gave": self._put({**gone, **gave})}
         self._keep(files.model_copy(update=trees))
+        return {entry.blob for entry in outputs.values()}
 
-    def enter_stored(self, reference: str) -> None:
-        self.enter(self._tree(reference))
+    def enter_stored(self, reference: str) -> set[str]:
+        """Returns the blobs of its files."""
+        self.enter(tree := self._tree(reference))
+        return {entry.blob for entry in tree.values()}
 
     # For all
 

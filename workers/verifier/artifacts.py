@@ -1,6 +1,7 @@
 """Keeps copies of a task's verified outputs."""
 
 import hashlib
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
@@ -15,17 +16,19 @@ MAX_ARTIFACTS = 1000  # each is a node. Of further outputs, the manifest has the
 MAX_COPIED_BYTES = 256 << 20
 
 
-def keep_artifacts(job: Job, outputs: Manifest) -> list[Artifact]:
+def keep_artifacts(job: Job, outputs: Manifest, stored: Collection[str]) -> list[Artifact]:
+    """The blobs that carrying has `stored` need no copy, so they are kept at any size."""
     blobs, folder, mask = job.memory.blobs, job.cwd, job.mask
     artifacts = []
-    # Whoever may not run commands must not read files by naming them as outputs either.
-    room = min(MAX_COPIED_BYTES, blobs.room() // 2) if job.claim.is_trusted else -1
+    room = min(MAX_COPIED_BYTES, blobs.room() // 2)
     for name, digest in islice(sorted(outputs.items()), MAX_ARTIFACTS):
         with job.reach.pinned(folder / name) as file:
             size, blob = file.stat().st_size, None
-            if size <= room and not mask.is_in(file):
-                room -= size
-                blob = _copy(blobs, file, digest)
+            is_stored = STORED + digest in stored
+            # Whoever may not run commands must not read files by naming them as outputs either.
+            if job.claim.is_trusted and (is_stored or size <= room) and not mask.is_in(file):
+                room -= 0 if is_stored else size
+                blob = STORED + digest if is_stored else _copy(blobs, file, digest)
         artifacts.append(Artifact(path=printable(name), digest=digest, size=size, blob=blob))
     return artifacts
 

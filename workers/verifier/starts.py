@@ -91,8 +91,9 @@ def _keep(
         return ruling, None
     verdict = Verdict(claim.key, work.checks, work.inputs, work.outputs, code=work.check_code)
     if work.outputs:
+        stored = set[str]()
         if carrier:
             files = AttemptFiles.model_validate_json(work.attempt["files"])
-            carrier.enter_stored(str(files.outputs))
-        verdict.artifacts = keep_artifacts(job, job.load_manifest(work.outputs))
+            stored = carrier.enter_stored(str(files.outputs))
+        verdict.artifacts = keep_artifacts(job, job.load_manifest(work.outputs), stored)
     return ruling, verdict

@@ -156,9 +156,8 @@ def _observe(job: Job, verdict: Verdict) -> None:
     if spec.outputs:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
-        if job.carrier:
-            job.carrier.give()
-        verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
+        stored = job.carrier.give() if job.carrier else set()
+        verdict.artifacts = persist(lambda: keep_artifacts(job, outputs, stored))
 
 
 def _coverage(job: Job, field: str) -> str:
