@@ -11,8 +11,10 @@ from contextlib import chdir
 import pytest
 
 from agenttrace import Client, PlanError, Refused
-from agenttrace.errors import Conflict, Forbidden
+from agenttrace.errors import Conflict, Forbidden, TooLarge
 from agenttrace.text.keys import new_id
+from agenttrace.views.files import MAX_BYTES
+from agenttrace.workers.verifier.artifacts import MAX_COPIED_BYTES
 from tests.fleet import (
     SECRET,
     assume_quick,
@@ -27,6 +29,7 @@ from tests.fleet import (
     states,
     until,
 )
+from tests.modes import bound_by_modes
 from tests.programs import program
 from tests.test_tenants import holder
 
@@ -175,6 +178,37 @@ def test_what_cannot_be_carried_fails_a_task_only_if_it_is_an_output(fleet, tmp_
     (tmp_path / "data").symlink_to(tmp_path.parent)
     with pytest.raises(Refused, match="data is a link that leads out"):
         fleet.client().start(carried({"id": "a", "run": "x", "inputs": "data"}), workspace=tmp_path)
+
+
+def test_read_only_outputs_can_be_fetched_over_an_earlier_copy(fleet, tmp_path):
+    task = {"id": "a", "run": "mkdir -p out/in; echo new > out/in/a; chmod -R a-w out"}
+    run = succeeded(fleet.client().start(carried(task | {"outputs": "out"}), workspace=tmp_path))
+    with bound_by_modes():
+        assert run.download("a", tmp_path) == run.download("a", tmp_path) == ["out/in/a"]
+    assert [p for p in tmp_path.rglob("*") if p.stat().st_mode & 0o222] == []
+
+
+def test_an_output_beyond_the_size_of_artifacts_can_be_read_by_its_name(fleet, tmp_path):
+    script = f"head -c {MAX_COPIED_BYTES} /dev/zero > large; echo last > small"
+    plan = carried({"id": "a", "run": script, "outputs": ["large", "small"]})
+    run = succeeded(fleet.client().start(plan, workspace=tmp_path))
+    keeping = succeeded(fleet.client().start(plan, from_run=run.id))
+    assert run.artifact("a", "small") == keeping.artifact("a", "small") == b"last\n"
+
+
+def test_inputs_over_a_limit_are_refused_with_their_folder_and_a_way_out(fleet, tmp_path):
+    with (tmp_path / "sparse").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    with pytest.raises(TooLarge, match=f"{tmp_path}.*4 GB.*`!NAME`"):
+        fleet.client().start(carried(ANY_TASK | {"inputs": "."}), workspace=tmp_path)
+
+
+def test_a_checkout_is_carried_with_its_history_if_a_pattern_names_that(fleet, tmp_path):
+    plan = carried(
+        {"id": "a", "run": "mkdir -p r/.git; touch r/f r/.git/HEAD", "outputs": ["r", "r/.git"]},
+        {"id": "b", "needs": "a", "run": "test -e r/.git/HEAD"},
+    )
+    succeeded(fleet.client().start(plan, workspace=tmp_path))
 
 
 def test_checks_judge_protected_files_and_test_reports_in_what_was_left(fleet, tmp_path):

@@ -17,11 +17,12 @@ from agenttrace.graph.store.carried.selections import selections_of
 from agenttrace.plan.document import Document
 from agenttrace.plan.models import Task
 from agenttrace.plan.validation import validate_plan
-from agenttrace.system.selecting import select, selected
+from agenttrace.system.selecting import TreeSource, select, selected
 from agenttrace.system.settings import Settings
 from agenttrace.system.tree_folders import Folder, lay_out
 from agenttrace.views.files import FOLDER, MAX_BYTES, Entry, checked_tree
 from agenttrace.workers.carried.cache import Cache
+from tests.modes import bound_by_modes
 
 
 def file(text, mode=0o644):
@@ -107,6 +108,19 @@ def test_changes_are_not_written_through_a_link_that_is_there(tmp_path):
     assert [(folder / "a").read_text() for folder in (outside, root / "d")] == ["kept", "1"]
 
 
+def test_changes_reach_into_read_only_folders_and_leave_them_so(tmp_path):
+    locked, after = Entry("folder", mode=0o555), Entry("folder", mode=0o500)
+    tree = {"same": locked, "same/old": ONE, "other": locked, "gone": locked, "gone/a": ONE}
+    changes = {"same/old": None, "same/new": ONE, "other": after, "other/new": ONE, "top": ONE}
+    changes |= {"gone": link("top"), "gone/a": None}
+    with bound_by_modes():
+        for step in (tree, changes):
+            lay_out(tmp_path, step, lambda *given: given[2].write(b"1"))
+            tmp_path.chmod(0o555)
+    folder = Folder(tmp_path)
+    assert folder.read(folder.everything())[0] == {p: e for p, e in (tree | changes).items() if e}
+
+
 def selections(patterns, cwd=None):
     return selections_of([Task(id="t", run="true", inputs=patterns, cwd=cwd)], "inputs")
 
@@ -153,6 +167,32 @@ def test_links_and_empty_folders_are_selected_as_they_are(project):
     assert {"src/empty", "src/lib", "src/deep/up", "lib/e.py"} <= select(folder, selections("src"))
     assert select(folder, selections("out/*.csv")) == {"out"}, "so that it is refused"
     assert "out" not in select(folder, selections("**/*.py"))
+
+
+def test_a_folder_that_cannot_be_read_troubles_only_those_who_ask_for_it(project):
+    (project / "src/deep").chmod(0)
+    folder, trouble = Folder(project), {"src/deep": "cannot be read"}
+    with bound_by_modes():
+        tree, troubles = folder.read(folder.everything())
+        assert ("src/b.py" in tree, troubles) == (True, trouble)
+        for patterns, expected in (
+            (["src"], trouble),
+            (["src/deep/*.py"], trouble),
+            (["src", "!src/deep"], {}),
+            (["**/*.py"], {}),
+        ):
+            assert folder.read(select(folder, selections(patterns)))[1] == expected
+
+
+@pytest.mark.parametrize("pattern", [".", "**/*.js"])
+def test_an_excluded_folder_is_not_searched(pattern):
+    class Watched(TreeSource):
+        def names(self, folder):
+            assert folder != "node_modules"
+            return super().names(folder)
+
+    source = Watched(checked_tree({"a.js": ONE, "node_modules/b.js": ONE}))
+    assert select(source, selections([pattern, "!node_modules"])) == {"a.js"}
 
 
 def test_a_later_task_overwrites_and_deletes_what_earlier_ones_gave():

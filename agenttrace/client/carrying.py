@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 import tarfile
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,10 +12,10 @@ from typing import Any, BinaryIO
 
 from agenttrace.client.toolkits import PackedTools, pack_tools
 from agenttrace.client.transport import LONG_ANSWER_SECONDS, Transport, path_of
-from agenttrace.errors import Conflict, Refused
+from agenttrace.errors import Conflict, Refused, TooLarge
 from agenttrace.system.selecting import select
 from agenttrace.system.settings import find_home
-from agenttrace.system.tree_folders import Folder, copy_hashing, lay_out
+from agenttrace.system.tree_folders import Folder, copy_hashing, lay_out, made_writable
 from agenttrace.text.phrases import command_line, printable, some
 from agenttrace.views.files import (
     CARRIED,
@@ -54,9 +55,9 @@ class Sender:
             sent = Cargo(files=files, tools=toolkit).model_dump(mode="json", exclude_defaults=True)
             if upload:
                 self._upload(sent, files, tools.contents if tools else {})
-        except OSError as error:
-            raise Refused(
-                f"The inputs in {self.workspace} cannot be carried: {error}. "
+        except (OSError, TooLarge) as error:
+            raise (TooLarge if isinstance(error, TooLarge) else Refused)(
+                f"The inputs in {self.workspace} cannot be carried: {str(error).rstrip('.')}. "
                 "A pattern `!NAME` leaves one out."
             ) from None
         return {"files": {}} | sent
@@ -157,7 +158,12 @@ def download(transport: Transport, run: str, task: str, to: Path) -> list[str]:
             if os.path.lexists(to / path) and is_folder != (entry.kind == "folder"):
                 raise Refused(f"{to / path} is in the way of a {entry.kind}. Move it away.")
         folders = {path: entry for path, entry in tree.items() if entry.kind == "folder"}
-        with tempfile.TemporaryDirectory(dir=to, prefix=".agenttrace-") as scratch:
+        # An earlier download has made these read-only. Any other is so by its owner's wish.
+        read_only = [path for path, entry in folders.items() if not entry.mode & stat.S_IWUSR]
+        with (
+            tempfile.TemporaryDirectory(dir=to, prefix=".agenttrace-") as scratch,
+            made_writable(to, read_only),
+        ):
             open_folders = {path: replace(entry, mode=0o700) for path, entry in folders.items()}
             lay_out(Path(scratch), tree | open_folders, fill)
             new = [path for path in folders if not (to / path).exists()]

@@ -22,6 +22,8 @@ from agenttrace.views.files import (
 PASSED_OVER = {"__pycache__", ".git", ".agenttrace"}
 MAX_LINKS = 40  # in one path, as the kernel has it
 
+_Excluded = Sequence[re.Pattern[str]]
+
 
 class Source(Protocol):
     """It is asked only for paths whose folders are no links."""
@@ -66,9 +68,9 @@ def select(source: Source, selections: Iterable[Selection]) -> set[str]:
         excluded = [re.compile(regex) for regex in selection.excluded]
         top = _step(source, _Place("", "", "folder"), selection.cwd)._replace(name="")
         for pattern in selection.patterns:
-            for match in _matches(source, top, pattern):
-                for place in _below(source, match):
-                    if not any(regex.match(posixpath.normpath(place.name)) for regex in excluded):
+            for match in _matches(source, top, pattern, excluded):
+                for place in _below(source, match, excluded):
+                    if not _is_among(place, excluded):
                         found.update(place.links, [place.real] if place.kind else [])
                         require_within_limits(len(found) - 1, 0)
     for path in list(found):
@@ -81,16 +83,22 @@ def selected(tree: Mapping[str, Entry], selections: Iterable[Selection]) -> dict
     return {path: tree[path] for path in select(TreeSource(tree), selections)}
 
 
-def _matches(source: Source, top: _Place, pattern: FilePattern) -> Iterator[_Place]:
+def _is_among(place: _Place, excluded: _Excluded) -> bool:
+    return any(regex.match(posixpath.normpath(place.name)) for regex in excluded)
+
+
+def _matches(
+    source: Source, top: _Place, pattern: FilePattern, excluded: _Excluded
+) -> Iterator[_Place]:
     if (as_written := _step(source, top, pattern.text)).kind in ("file", "folder"):
         yield as_written
         return
     for parts in pattern.ways:
-        yield from _follow(source, top, parts)
+        yield from _follow(source, top, parts, excluded)
 
 
 def _follow(
-    source: Source, top: _Place, parts: Sequence[str | NameTest | None]
+    source: Source, top: _Place, parts: Sequence[str | NameTest | None], excluded: _Excluded
 ) -> Iterator[_Place]:
     waiting, seen = [(top, 0)], set()
     while waiting:
@@ -105,7 +113,7 @@ def _follow(
             is_named = all(isinstance(part, str) for part in parts[:done])
             yield from [place] if place.kind == "other" and is_named else ()
         elif (part := parts[done]) is None:
-            below = [place] if done + 1 == len(parts) else _below(source, place)
+            below = [place] if done + 1 == len(parts) else _below(source, place, excluded)
             waiting += [(inner, done + 1) for inner in below]
         elif isinstance(part, str):
             waiting.append((_step(source, place, part), done + 1))
@@ -114,12 +122,14 @@ def _follow(
             waiting += [(_step(source, place, name), done + 1) for name in names]
 
 
-def _below(source: Source, top: _Place) -> Iterator[_Place]:
+def _below(source: Source, top: _Place, excluded: _Excluded) -> Iterator[_Place]:
     """Itself and all that is in it. Of the links to one folder, the first is followed."""
     waiting, linked = [top], set()
     while waiting:
         yield (place := waiting.pop())
         for inner in (_step(source, place, name) for name in _names(source, place)):
+            if _is_among(inner, excluded):
+                continue  # it may be a large folder, such as node_modules
             if inner.kind == "folder" and inner.links != place.links:
                 is_above = not inner.real or f"{place.real}/".startswith(f"{inner.real}/")
                 if is_above or inner.real in linked:

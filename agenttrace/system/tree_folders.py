@@ -36,6 +36,8 @@ class Folder:
     def kind(self, path: str) -> str | None:
         try:
             mode = self._status(path).st_mode
+            if stat.S_ISDIR(mode):
+                self._require_readable(path)
         except PermissionError:
             return "other"
         except (OSError, ValueError):
@@ -122,6 +124,10 @@ class Folder:
             self._digests[path] = version, blob
         return Entry("file", blob, size, mode)
 
+    def _require_readable(self, folder: str) -> None:
+        with self._inside(folder):
+            pass
+
     def _status(self, path: str) -> os.stat_result:
         with self._inside(parent_of(path)) as folder:
             return os.stat(os.path.basename(path) or ".", dir_fd=folder, follow_symlinks=False)
@@ -140,7 +146,7 @@ class Folder:
 
 
 def _trouble_of(status: os.stat_result | None) -> str:
-    if status is None:
+    if status is None or stat.S_ISDIR(status.st_mode):
         return "cannot be read"
     if stat.S_ISLNK(status.st_mode):
         return "is a link that leads out of the folder"
@@ -173,13 +179,6 @@ def lay_out(
         [path for path, entry in entries.items() if entry.kind == kind]
         for kind in ("folder", "file", "link")
     )
-    for path in sorted(changes, reverse=True):
-        place, entry = root / path, changes[path]
-        is_kept = entry and entry.kind == "folder" and place.is_dir() and not place.is_symlink()
-        if not is_kept and _is_reached_plainly(root, path):
-            remove(place)
-    for path in folders:
-        (root / path).mkdir(0o700, exist_ok=True)
     now = time.time_ns()  # the same for all, so that `make` sees no order that there was not
 
     def write(path: str) -> None:
@@ -189,11 +188,42 @@ def lay_out(
             os.fchmod(file.fileno(), entries[path].mode)
             os.utime(file.fileno(), ns=(now, now))
 
-    list(each(write, files))
-    for path in links:
-        os.symlink(entries[path].target, root / path)
+    with made_writable(root, set(map(parent_of, changes))):
+        for path in sorted(changes, reverse=True):
+            entry = changes[path]
+            is_kept = entry and entry.kind == "folder" and _is_real_folder(root, path)
+            if not is_kept and _is_reached_plainly(root, path):
+                remove(root / path)
+        for path in folders:
+            (root / path).mkdir(0o700, exist_ok=True)
+        list(each(write, files))
+        for path in links:
+            os.symlink(entries[path].target, root / path)
     for path in reversed(folders):
         os.chmod(root / path, entries[path].mode)
+
+
+@contextmanager
+def made_writable(root: Path, folders: Iterable[str]) -> Iterator[None]:
+    """Those that are read-only are so again afterwards, if they are still there."""
+    modes = {}
+    try:
+        for path in sorted(folders):
+            if not _is_real_folder(root, path):
+                continue
+            if not (mode := stat.S_IMODE(os.stat(root / path).st_mode)) & stat.S_IWUSR:
+                os.chmod(root / path, mode | stat.S_IWUSR)
+                modes[path] = mode
+        yield
+    finally:
+        for path, mode in modes.items():
+            if _is_real_folder(root, path):
+                os.chmod(root / path, mode)
+
+
+def _is_real_folder(root: Path, path: str) -> bool:
+    is_link = bool(path) and os.path.islink(root / path)
+    return os.path.isdir(root / path) and not is_link and _is_reached_plainly(root, path)
 
 
 def _is_reached_plainly(root: Path, path: str) -> bool:
