@@ -39,27 +39,27 @@ def _all_it_does(task: Task) -> str:
 
 
 def asks_operator(run_id: str, task: TaskRecord, interruption_budget: int) -> Attention:
-    names = [run_id, task.id]
     reason = task.reason
     if task.state is TaskState.HELD and task.asks == "step":
         reason = f"{reason}. Approve to run it, or mend the code and retry"
-        commands = [command_line(verb, names) for verb in ("approve", "retry", "reject")]
+        offers = [["approve"], ["retry"], ["reject"]]
     elif task.state is TaskState.HELD:
         question = f"waits for approval to {task.asks}: {_all_it_does(task.spec)}"
         reason = f"{reason[:300]}; {question}" if task.asks == "repeat" else question
-        commands = [command_line("approve", names), command_line("reject", names)]
+        offers = [["approve"], ["reject"]]
     elif task.state is TaskState.UNCERTAIN:
         key = [f"--key={shlex.quote(name)}" for name in task.doubts[:1]]
-        commands = [command_line("resolve", names, *key, flag) for flag in ("--done", "--absent")]
+        offers = [["resolve", *key, "--done"], ["resolve", *key, "--absent"]]
     else:
-        commands = [command_line("logs", names)] if task.attempts else []
+        offers = [["logs"]] if task.attempts else []
         if not task.is_stopped:
-            commands.append(command_line("retry", names, *["--again"] * _needs_again(task)))
-        commands.append(command_line("why", names))
+            offers.append(["retry", "--again"] if _needs_again(task) else ["retry"])
+        offers.append(["why"])
     if task.undoes and task.state is not TaskState.UNCERTAIN:
-        commands.append(command_line("resolve", names, "--done"))
+        offers.append(["resolve", "--done"])
+    commands = [command_line(verb, [run_id, task.id], *flags) for verb, *flags in offers]
     item = _attention(task, reason, commands, task.attempt.excerpt)
-    item.rulings = [verb for verb in RULINGS if any(c.split()[1] == verb for c in commands)]
+    item.rulings = [ruling for ruling in RULINGS if any(verb == ruling for verb, *_ in offers)]
     if task.state is TaskState.UNCERTAIN:
         with suppress(Conflict):  # then it cannot be resolved, and the attempt says why
             item.if_done = after_resolving(task, True, interruption_budget)
