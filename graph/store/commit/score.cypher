@@ -14,6 +14,4 @@ FOREACH (once IN CASE WHEN p.draft THEN [1] ELSE [] END |
 )
 WITH p
 MATCH (p)<-[:LEARNED_FROM]-(general) WHERE general.draft
-WITH general, [(general)-[:LEARNED_FROM]->(one) WHERE one.successes > 0 | one.key] AS worked
-WITH general, worked WHERE size(worked) > 1
-SET general.state = 'proposed', general.listed = true, general.draft = null
+//> propose_general
