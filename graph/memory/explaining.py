@@ -40,10 +40,8 @@ class Explaining(Subject):
         steps, step_count = self.memory.steps.latest(task, MAX_STEPS)
         decisions = self.graph.read("decisions", task=task.key, limit=most_decisions + 1)
         decisions.sort(key=lambda row: (row["decision"]["at"], row["decision"]["seq"]))
-        related: list[PastFailure] = []
-        for failure in self.graph.read("latest_signature", task=task.key):
-            found = self.memory.repairs.similar(failure["signature"], failure["id"], failure["at"])
-            related += [PastFailure(**dict(similar)) for similar in found]
+        own = self.memory.faults.of_task(task.key)
+        related = self.memory.repairs.similar(own.fault.signature, own.id, own.at) if own else []
         code = {}
         for reference in filter(None, {attempt.code for attempt in view.attempts}):
             with suppress(NotFound, Unavailable):  # the rest is worth having without it
@@ -66,8 +64,8 @@ class Explaining(Subject):
             step_count=step_count,
             usage=budget_of(task).usage,
             attempts=view.attempts,
-            related=related,
-            similar=list(self.memory.faults.like_task(task.key)),
+            related=[PastFailure(**dict(past)) for past in related],
+            similar=list(self.memory.faults.like(own)) if own else [],
             decisions=[
                 _decision(row, self.memory.faults.is_pruned) for row in decisions[-most_decisions:]
             ],

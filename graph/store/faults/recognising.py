@@ -35,6 +35,7 @@ class Shown(NamedTuple):
     """A stored Failure."""
 
     node: int
+    id: str
     at: int | None
     fault: Fault
 
@@ -45,8 +46,10 @@ class Faults(Subject):
 
     def like_task(self, task_key: str, limit: int = SIMILAR) -> list[Lookalike]:
         """The earlier failures that are like its latest."""
-        own = self.of_task(task_key)
-        return self.failures(self.recognise(own.fault).alike, limit, own) if own else []
+        return self.like(own, limit) if (own := self.of_task(task_key)) else []
+
+    def like(self, own: Shown, limit: int = SIMILAR) -> list[Lookalike]:
+        return self.failures(self.recognise(own.fault).alike, limit, own)
 
     def like_examples(self, signature: str, keys: Sequence[str]) -> list[Lookalike]:
         """What is the same fault as a procedure's, under another signature."""
@@ -183,7 +186,7 @@ def _anew(failure: Row) -> Fault:
 def _shown(row: Row) -> Shown:
     failure = row["failure"]
     fault = Fault.read(row["faults"][0]) if row["faults"] else _anew(failure)
-    return Shown(failure["node"], failure["at"], fault)
+    return Shown(failure["node"], failure["id"], failure["at"], fault)
 
 
 def _lookalike(row: Row, likeness: Likeness) -> Lookalike:

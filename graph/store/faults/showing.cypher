@@ -9,8 +9,9 @@ CALL {
   WITH f ORDER BY outdegree(f, 'RESOLVED_BY') DESC, f.at DESC LIMIT $each
   RETURN f
 }
-RETURN key, f {.id, .run, .task, .attempt, .message, .at, node: ID(f),
-    pruned: indegree(f, 'CAUSED', 'KEEPS') = 0} AS failure,
+RETURN
+  //> past_failure
+  key,
   [(f)-[:RESOLVED_BY]->(p) WHERE coalesce(p.state, '') <> 'revoked' | p.definition] AS procedures,
   [(f)<-[:CAUSED]-()<-[:HAS_ATTEMPT]-(t)<-[:ABOUT]-(m:Memo)
     WHERE t.state = 'verified' AND m.attempt = t.attempts AND m.attempt > f.attempt

@@ -4,7 +4,7 @@ MATCH (f:Failure {signature: $signature})
 WITH f WHERE (f.id <> $id OR indegree(f, 'CAUSED') + indegree(f, 'KEEPS') = 0)
   AND f.at <= coalesce($before, f.at)
 WITH f ORDER BY outdegree(f, 'RESOLVED_BY') DESC, f.at DESC LIMIT $limit
-RETURN f {.id, .run, .task, .attempt, .message, .at, node: ID(f),
-    pruned: indegree(f, 'CAUSED', 'KEEPS') = 0} AS failure,
+RETURN
+  //> past_failure
   [(f)-[:RESOLVED_BY]->(p) | p.id] AS resolved_by,
   [(f)-[:RESOLVED_BY]->(fix) WHERE coalesce(fix.state, '') <> 'revoked' | fix.definition] AS fixes
