@@ -1,4 +1,4 @@
-"""The scenario of `test_crash_points.py` for the writes of carried runs."""
+"""The writes of carried runs."""
 
 from contextlib import suppress
 
