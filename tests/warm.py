@@ -30,13 +30,13 @@ LIBRARIES = (
 )
 
 
-def start(folder):
+def start(folder, **options):
     """It ends when its input is closed."""
     address = str(folder / "warm")
     with socket.create_server(address, family=socket.AF_UNIX, backlog=64) as listener:
         # The forks write their titles over these words.
         argv = [sys.executable, "-P", __file__, str(listener.fileno()), " " * 200]
-        options = {"pass_fds": [listener.fileno()], "start_new_session": True}
+        options |= {"pass_fds": [listener.fileno()], "start_new_session": True}
         server = subprocess.Popen(argv, stdin=subprocess.PIPE, **options)
     os.environ[SOCKET] = address
     return server

@@ -28,6 +28,7 @@ from agenttrace.plan.spec import advice_on_startable, stored_task
 from agenttrace.plan.tools import Catalog
 from agenttrace.plan.validation import validate_plan
 from agenttrace.states import Access, RunState
+from agenttrace.system.disk import make_folder
 from agenttrace.text.keys import new_id, new_run_id
 from agenttrace.views.explanations import Needs, Preview
 from agenttrace.views.files import Toolkit
@@ -171,7 +172,7 @@ def _require_room(caller: Caller, tasks: int) -> None:
 def provide(caller: Caller, workspace: str) -> str:
     if Path(workspace := caller.check_folder(workspace)).parent == caller.workspaces:
         try:
-            Path(workspace).mkdir(parents=True, exist_ok=True)
+            make_folder(Path(workspace))
         except OSError as error:
             raise Refused(f"The workspace cannot be made: {error}.") from None
     return workspace

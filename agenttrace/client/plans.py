@@ -15,6 +15,7 @@ from agenttrace.plan.models import MAX_TASKS, Plan
 from agenttrace.plan.params import defaults_of
 from agenttrace.plan.tools import NAME_ATTRIBUTE, as_data, name_of, task_as_data
 from agenttrace.states import MAIN_TASK
+from agenttrace.system.disk import make_folder
 from agenttrace.tools.registry import REGISTRY
 
 LARGE_TASKS = 200
@@ -125,7 +126,8 @@ def idle_patterns(plan: Plan, folder: Path) -> list[str]:
 
 def make_workspace(workspace: Path) -> None:
     try:
-        workspace.mkdir(parents=True, exist_ok=True)
+        if not workspace.is_dir():
+            make_folder(workspace)
     except OSError as error:
         raise Refused(f"The workspace {workspace} cannot be made: {error.strerror}.") from None
 

@@ -11,6 +11,7 @@ from agenttrace.coding_agents.additions import Addition, add, take_out
 from agenttrace.coding_agents.settings import Need, Whole
 from agenttrace.deploy.local.home import Home, read_json, write_privately
 from agenttrace.errors import Refused
+from agenttrace.system.disk import sync
 from agenttrace.system.settings import project_of
 from agenttrace.text.keys import key_of, new_id
 
@@ -80,6 +81,7 @@ class Installation:
                 if text is not None:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     drafts[path].write_bytes(text.encode(errors="surrogateescape"))
+                    sync(drafts[path])  # or a power cut could leave the user's file empty
                     with suppress(FileNotFoundError):
                         shutil.copymode(path, drafts[path])
             if self.additions:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenttrace.deploy.local.home import Home, read_json, try_lock, write_privately
+from agenttrace.system.disk import sync
 from agenttrace.system.folders import is_same_place
 from agenttrace.system.settings import find_home
 from agenttrace.text.keys import key_of
@@ -130,7 +131,9 @@ class Ledger:
     def _write(self, file: Path, record: Entry | Conversation) -> None:
         # A sandbox may forbid it. Then the hook, which runs outside, finds the claim in the output.
         with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
+            if not self._folder.is_dir():
+                self._folder.mkdir(exist_ok=True)
+                sync(self.home.path)
             write_privately(file, json.dumps(asdict(record)))
 
 

@@ -9,7 +9,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,6 +58,27 @@ def allocate(file: BinaryIO, size: int) -> None:
         os.posix_fallocate(file.fileno(), 0, size)
     else:
         file.write(os.urandom(size))  # zeros could be stored in no room at all
+
+
+def sync_file_system(folder: Path) -> bool:
+    """Whether all that was written to the folder's file system is now on its disk."""
+    if not IS_LINUX:
+        return False
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return bool(ctypes.CDLL(None).syncfs(descriptor) == 0)
+    finally:
+        os.close(descriptor)
+
+
+@cache
+def boot_id() -> str:
+    """Another after each start of the machine, where the system has one."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return "unknown"
 
 
 @contextmanager

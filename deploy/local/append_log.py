@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttrace.deploy.local.home import read_json, write_privately
+from agenttrace.deploy.local.home import LOG_FOLDER, read_json, write_privately
 from agenttrace.system.disk import sync
 
 SET_ASIDE = "set-aside"
@@ -99,7 +99,7 @@ def set_aside(data: Path, damage: Damage) -> Path:
 
 def files_of(data: Path) -> list[Path]:
     """Those that were appended to since the last snapshot, in order."""
-    folder = data / "appendonlydir"
+    folder = data / LOG_FOLDER
     with suppress(FileNotFoundError):
         manifest = (folder / "appendonly.aof.manifest").read_text(errors="replace")
         names = re.findall(r"^file (\S+) seq \d+ type i\b", manifest, re.MULTILINE)

@@ -15,6 +15,7 @@ def tend_ballast(home: Home) -> None:
         size = min(MAX_BYTES, reserve // 2)  # less than the reserve, so that no task starts on it
         if spare + reserve < reserve // 4:
             home.ballast.unlink(missing_ok=True)
-        elif spare > 2 * size and not home.ballast.exists():
+        elif spare > 2 * size and not (home.ballast.exists() and home.ballast.stat().st_size):
+            # A power cut may have left it empty.
             with home.ballast.open("wb") as ballast:
                 platform.allocate(ballast, size)

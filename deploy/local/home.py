@@ -13,9 +13,10 @@ from typing import Any, BinaryIO
 from agenttrace.deploy.local import checkout
 from agenttrace.errors import Refused
 from agenttrace.graph.database.formats import FORMAT_VERSION, UPGRADE_FOLDER
-from agenttrace.system.disk import sync
+from agenttrace.system.disk import make_folder, sync
 
 FLOWER_USER = "agenttrace"
+LOG_FOLDER = "appendonlydir"
 
 
 class Home:
@@ -76,7 +77,10 @@ class Home:
             for folder in (self.data, self.logs, self.run):
                 folder.mkdir(exist_ok=True)
             if is_new:
-                (self.path / ".gitignore").write_text("*\n")
+                write_privately(self.path / ".gitignore", "*\n")
+            if not has_log(self.data):
+                # Redis syncs what is in this folder, but not its name, nor any above it.
+                make_folder(self.data / LOG_FOLDER)
             checkout.shelter(self.path)
         except OSError as error:
             raise Refused(
@@ -121,6 +125,11 @@ def is_private(folder: Path) -> bool:
     except FileNotFoundError:
         return False
     return status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
+
+
+def has_log(data: Path) -> bool:
+    """Whether a database has ever started in this folder."""
+    return any((data / LOG_FOLDER).glob("*"))
 
 
 def note_format(record: Path) -> None:

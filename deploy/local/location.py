@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from agenttrace.deploy.local.home import Home, read_json, read_secret, write_privately
+from agenttrace.deploy.local.home import Home, has_log, read_json, read_secret, write_privately
 from agenttrace.graph.store.runs.relocation import Move
+from agenttrace.system.disk import sync
 from agenttrace.system.settings import HOME_NAME, project_of
 from agenttrace.text.keys import new_id
 
@@ -44,7 +45,7 @@ def last_known(home: Home) -> Whereabouts:
             with suppress(OSError):
                 return Whereabouts(str(earlier), earlier.stat().st_ino)
             return Whereabouts(str(earlier), home.path.stat().st_ino)
-    is_used = (home.data / "appendonlydir").is_dir()
+    is_used = has_log(home.data)
     return Whereabouts(str(home.path), home.path.stat().st_ino, may_be_a_copy=is_used)
 
 
@@ -111,7 +112,9 @@ def _part_from_original(home: Home) -> None:
     home.run.mkdir()
     for file in list(home.data.rglob("*")):
         if file.is_file() and file.stat().st_nlink > 1:  # as after `cp -l`
-            Path(shutil.copyfile(file, home.run / "unshared")).replace(file)
+            sync(unshared := Path(shutil.copyfile(file, home.run / "unshared")))
+            unshared.replace(file)
+            sync(file.parent)
 
 
 def settle(home: Home) -> None:

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from agenttrace.errors import NoRoom, Refused, Unavailable
-from agenttrace.system.disk import is_disk_full, reserve_bytes, spare_bytes, sync
+from agenttrace.system.disk import (
+    is_disk_full,
+    make_folder,
+    reserve_bytes,
+    spare_bytes,
+    sync,
+    sync_folders,
+)
 from agenttrace.system.settings import Settings
 from agenttrace.text.keys import new_id
 
@@ -57,9 +64,11 @@ def reaching(shelf: Shelf) -> Iterator[None]:
 
 def folder_identity(folder: Path) -> str:
     """A random mark that the first to ask leaves there. A link is made whole, or not at all."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        (folder / ".identity").symlink_to(new_id())
+    if not (folder / ".identity").is_symlink():
+        make_folder(folder, 0o700)
+        with suppress(FileExistsError):
+            (folder / ".identity").symlink_to(new_id())
+        sync_folders([folder])
     return os.readlink(folder / ".identity")
 
 
@@ -67,6 +76,8 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.address = str(root)
+        self._synced: set[Path] = set()
+        """Folders whose own names are known to be on disk."""
 
     def identity(self) -> str:
         return folder_identity(self.root)
@@ -84,9 +95,15 @@ class Folder:
         sync(file)
         if not (folder := (self.root / name).parent).exists():
             folder.mkdir(exist_ok=True)
-            sync(folder.parent)
+            self._synced.discard(folder)
         file.replace(self.root / name)
+        self._sync_names_in(folder)
+
+    def _sync_names_in(self, folder: Path) -> None:
         sync(folder)
+        if folder not in self._synced:
+            sync_folders([folder.parent])
+            self._synced.add(folder)
 
     def open(self, name: str) -> BinaryIO:
         return (self.root / name).open("rb")
@@ -98,7 +115,9 @@ class Folder:
 
     def touch(self, name: str) -> bool:
         with suppress(FileNotFoundError):
-            os.utime(self.root / name)
+            os.utime(path := self.root / name)
+            # Its writer synced the content before the name, but may have been killed in between.
+            self._sync_names_in(path.parent)
             return True
         return False
 

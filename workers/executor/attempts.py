@@ -13,6 +13,7 @@ from agenttrace.text.masking import held_a_secret
 from agenttrace.tools.steps.protocol import Halt
 from agenttrace.workers.batch import Batch
 from agenttrace.workers.executor import carrying
+from agenttrace.workers.executor.outputs import with_outputs_on_disk
 from agenttrace.workers.executor.waiting import wait
 from agenttrace.workers.guard.handle import Interrupted
 from agenttrace.workers.guard.services import end_service, record_service
@@ -51,7 +52,9 @@ def _attempt(job: Job, trail: Trail) -> Report:
         ending = Ending(is_cancelled=True)
     if job.runner.guard.has_service:
         record_service(job.settings.home, job.claim.key, job.folder)
-    return report_of(job, carrying.end(job.carrier, ending) if job.carrier else ending)
+    if job.carrier:
+        return report_of(job, carrying.end(job.carrier, ending))
+    return report_of(job, with_outputs_on_disk(job, ending))
 
 
 def report_of(job: Job, ending: Ending) -> Report:

@@ -18,6 +18,10 @@ log = logging.getLogger(__name__)
 def salvage_abandoned(store: Store) -> None:
     for folder in abandoned(store.settings.home):
         tree.end_all(tree.Leftovers(folder))
+        if tree.is_from_before_boot(folder.guard):
+            # They were not synced, so they may be torn, or older than those that are stored.
+            for checkpoint in list(folder.path.glob("*.checkpoint")):
+                remove(checkpoint)
         salvage(folder, store, charged=True, is_witness=False)
 
 

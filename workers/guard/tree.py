@@ -24,12 +24,22 @@ def started_at(process: psutil.Process) -> float:
 
 def record_identity(path: Path, pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        replace_text(path, f"{pid} {started_at(psutil.Process(pid))}")
+        replace_text(path, f"{pid} {started_at(psutil.Process(pid))} {platform.boot_id()}")
+
+
+def is_from_before_boot(path: Path) -> bool:
+    """Whether the machine has started again since `record_identity`, or has lost the record."""
+    with suppress(OSError, ValueError):
+        _, _, *boot = path.read_text().split()
+        return boot not in ([], [platform.boot_id()])  # an earlier release noted none
+    return True
 
 
 def recorded_process(path: Path) -> psutil.Process | None:
     with suppress(OSError, ValueError, psutil.Error):
-        pid, started = path.read_text().split()
+        if is_from_before_boot(path):
+            return None  # what starts with the machine can get the same pid at the same time again
+        pid, started, *_ = path.read_text().split()
         process = psutil.Process(int(pid))
         if abs(started_at(process) - float(started)) < 0.02 and is_alive(process):
             return process

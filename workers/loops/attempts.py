@@ -18,6 +18,7 @@ from agenttrace.text.keys import new_lease_id
 from agenttrace.tools.context import LeaseLost
 from agenttrace.tools.steps.journal import Written
 from agenttrace.workers.executor.attempts import before_its_tool, report_of, seconds_for
+from agenttrace.workers.executor.outputs import with_outputs_on_disk
 from agenttrace.workers.job import Job, log_endings
 from agenttrace.workers.loops.protocol import Asked
 from agenttrace.workers.loops.renewal import Held, Renewals
@@ -106,7 +107,9 @@ class Holder:
         for attempt in ended:
             assert attempt.ending
             attempt.job.note_code()
-            report = report_of(attempt.job, conclude(attempt.job, attempt.ending))
+            ending = conclude(attempt.job, attempt.ending)
+            ending = with_outputs_on_disk(attempt.job, ending, shares_guard=True)
+            report = report_of(attempt.job, ending)
             report.apart = apart
             by_lease[attempt.held.lease.id][attempt] = report
         for reports in by_lease.values():

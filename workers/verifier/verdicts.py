@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
+from agenttrace.graph.files.syncing import sync_files
 from agenttrace.graph.machine import reviews
 from agenttrace.graph.machine.records import Failure, Ruling, Verdict
 from agenttrace.plan.models import Task
@@ -158,6 +159,8 @@ def _observe(job: Job, verdict: Verdict) -> None:
         verdict.outputs = job.store_manifest(outputs)
         if job.carrier:
             job.carrier.give()
+        else:  # nobody has synced what an agent, a check or an interrupted attempt wrote
+            sync_files(job.cwd, outputs, job.reach)
         verdict.artifacts = persist(lambda: keep_artifacts(job, outputs))
 
 

@@ -14,6 +14,7 @@ from agenttrace.graph.database import queries
 from agenttrace.graph.database.connection import Database, Graph
 from agenttrace.graph.database.formats import FORMAT_VERSION, stored_name
 from agenttrace.system.crashpoints import crash_points
+from agenttrace.system.disk import make_folder
 
 NODES_A_STEP = 2000
 BACKUP_NAME = "format-1.zip"
@@ -39,7 +40,7 @@ def upgrade_after_backup(
 ) -> None:
     file, own = folder / BACKUP_NAME, folder / OWN_BACKUP_NAME
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(folder, 0o700)
         with (folder / "lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if database.graphs_of_format_1() and not own.exists():
