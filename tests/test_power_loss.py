@@ -12,6 +12,7 @@ import pytest
 
 from agenttrace import Client
 from agenttrace.deploy.local.home import Home
+from agenttrace.errors import Denied
 from agenttrace.graph.blobs.content import REFERENCE, STORED
 from agenttrace.graph.blobs.trees import TREE_REFERENCE, named_in_trees
 from agenttrace.system.disk import sync
@@ -23,8 +24,18 @@ from tests.fleet import finish, lines, states, until, wait_for_file
 from tests.power import work
 from tests.power.disks import Ext4, Strict
 from tests.power.machine import Machine, hosting
+from tests.power.tools import large
 
 SEED = int(os.environ.get("POWER_SEED", "1"))
+# A part of a path, and how many syncs of such paths a round of work has at least.
+MOMENTS = (
+    *[(".incr.aof", 40)] * 2,
+    ("/blobs", 20),
+    ("/workspaces", 8),
+    ("backup-", 1),
+    ("temp-rewriteaof", 1),
+    ("manifest", 2),
+)
 on_each_disk = pytest.mark.parametrize("kind", [Ext4, Strict])
 
 
@@ -98,7 +109,7 @@ def check_all_runs_finish(machine, outside):
         assert (status := finish(run)).state == "succeeded", status.attention
         assert client.audit(run.id).violations == []
         effects += work.effects_of(run.id)
-        text = work.large(run.id)
+        text = large(run.id)
         if run.id.startswith("agent"):
             assert run.result() == text
         else:
@@ -112,13 +123,17 @@ def check_all_runs_finish(machine, outside):
 @on_each_disk
 def test_cuts_in_the_midst_of_work_lose_nothing_and_repeat_nothing(new_machine, outside, kind):
     machine, chance = new_machine(kind), random.Random(f"{SEED} {kind.__name__}")
-    # With how many such syncs a round is sure to have.
-    moments = [(".incr.aof", 40), ("/blobs", 30), ("temp-", 3), ("backup-", 1), ("/workspaces", 8)]
+    moments = list(MOMENTS)
     chance.shuffle(moments)
     for number, (of, most) in enumerate(moments):
         assert machine.cut_during(work.work, outside, number, sync=chance.randint(1, most), of=of)
         check_nothing_is_lost(machine, outside)
     machine.call(work.work, outside, "last")
+    machine.cut()
+    check_nothing_is_lost(machine, outside)
+    assert machine.cut_during(work.archive, outside, sync=chance.randint(1, 9), of=".incr.aof")
+    check_nothing_is_lost(machine, outside)
+    machine.call(work.archive, outside)
     machine.cut()
     check_nothing_is_lost(machine, outside)
     check_all_runs_finish(machine, outside)
@@ -127,15 +142,30 @@ def test_cuts_in_the_midst_of_work_lose_nothing_and_repeat_nothing(new_machine, 
 @on_each_disk
 def test_a_home_starts_after_a_cut_in_its_first_start(new_machine, tmp_path_factory, kind):
     chance = random.Random(f"{SEED} {kind.__name__}")
-    for number in (chance.randint(1, 10), chance.randint(11, 20)):
+    for number in (chance.randint(1, 13), chance.randint(14, 26), chance.randint(27, 39)):
         machine, outside = new_machine(kind), tmp_path_factory.mktemp("outside")
         assert machine.cut_during(work.make_token, outside, sync=number)
         machine.call(work.make_token, outside)
         machine.cut()
-        machine.call(work.open_database)
-        for [token] in acknowledged(outside, "token"):
-            assert Client(machine.fleet.home.api_url.read_text(), token).identity().role == "viewer"
+        check_token(machine, outside)
         machine.switch_off()
+
+
+def check_token(machine, outside):
+    machine.call(work.open_database)
+    [[token]] = acknowledged(outside, "token")
+    assert Client(machine.fleet.home.api_url.read_text(), token).identity().role == "viewer"
+
+
+@pytest.mark.xfail(raises=Denied, strict=True, reason="the supervisor must call `sync_log`")
+def test_a_database_does_not_rest_on_the_syncs_of_one_that_was_killed(new_machine, outside):
+    machine = new_machine(Strict)
+    machine.call(work.open_database)
+    # The second is of the folder, once the manifest that names a new file has been renamed.
+    assert machine.kill_during(work.rewrite_log, sync=2, of="/appendonlydir")
+    machine.call(work.make_token, outside)
+    machine.cut()
+    check_token(machine, outside)
 
 
 @pytest.mark.parametrize(
@@ -181,6 +211,15 @@ def test_outputs_are_on_disk_before_an_attempt_or_a_verdict_is(new_machine, outs
     assert found == {f"{task}/in/{n}": f"{n}\n" for task in "ab" for n in range(1, files + 1)}
 
 
+def test_the_outputs_of_a_tool_on_a_shared_loop_are_on_disk_too(new_machine, outside):
+    machine, held = new_machine(Strict), wait_for_file(outside / "go")
+    task = {"id": "a", "tool": "write_on_shared_loop", "outputs": "text", "verify": held}
+    run = start_only(machine, outside, task)
+    until(lambda: states(run) == {"a": "verifying"})
+    machine.cut()
+    assert (machine.disk.root / "new/workspace/text").read_text() == "whole"
+
+
 def test_a_checkpoint_that_was_left_unsynced_does_not_replace_the_stored_one(new_machine, outside):
     machine, seen = new_machine(Ext4), outside / "seen"
     saves = 'echo whole > "$AGENTTRACE_CHECKPOINT"; sleep 600'
@@ -215,7 +254,7 @@ def test_an_emptied_record_of_a_service_does_not_stop_the_next_attempt(tmp_path,
 
 @pytest.mark.parametrize("job", [work.put, work.put_again])
 def test_a_blob_does_not_rest_on_the_syncs_of_a_writer_that_was_killed(new_machine, job):
-    machine, content = new_machine(Strict), work.large("text").encode()
+    machine, content = new_machine(Strict), large("text").encode()
     digest = reference_of(content).removeprefix(STORED)
     blob = machine.disk.root / "some/blobs/default" / digest[:2] / digest
     if job is work.put:

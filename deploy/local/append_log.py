@@ -46,6 +46,13 @@ def note_end(data: Path) -> None:
         write_privately(data / NOTED_END, json.dumps([file.name, file.stat().st_size]))
 
 
+def sync_log(data: Path) -> None:
+    """Before the database starts, since it builds on whatever a killed one had not yet synced."""
+    if files := files_of(data):
+        for path in (*files, data / LOG_FOLDER):
+            sync(path)
+
+
 def has_lost_writes(data: Path, damage: Damage | None) -> bool:
     """Whether less of the log is whole than when its end was noted."""
     name, size = read_json(data / NOTED_END) or ("", 0)

@@ -1,4 +1,4 @@
-"""What the machine does: `python -m tests.power.work JOB ARGUMENTS`. The fleet loads its tool too.
+"""What the machine does: `python -m tests.power.work JOB ARGUMENTS`.
 
 `outside` is a folder that a power cut spares. It has the ledger of effects, and a note of each
 thing that the fleet has acknowledged.
@@ -6,33 +6,19 @@ thing that the fleet has acknowledged.
 
 import json
 import sys
+import time
 from pathlib import Path
 
-from agenttrace import Client, Context, Done, tool
+from agenttrace import Client
+from agenttrace.deploy.local import location
+from agenttrace.deploy.local.home import Home
+from agenttrace.deploy.local.launcher import LocalFleet
+from agenttrace.graph.blobs.backends import Folder
+from agenttrace.graph.blobs.content import Blobs
+from tests.power import tools
+from tests.power.tools import large
 
 LEASE = "2s"  # after a cut, nothing may be left to say that its holder has died
-
-
-def large(name):
-    """Too long for the graph, and like no other."""
-    return f"{name}\n" * 2000
-
-
-@tool(effect="idempotent")
-def agent(ctx: Context, ledger: str) -> str:
-    def pay(name: str) -> None:
-        with open(ledger, "a") as file:
-            print(name, file=file)
-
-    def find(name: str):
-        return Done(None) if name in Path(ledger).read_text().split() else "absent"
-
-    for turn in range(2):
-        name = f"{ctx.run}/{turn}"
-        assert ctx.step("think", large, name, effect="none") == large(name)
-        ctx.step("pay", pay, name, reconcile=find)
-        ctx.save(large(f"after {name}"))
-    return large(ctx.run)
 
 
 def effects_of(run):
@@ -64,7 +50,7 @@ def acknowledge(outside, *what):
 
 
 def start_fleet():
-    client = Client(tools=[__file__])
+    client = Client(tools=[tools.__file__])
     client.up(executors=2, verifiers=1)
     return client
 
@@ -88,15 +74,26 @@ def work(outside, number):
         workspace = sender if kind == "carried" else Path("workspaces", id)
         runs.append(client.start(plan, id=id, workspace=workspace))
         acknowledge(outside, "run", id)
-    with client._local_fleet().store() as store:
-        store.database.client.connection.bgrewriteaof()
     client.backup(backup := Path(f"backup-{number}.zip").absolute())
     acknowledge(outside, "backup", str(backup))
+    rewrite_log()
     for run in runs:
         for event in run.events():
             acknowledge(outside, "event", run.id, event.model_dump_json())
-    client.archive(runs[0].id)
-    acknowledge(outside, "archived", runs[0].id)
+
+
+def rewrite_log():
+    with LocalFleet().store() as store:
+        (server := store.database.client.connection).bgrewriteaof()
+        under_way = ("aof_rewrite_scheduled", "aof_rewrite_in_progress")
+        while any(map(server.info("persistence").get, under_way)):
+            time.sleep(0.01)
+
+
+def archive(outside):
+    for run in list((client := Client()).runs("succeeded")):
+        client.archive(run.id)
+        acknowledge(outside, "archived", run.id)
 
 
 def run_plan(file):
@@ -112,16 +109,10 @@ def put_again(reference):
 
 
 def _blobs():
-    from agenttrace.graph.blobs.backends import Folder
-    from agenttrace.graph.blobs.content import Blobs
-
     return Blobs(Folder(Path("some/blobs").absolute()), "default")
 
 
 def arrive(home):
-    from agenttrace.deploy.local import location
-    from agenttrace.deploy.local.home import Home
-
     assert "copied" in location.arrive(Home(Path(home)))
 
 
