@@ -11,6 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from agenttrace import Client
+from agenttrace.deploy.local.ballast import tend_ballast
 from agenttrace.deploy.local.home import Home
 from agenttrace.errors import Denied
 from agenttrace.graph.blobs.content import REFERENCE, STORED
@@ -292,6 +293,12 @@ def test_init_does_not_empty_a_file_that_it_adds_to(new_machine):
     sync(machine.disk.root)  # as any other program may
     machine.cut()
     assert notes.read_text() == written != "My notes.\n"
+
+
+def test_an_emptied_ballast_is_filled_again(tmp_path):
+    (home := Home(tmp_path)).ballast.touch()
+    tend_ballast(home)
+    assert home.ballast.stat().st_size
 
 
 def test_git_still_spares_the_home_after_a_cut(new_machine):
