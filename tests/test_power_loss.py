@@ -80,7 +80,8 @@ def check_nothing_is_lost(machine, outside):
     assert {id for [id] in acknowledged(outside, "run")} <= runs.keys(), "a run is lost"
     events = {(id, event.model_dump_json()) for id in runs for event in client.run(id).history()}
     assert set(map(tuple, acknowledged(outside, "event"))) <= events, "an event is lost"
-    assert all(runs[id].archived for [id] in acknowledged(outside, "archived"))
+    archived = {id for id, run in runs.items() if run.archived}
+    assert {id for [id] in acknowledged(outside, "archived")} <= archived, "an archive is lost"
     backups = [file for [file] in acknowledged(outside, "backup")]
     for file in {*backups, *map(str, machine.disk.root.glob("backup-*"))}:
         with zipfile.ZipFile(file) as backup:
@@ -171,12 +172,16 @@ def test_a_database_does_not_rest_on_the_syncs_of_one_that_was_killed(new_machin
 
 @pytest.mark.parametrize(
     ("kind", "ignored", "loss"),
-    [(Ext4, ".incr.aof", "(a run|an event) is lost"), (Strict, "/new-", "a blob is torn")],
+    [
+        (Ext4, ".incr.aof", "(a run|an event|an archive) is lost"),
+        (Strict, "/new-", "a blob is torn"),
+    ],
 )
 def test_a_missing_sync_is_noticed(new_machine, outside, kind, ignored, loss):
     machine = new_machine(kind)
     machine.ignore_syncs_of(ignored)
     machine.call(work.work, outside, 0)
+    machine.call(work.archive, outside)  # the rewrite of the log may have saved all before
     machine.cut()
     with pytest.raises(AssertionError, match=loss):
         check_nothing_is_lost(machine, outside)
