@@ -46,6 +46,10 @@ class Ext4:
         finally:
             os.close(root)
         subprocess.run(["umount", self.root], check=True)
+        # Any sandbox that has started meanwhile has the mount too, and keeps the stopped one alive.
+        copy = self.image.with_name("copy")
+        subprocess.run(["cp", "--sparse=always", self.image, copy], check=True)
+        copy.replace(self.image)
         self._mount().check_returncode()
 
     def _mount(self):
