@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agenttrace.deploy.local.home import read_json, write_privately
+from agenttrace.deploy.local.home import LOG_FOLDER, read_json, write_privately
 from agenttrace.system.disk import sync
 
 SET_ASIDE = "set-aside"
@@ -44,6 +44,13 @@ def note_end(data: Path) -> None:
     """After the database has stopped in good order, when all of the log is acknowledged."""
     for file in files_of(data)[-1:]:
         write_privately(data / NOTED_END, json.dumps([file.name, file.stat().st_size]))
+
+
+def sync_log(data: Path) -> None:
+    """Before the database starts, since it builds on whatever a killed one had not yet synced."""
+    if files := files_of(data):
+        for path in (*files, data / LOG_FOLDER):
+            sync(path)
 
 
 def has_lost_writes(data: Path, damage: Damage | None) -> bool:
@@ -99,7 +106,7 @@ def set_aside(data: Path, damage: Damage) -> Path:
 
 def files_of(data: Path) -> list[Path]:
     """Those that were appended to since the last snapshot, in order."""
-    folder = data / "appendonlydir"
+    folder = data / LOG_FOLDER
     with suppress(FileNotFoundError):
         manifest = (folder / "appendonly.aof.manifest").read_text(errors="replace")
         names = re.findall(r"^file (\S+) seq \d+ type i\b", manifest, re.MULTILINE)

@@ -9,6 +9,7 @@ from agenttrace.errors import Refused
 
 def mend_log(home: Home, data: Path, has_failed: bool, is_replica: bool) -> Path | None:
     """Returns where a part was set aside. Reading the whole log takes a reason."""
+    append_log.sync_log(data)
     is_suspect = has_failed or append_log.ends_in_zeros(data)
     damage = append_log.find_damage(data) if is_suspect else None
     if damage and not (damage.is_torn_end or is_replica):  # a replica gets it all again

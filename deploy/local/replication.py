@@ -3,6 +3,7 @@
 It lasts until the fleet stops. Then the last primary's folder becomes the fleet's only one again.
 """
 
+import errno
 import json
 import os
 import re
@@ -18,9 +19,9 @@ from random import SystemRandom
 import redis
 
 from agenttrace.deploy.local import append_log, location
-from agenttrace.deploy.local.home import Home, read_json, write_privately
+from agenttrace.deploy.local.home import LOG_FOLDER, Home, read_json, write_privately
 from agenttrace.deploy.local.services import DATABASE_SETTINGS, MODULE, Service, binary
-from agenttrace.system.disk import sync
+from agenttrace.system.disk import make_folder, sync
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 32_000)  # below those that the system gives to outgoing connections
@@ -142,7 +143,7 @@ class Replication:
             if not file.exists():
                 write_privately(file, self._of_sentinel(service.name))
             return True
-        self.folder(service.name).mkdir(exist_ok=True)
+        make_folder(self.folder(service.name) / LOG_FOLDER)
         primary = self.primary(service.role)
         lines = [
             *self._of_any(service.name),
@@ -204,10 +205,14 @@ class Replication:
             newest = max(whole, key=self._written_at, default=primary)
             self.layout.kept = names.index(primary if primary in whole else newest)
             self._save()
-        if self.layout.kept and (kept := self.folder(f"database.{self.layout.kept}")).exists():
+        while self.layout.kept and (kept := self.folder(f"database.{self.layout.kept}")).exists():
             shutil.rmtree(self.home.data, ignore_errors=True)
-            kept.rename(self.home.data)
-            sync(self.home.path)
+            try:
+                kept.rename(self.home.data)
+            except OSError as error:  # a command that is just starting may have made it again
+                if error.errno != errno.ENOTEMPTY or append_log.files_of(self.home.data):
+                    raise
+        sync(self.home.path)
         (self.home.data / IN_STEP).unlink(missing_ok=True)
         self.home.replication.unlink()
         sync(self.home.replication.parent)

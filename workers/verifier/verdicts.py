@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agenttrace.graph.database.connection import persist
 from agenttrace.graph.files import digests
+from agenttrace.graph.files.syncing import sync_files
 from agenttrace.graph.machine import reviews
 from agenttrace.graph.machine.records import Failure, Ruling, Verdict
 from agenttrace.plan.models import Task
@@ -157,6 +158,8 @@ def _observe(job: Job, verdict: Verdict) -> None:
         outputs = job.digests(spec.outputs)
         verdict.outputs = job.store_manifest(outputs)
         stored = job.carrier.give() if job.carrier else set()
+        if not job.carrier:  # nobody has synced what an agent, a check or an interrupted try wrote
+            sync_files(job.cwd, outputs, job.reach)
         verdict.artifacts = persist(lambda: keep_artifacts(job, outputs, stored))
 
 
