@@ -235,6 +235,15 @@ def test_a_failover_to_a_server_that_is_behind_stops_the_work_until_salvage(new_
     assert (lines(tmp_path / "ledger"), fleet.json("salvage")) == (["pay"], {"file": None})
 
 
+def test_after_all_servers_have_ended_no_replica_that_was_behind_takes_over(fleet, tmp_path):
+    primary, (ahead, behind) = servers(fleet).primary("database"), replicas(fleet)
+    cut_off(fleet, behind)
+    finish(run := fleet.start(tmp_path, *chain(1)))
+    kill(*(process_of(fleet, name) for name in (primary, ahead, behind)))
+    assert servers(in_step(fleet)).primary("database") != behind
+    assert run.status().state == "succeeded"
+
+
 @pytest.mark.parametrize("ending", ["down", "kill", "none"])
 def test_the_last_primarys_data_is_the_fleets_once_the_replicas_end(new_fleet, tmp_path, ending):
     fleet = new_fleet().up(**SIZES)

@@ -136,7 +136,7 @@ class Replication:
                 return True
         return False
 
-    def prepare(self, service: Service, running: Collection[str]) -> bool:
+    def prepare(self, service: Service, ready: Collection[str]) -> bool:
         """Writes its settings. False if it must not start yet."""
         file = self._settings_file(service.name)
         if service.role == "sentinel":
@@ -153,20 +153,21 @@ class Replication:
             *([f"replicaof {HOST} {self.port(primary)}"] if service.name != primary else []),
         ]
         if service.role == "database":
-            if service.name == primary and not self._may_resume(primary, running):
+            if service.name == primary and not self._may_resume(primary, ready):
                 return False
             if self._lost and self._lost[0] == service.name:
                 self._lost = None
-            lines += [] if self._has_data(service.name) else ["replica-priority 0"]
+            # It may be behind. That is the lesser evil only if the primary's disk is gone.
+            is_last_hope = self._has_data(service.name) and not self._has_data(primary)
+            lines += [] if is_last_hope else ["replica-priority 0"]
         write_privately(file, "\n".join([*lines, ""]))
         return True
 
-    def _may_resume(self, name: str, running: Collection[str]) -> bool:
+    def _may_resume(self, name: str, ready: Collection[str]) -> bool:
         """Its replicas would copy it, so a primary that has lost its disk must never return."""
         if not self._lost or self._lost[0] != name:
             self._lost = name, time.monotonic()
-        others = [other for other in running if other.startswith("database.")]
-        is_replaceable = any(map(self._has_data, others))
+        is_replaceable = any(other.startswith("database.") for other in ready)
         is_overdue = time.monotonic() - self._lost[1] > FAILOVER_SECONDS
         return self._has_data(name) and (is_overdue or not is_replaceable)
 

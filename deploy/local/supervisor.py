@@ -322,8 +322,8 @@ class Supervisor:
         for name in ("AGENTTRACE_URL", "AGENTTRACE_TOKEN", "AGENTTRACE_TOOLS"):
             env.pop(name, None)
         if self.replication and service.role in SERVERS:
-            running = [child.service.name for child in self.children]
-            if not self.replication.prepare(service, running):
+            ready = [child.service.name for child in self.children if child.was_ready]
+            if not self.replication.prepare(service, ready):
                 return
         keep = []
         with ExitStack() as stack:

@@ -84,7 +84,7 @@ def work(outside, number):
 
 def rewrite_log():
     with LocalFleet().store() as store:
-        (server := store.database.client.connection).bgrewriteaof()
+        (server := store.database.primary_of().client).bgrewriteaof()
         under_way = ("aof_rewrite_scheduled", "aof_rewrite_in_progress")
         while any(map(server.info("persistence").get, under_way)):
             time.sleep(0.01)
