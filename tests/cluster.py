@@ -38,6 +38,8 @@ class Container:
     volumes: dict[str, str]
     """Each volume's name, by its place in the container."""
     health: list[str]
+    files: dict[str, str] = field(default_factory=dict)
+    """This machine's files that it is shown, by their places."""
     checks: list = field(default_factory=list)
     """The health check of each that was started."""
 
@@ -51,14 +53,16 @@ def image_settings():
 
 
 class Cluster:
-    def __init__(self, folder, containers):
+    def __init__(self, folder, containers, named_hosts=NAMED_HOSTS):
         self.folder = folder
         self.containers = containers
         self.ip, self.bwrap = program("ip"), program("bwrap")
         program("tini")
         self.prefix = f"at{new_id()[:8]}"
-        self.addresses = {name: f"10.77.0.{n}" for n, name in enumerate(NAMED_HOSTS, 1)}
+        self.addresses = {name: f"10.77.0.{n}" for n, name in enumerate(named_hosts, 1)}
         self.hosts = set()
+        self.logs = {}
+        """Of each container's latest start."""
         self.stack = ExitStack()
         self.stack.callback(self._print_logs)
         names = "".join(f"{address} {name}\n" for name, address in self.addresses.items())
@@ -72,7 +76,8 @@ class Cluster:
                 self._add_namespace("hub")
             except subprocess.CalledProcessError:
                 lacking("the right to make network namespaces")
-            self._ip("hub", "link add name bridge0 up type bridge")
+            for bridge in ("bridge0", "bridge1"):
+                self._ip("hub", f"link add name {bridge} up type bridge")
             self._ip("hub", f"address add {self.addresses['hub']}/24 dev bridge0")
             own = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
             self.stack.callback(os.close, own)
@@ -109,6 +114,7 @@ class Cluster:
             *(word for place in shown for word in ("--ro-bind-try", place, place)),
             *("--ro-bind", self.folder / "hosts", "/etc/hosts", "--proc", "/proc", "--dev", "/dev"),
             *("--ro-bind", binary("falkordb.so"), "/var/lib/falkordb/bin/falkordb.so"),
+            *(w for place, file in container.files.items() for w in ("--ro-bind", file, place)),
             *("--chdir", workdir),
         ]
         with (self.folder / f"{label}.log").open("wb") as log:
@@ -124,6 +130,7 @@ class Cluster:
             return done.returncode == 0
 
         container.checks.append(is_healthy)
+        self.logs[name] = self.folder / f"{label}.log"
         return outer
 
     def await_health(self):
@@ -134,6 +141,14 @@ class Cluster:
     def signal(self, outer):
         """As an engine stops a container."""
         psutil.Process(outer.pid).children()[0].terminate()
+
+    def kill(self, outer):
+        _end(outer)
+
+    def set_apart(self, hosts, is_apart=True):
+        """They reach each other and nobody else, and their links stay up."""
+        for host in hosts:
+            self._ip("hub", f"link set to-{host} master bridge{int(is_apart)}")
 
     def set_link(self, host, state):
         self._ip("hub", f"link set to-{host} {state}")

@@ -23,18 +23,23 @@ ROLES = {"database", "broker", "api", "coordinator", "executor", "verifier", "re
 WORKSPACE = "/data/workspaces/default/w"
 
 
-def compose(*arguments, secrets=SECRETS):
-    file = ["--file", ROOT / "deploy/compose.yaml", "--env-file", os.devnull]
-    argv = [program("docker-compose"), *file, *arguments]
+def compose(*arguments, secrets=SECRETS, file="compose.yaml"):
+    files = ["--file", ROOT / "deploy" / file, "--env-file", os.devnull]
+    argv = [program("docker-compose"), *files, *arguments]
     return subprocess.run(argv, env=secrets, capture_output=True, text=True)
 
 
-def composed():
+def services_of(file):
+    return json.loads(compose("config", "--format=json", file=file).stdout)["services"]
+
+
+def composed(file="compose.yaml"):
     def unescaped(words):
         return words and [word.replace("$$", "$") for word in words]
 
     containers = {}
-    for name, service in json.loads(compose("config", "--format=json").stdout)["services"].items():
+    for name, service in services_of(file).items():
+        mounts = service.get("volumes", ())
         form, *test = service["healthcheck"]["test"]
         if name not in ("api", "flower"):
             assert not service.keys() & {"ports", "container_name"}, "else it cannot be scaled"
@@ -43,20 +48,21 @@ def composed():
             unescaped(service.get("entrypoint")),
             service.get("command") or [],
             service["environment"],
-            {volume["target"]: volume["source"] for volume in service.get("volumes", ())},
+            {m["target"]: m["source"] for m in mounts if m["type"] == "volume"},
             ["sh", "-c", *test] if form == "CMD-SHELL" else test,
+            {m["target"]: m["source"] for m in mounts if m["type"] == "bind"},
         )
     return containers
 
 
-def manifested():
+def manifested(items=KUBERNETES, secrets=SECRETS):
     containers = {}
-    for item in KUBERNETES:
+    for item in items:
         for spec in item["spec"].get("template", {}).get("spec", {}).get("containers", ()):
             env = {}
             for variable in spec["env"]:
                 env[variable["name"]] = (
-                    SECRETS[variable["valueFrom"]["secretKeyRef"]["key"]]
+                    secrets[variable["valueFrom"]["secretKeyRef"]["key"]]
                     if "valueFrom" in variable
                     else re.sub(r"\$\((\w+)\)", lambda m, env=env: env[m[1]], variable["value"])
                 )
@@ -89,7 +95,7 @@ def test_images_are_pinned_and_the_database_is_set_like_the_local_one(read):
 
 
 def test_one_service_builds_the_image_and_none_pulls_it():
-    services = json.loads(compose("config", "--format=json").stdout)["services"].values()
+    services = services_of("compose.yaml").values()
     [image] = [service["image"] for service in services if "build" in service]
     ours = [(s["image"], s["pull_policy"]) for s in services if "agenttrace" in s["image"]]
     assert ours == [(image, "never")] * 6
