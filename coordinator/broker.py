@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import redis
@@ -13,7 +13,7 @@ from redis.retry import Retry
 from agenttrace.errors import Unavailable
 from agenttrace.graph.database.sentinels import Sentinels, latest, warnings_in
 from agenttrace.graph.database.servers import ASK_SECONDS
-from agenttrace.system.addresses import Group, group_in, without_password
+from agenttrace.system.addresses import Group, Place, group_in, without_password
 from agenttrace.system.crashpoints import crash_points
 
 DOORBELL = "agenttrace.doorbell"
@@ -43,6 +43,17 @@ def sentinel_options(group: Group) -> dict[str, Any]:
     return quick | tls | group.sentinel_login | {"retry": Retry(NoBackoff(), 0)}
 
 
+def find_primary(sentinels: Sentinels, _name: str) -> Place:
+    """In place of the client's own search, which waits for a lost sentinel at each new pool, and
+    believes the first that answers, though it may have been cut off.
+    """
+    reports = sentinels.require_answers()
+    newest = latest(reports)
+    if all("s_down" in report.flags for report in reports if report.epoch == newest.epoch):
+        raise redis.ConnectionError(f"its primary {newest.primary} is down")
+    return newest.primary
+
+
 class Broker:
     def __init__(self, url: str) -> None:
         self.url, group = url, group_in(url)
@@ -55,10 +66,11 @@ class Broker:
             "retry": Retry(NoBackoff(), 0),
         }
         self.redis: Any
-        self._sentinels, self._epoch = group and Sentinels(group), -1
-        if group:
-            finder: Any = redis.Sentinel
-            self.redis = finder(group.places, sentinel_kwargs=sentinel_options(group)).master_for(
+        self.sentinels, self._epoch = Sentinels(group) if group else None, -1
+        if group and self.sentinels:
+            manager: Any = redis.Sentinel([])
+            manager.discover_master = partial(find_primary, self.sentinels)
+            self.redis = manager.master_for(
                 group.name,
                 **options,
                 **group.server_login,
@@ -70,15 +82,15 @@ class Broker:
 
     def has_moved(self) -> bool:
         """Since this was last asked."""
-        if not (self._sentinels and (reports := self._sentinels.ask())):
+        if not (self.sentinels and (reports := self.sentinels.ask())):
             return False
         before, self._epoch = self._epoch, max(self._epoch, latest(reports).epoch)
         return 0 <= before < self._epoch
 
     def warnings(self) -> list[str]:
-        if not self._sentinels:
+        if not self.sentinels:
             return []
-        reports = self._sentinels.ask()
+        reports = self.sentinels.ask()
         is_alone = reports and not latest(reports).replicas
         return warnings_in(reports, holds_data=False) + ["It has no replica."] * bool(is_alone)
 

@@ -3,15 +3,18 @@
 import os
 import socket
 import ssl
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
+from kombu.transport.redis import SentinelChannel, SentinelTransport
 from kombu.transport.virtual import QoS
 
-from agenttrace.coordinator.broker import sentinel_options
+from agenttrace.coordinator.broker import TIMEOUT_SECONDS, find_primary, sentinel_options
+from agenttrace.graph.database.sentinels import Sentinels
 from agenttrace.states import Role
-from agenttrace.system.addresses import Group, group_in
+from agenttrace.system.addresses import group_in
 
 TASK_NAMES = {
     Role.EXECUTOR: "agenttrace.execute",
@@ -35,7 +38,16 @@ class Message(NamedTuple):
     shares_loop: bool
 
 
-def make_app(broker_url: str) -> Any:
+class _Channel(SentinelChannel):  # type: ignore[misc]
+    def _sentinel_managed_pool(self, asynchronous: bool = False) -> Any:
+        pool = super()._sentinel_managed_pool(asynchronous)
+        if find := self.connection.client.transport_options.get("find_primary"):
+            pool.sentinel_manager.discover_master = find
+        return pool
+
+
+def make_app(broker_url: str, sentinels: Sentinels | None = None) -> Any:
+    """`sentinels` that are asked anyway know already which of them is lost."""
     # Celery prefers these variables to any setting, and they may be set for the user's own app.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
@@ -63,15 +75,19 @@ def make_app(broker_url: str) -> Any:
         },
     )
     if group := group_in(broker_url):
-        _use_sentinels(app.conf, group)
+        _use_sentinels(app.conf, sentinels or Sentinels(group))
     return app
 
 
-def _use_sentinels(settings: Any, group: Group) -> None:
+def _use_sentinels(settings: Any, sentinels: Sentinels) -> None:
+    group, SentinelTransport.Channel = sentinels.group, _Channel
     settings.broker_url = ";".join(f"sentinel://{group.login}{place}" for place in group.places)
     settings.broker_transport_options |= {
         "master_name": group.name,
         "sentinel_kwargs": sentinel_options(group),
+        "find_primary": partial(find_primary, sentinels),
+        # A worker that writes to a lost machine can do nothing else for this long.
+        "socket_timeout": TIMEOUT_SECONDS,
         # So that Flower, which only listens, notices a lost machine.
         "socket_keepalive": True,
         "socket_keepalive_options": {

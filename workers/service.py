@@ -85,7 +85,7 @@ class Worker:
         end_leftovers(self.setup.settings.home)
         forget_ended_services(self.setup.settings.home)
         self.store.await_database()
-        app = make_app(self.broker.url)
+        app = make_app(self.broker.url, self.broker.sentinels)
         self.slots.join(app)
         signals.worker_ready.connect(self._join)
         signals.worker_shutting_down.connect(self._leave)
