@@ -5,14 +5,17 @@ import re
 import shlex
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ipaddress import ip_address, ip_network
 
 import kubernetes_validate
 import pytest
 
 from agenttrace import Unavailable
+from agenttrace.coordinator.broker import Broker
+from agenttrace.coordinator.celery_app import make_app
 from agenttrace.deploy.local.replication import TIMING
+from agenttrace.deploy.local.services import binary
 from agenttrace.graph.blobs.bucket import Bucket
 from agenttrace.text.keys import new_id
 from tests.cluster import SECRETS
@@ -29,9 +32,9 @@ from tests.replicated import (
     of_kind,
     pods,
 )
-from tests.serving import fetch
+from tests.serving import fetch, free_ports
 from tests.test_deployment import KUBERNETES, ROLES, compose, composed
-from tests.test_remote_stores import KEY, start_s3
+from tests.test_remote_stores import KEY, start, start_s3
 
 OURS = sorted(ROLES - {"database", "broker"})
 SLOTS = 4  # of an executor
@@ -106,10 +109,33 @@ def test_the_manifests_need_no_one_node():
         assert of_kind("PodDisruptionBudget")[name] == {"maxUnavailable": 1, "selector": own}
 
 
+@pytest.mark.parametrize("client", ["ours", "celery"])
+def test_a_sentinel_that_was_cut_off_does_not_lead_to_the_old_broker(client, tmp_path):
+    """Two real sentinels that never meet, of which the first has missed a failover."""
+    with ExitStack() as stack:
+        old, new, *watching = free_ports(4)
+        for port in (old, new, *watching):
+            (tmp_path / f"{port}.conf").write_text(f"bind 127.0.0.1\nport {port}\n")
+        for epoch, (port, primary) in enumerate(zip(watching, (old, new), strict=True)):
+            with (tmp_path / f"{port}.conf").open("a") as file:
+                file.write(f"sentinel monitor broker 127.0.0.1 {primary} 2\n")
+                file.write(f"sentinel config-epoch broker {epoch}\n")
+        for port in (old, new, *watching):
+            mode = ["--sentinel"] if port in watching else ["--save", ""]
+            start(stack, tmp_path, binary("redis-server"), f"{port}.conf", *mode)
+            answered(Broker(f"redis://127.0.0.1:{port}").ping)
+        url = f"redis+sentinel://{','.join(f'127.0.0.1:{port}' for port in watching)}/broker"
+        if client == "ours":
+            reached = stack.enter_context(Broker(url).redis)
+        else:
+            reached = stack.enter_context(make_app(url).connection()).default_channel.client
+        assert reached.info("server")["tcp_port"] == new
+
+
 def answered(request):
     def attempt():
         with suppress(Unavailable):
-            return request()
+            return request() or True
         return None
 
     return until(attempt)
@@ -215,16 +241,13 @@ class TestFaults:
         work = Work(cluster, 0)
         assert finish(work.run).state == "succeeded"
         work.acknowledge()
-        cluster.cut_power(old)
+        cluster.cut_power(old, "sentinel-0")
         work.go_on()
         # Flower misses what is sent before it has moved too.
-        until(
-            lambda: shown(
-                finish(work.start([{"id": "shown", "run": "true", "effect": "idempotent"}]))
-            )
-        )
+        plain = {"id": "shown", "run": "true", "effect": "idempotent"}
+        until(lambda: shown(finish(work.start([plain]))))
 
-        cluster.up(old)
+        cluster.up(old, "sentinel-0")
         assert cluster.await_calm()[1] != old
         work.require_whole()
 
@@ -269,15 +292,22 @@ class TestStarts:
         cluster.cut_power(old)
         cluster.wipe(old)
         cluster.up(old)
-        assert cluster.await_calm()[0] != old
+        new, _ = cluster.await_calm()
+        assert new != old
         require_kept()
 
-        new, _ = cluster.await_calm()
         cluster.cut_power("sentinel-2")
         cluster.wipe("sentinel-2")
         cluster.up("sentinel-2")
         assert until(lambda: cluster.named_by("sentinel-2", "database")) == new
         assert until(lambda: cluster.ask("sentinel-2", "SENTINEL", "MYID")) == identity
+
+    def test_a_primary_that_returns_with_its_data_lets_a_replica_take_over(self, cluster):
+        old, require_kept = self.write(cluster)
+        cluster.cut_power(old)
+        cluster.up(old)
+        assert cluster.await_calm()[0] != old
+        require_kept()
 
     def test_a_replica_that_is_behind_or_empty_is_not_promoted_when_all_start_again(self, cluster):
         primary, _ = cluster.await_calm()
