@@ -156,6 +156,9 @@ class Store:
     def needed_shares(self) -> dict[str, str]:
         """A fleet that carries files needs no common workspaces, until a run works in one."""
         shares = self.shares()
+        seen = {member.shares.get("workspaces") for member in self.roster.alive() if member.shares}
+        if seen <= {shares["workspaces"]}:  # which spares reading every run
+            return shares
         counts = self.gather(lambda memory: memory.graph.read("workspace_needs"))
         carries = self.settings.blobs.startswith("s3://") or any(row["carried"] for row in counts)
         if carries and not any(row["sharing"] for row in counts):

@@ -8,7 +8,10 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from agenttrace import Unavailable
+from agenttrace.deploy.local import append_log
 from agenttrace.deploy.local.replication import Replication
+from agenttrace.graph.database.formats import stored_name
+from agenttrace.graph.database.witness import counter_of
 from agenttrace.graph.manager import Store
 from agenttrace.system.settings import Settings
 from tests.fleet import LEDGER, PROBE, Fleet, finish, frozen, kill, lines, until, wait_for_file
@@ -242,6 +245,46 @@ def test_after_all_servers_have_ended_no_replica_that_was_behind_takes_over(flee
     kill(*(process_of(fleet, name) for name in (primary, ahead, behind)))
     assert servers(in_step(fleet)).primary("database") != behind
     assert run.status().state == "succeeded"
+
+
+def test_a_damaged_replica_gets_a_new_copy_and_a_preferred_one_is_warned_of(fleet):
+    damaged, preferred = replicas(fleet)
+    with frozen(fleet.process("supervisor")):
+        kill(process_of(fleet, damaged))
+        for file in servers(fleet).folder(damaged).glob("*/*.rdb"):
+            file.write_bytes(b"REDIS0012 and no more")
+    in_step(fleet)
+    order(fleet, preferred, "CONFIG SET replica-priority 10")
+    assert "replica-priority" in " ".join(fleet.client().fleet().warnings)
+    order(fleet, preferred, "CONFIG SET replica-priority 100")
+
+
+def test_a_process_that_was_idle_notices_that_its_primary_has_less_data(fleet):
+    with own_store(fleet) as store:
+        (graph := store.memory("emptied").graph).read("format")
+        counter = counter_of(name := stored_name(graph.name))
+        order(
+            fleet, servers(fleet).primary("database"), f"DEL {counter}", "CLIENT KILL TYPE normal"
+        )
+        with pytest.raises(Unavailable, match="lacks writes"):
+            graph.read("format")
+        store.witness.forget(name)
+
+
+def test_a_sound_replica_is_kept_in_place_of_a_damaged_primary(new_fleet, tmp_path):
+    (fleet := new_fleet()).home.prepare()
+    fleet.home.data.rename(tmp_path / "other-disk")
+    fleet.home.data.symlink_to(tmp_path / "other-disk")
+    in_step(fleet.up(replicas=2, **SIZES))
+    finish(run := fleet.start(tmp_path, *chain(5)))
+    kill(*fleet.everything())
+    with append_log.files_of(fleet.home.data)[-1].open("r+b") as log:
+        log.seek(log.seek(0, 2) // 2)
+        log.write(bytes(2000))
+    assert (fleet.json("status", run.id)["state"], fleet.home.data.is_symlink()) == (
+        "succeeded",
+        True,
+    )
 
 
 @pytest.mark.parametrize("ending", ["down", "kill", "none"])

@@ -139,7 +139,7 @@ class Worker:
     def _leave(self, **_: Any) -> None:
         self.slots.leaving[0] = True
         # This runs in a signal handler, perhaps in the middle of a heartbeat's connection.
-        store = Store(self.setup.settings)
+        store = Store(self.setup.settings, needs_whole=False)
         with suppress(Unavailable):
             store.roster.leave(self.member)
         store.database.close()

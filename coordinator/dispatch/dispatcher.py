@@ -45,7 +45,7 @@ class Dispatcher:
     def __init__(self, store: Store, broker: Broker) -> None:
         self.store = store
         self.broker = broker
-        self.app = make_app(broker.url)
+        self.app = make_app(broker.url, broker.sentinels)
         self.small_runs: dict[tuple[str, str], float] = {}
         """When each tenant's run that had few tasks due was last served."""
         self.gathering: dict[str, float] = {}

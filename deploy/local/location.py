@@ -62,7 +62,9 @@ def changing(home: Home) -> Iterator[Whereabouts]:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         yield (known := last_known(home))
-        write_privately(home.whereabouts, json.dumps(asdict(known)))
+        # An earlier release's supervisor, which may still be running, knows no such field.
+        said = {k: v for k, v in asdict(known).items() if v or k != "left_replicas"}
+        write_privately(home.whereabouts, json.dumps(said))
     finally:
         os.close(folder)
 
@@ -138,6 +140,8 @@ def settle(home: Home) -> None:
         persist(lambda: accept_losses(store))
         with changing(home) as known:
             known.left_replicas = False
+            if not home.replication.exists():
+                shutil.rmtree(home.replication.parent, ignore_errors=True)
         while not last_known(home).is_settled:
             with changing(home) as known:
                 for tenant in store.tenants():

@@ -7,12 +7,12 @@ from agenttrace.deploy.local.home import Home
 from agenttrace.errors import Refused
 
 
-def mend_log(home: Home, data: Path, has_failed: bool, is_replica: bool) -> Path | None:
+def mend_log(home: Home, data: Path, has_failed: bool) -> Path | None:
     """Returns where a part was set aside. Reading the whole log takes a reason."""
     append_log.sync_log(data)
     is_suspect = has_failed or append_log.ends_in_zeros(data)
     damage = append_log.find_damage(data) if is_suspect else None
-    if damage and not (damage.is_torn_end or is_replica):  # a replica gets it all again
+    if damage and not damage.is_torn_end:
         raise Refused(damage.refusal())
     if append_log.has_lost_writes(data, damage):
         with location.changing(home) as known:

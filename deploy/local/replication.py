@@ -3,7 +3,6 @@
 It lasts until the fleet stops. Then the last primary's folder becomes the fleet's only one again.
 """
 
-import errno
 import json
 import os
 import re
@@ -136,15 +135,18 @@ class Replication:
                 return True
         return False
 
-    def prepare(self, service: Service, ready: Collection[str]) -> bool:
+    def prepare(self, service: Service, ready: Collection[str], has_failed: bool) -> bool:
         """Writes its settings. False if it must not start yet."""
         file = self._settings_file(service.name)
         if service.role == "sentinel":
             if not file.exists():
                 write_privately(file, self._of_sentinel(service.name))
             return True
-        make_folder(self.folder(service.name) / LOG_FOLDER)
         primary = self.primary(service.role)
+        if has_failed and primary in ready:  # it gets a new copy in place of a damaged one
+            (self.folder(service.name) / IN_STEP).unlink(missing_ok=True)
+            shutil.rmtree(self.folder(service.name) / LOG_FOLDER, ignore_errors=True)
+        make_folder(self.folder(service.name) / LOG_FOLDER)
         lines = [
             *self._of_any(service.name),
             *(f"user {user} on >{self.layout.password} ~* &* +@all" for user in USERS),
@@ -196,28 +198,38 @@ class Replication:
         return "\n".join([*lines, ""])
 
     def end(self) -> None:
-        """With no server running. It can be killed anywhere, and then goes on."""
+        """With no server running. It can be killed anywhere, and then goes on.
+
+        The other servers' folders stay until the database has started from the chosen one.
+        """
         if self.layout.kept is None:
             names = [f"database.{number}" for number in range(self.replicas + 1)]
-            whole, primary = list(filter(self._has_data, names)), self.primary("database")
+            primary = self.primary("database")
+            with_data = sorted(filter(self._has_data, names), key=self._written_at, reverse=True)
+            best_first = sorted(with_data, key=lambda name: name != primary)
+            kept = next(filter(self._is_sound, best_first), [*best_first, primary][0])
             with location.changing(self.home) as known:
                 known.left_replicas = True
-                known.lost_writes |= primary not in whole
-            newest = max(whole, key=self._written_at, default=primary)
-            self.layout.kept = names.index(primary if primary in whole else newest)
+                known.lost_writes |= kept != primary or primary not in with_data
+            self.layout.kept = names.index(kept)
             self._save()
-        while self.layout.kept and (kept := self.folder(f"database.{self.layout.kept}")).exists():
-            shutil.rmtree(self.home.data, ignore_errors=True)
-            try:
-                kept.rename(self.home.data)
-            except OSError as error:  # a command that is just starting may have made it again
-                if error.errno != errno.ENOTEMPTY or append_log.files_of(self.home.data):
-                    raise
-        sync(self.home.path)
+        if self.layout.kept:
+            self._copy_log(self.folder(f"database.{self.layout.kept}") / LOG_FOLDER)
         (self.home.data / IN_STEP).unlink(missing_ok=True)
         self.home.replication.unlink()
         sync(self.home.replication.parent)
-        shutil.rmtree(self.home.replication.parent)
+
+    def _copy_log(self, source: Path) -> None:
+        """Not moved, since it may be on another disk, or share its files with a copy."""
+        shutil.rmtree(log := self.home.data / LOG_FOLDER, ignore_errors=True)
+        make_folder(log)
+        for file in source.glob("*"):
+            sync(Path(shutil.copyfile(file, log / file.name)))
+        sync(log)
+
+    def _is_sound(self, name: str) -> bool:
+        damage = append_log.find_damage(self.folder(name))
+        return not damage or damage.is_torn_end
 
     def _written_at(self, name: str) -> float:
         return append_log.files_of(self.folder(name))[-1].stat().st_mtime

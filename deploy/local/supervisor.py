@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import select
 import shutil
 import signal
@@ -10,7 +9,7 @@ import socket
 import sys
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from agenttrace.deploy.local import append_log, children, control, location, shutdown
@@ -30,29 +29,12 @@ from agenttrace.deploy.local.opening import mend_log
 from agenttrace.deploy.local.replication import Replication
 from agenttrace.deploy.local.reshaping import grant
 from agenttrace.deploy.local.services import ALLOCATOR, SERVERS, Service, Shape, services, settling
+from agenttrace.deploy.local.troubles import FAILED_STARTS_TO_REPORT, Trouble, failed_start, refusal
 from agenttrace.errors import Refused
 from agenttrace.system.settings import DRAIN_SECONDS
 
 TICK_SECONDS = 0.1
-MAX_RESTART_SECONDS = 5.0
-FAILED_STARTS_TO_REPORT = 3
 DRAIN_NOTICED_SECONDS = 3.0
-EXIT_REFUSED = 2
-UNREADABLE = re.compile(r"redis-check|append.only|AOF|RDB", re.IGNORECASE)
-
-
-@dataclass
-class Trouble:
-    """A service that keeps ending before it is ready."""
-
-    starts: int
-    retry_at: float
-    message: str
-    is_refusal: bool
-    tried_ns: int
-
-    def is_before(self, wish: Wish) -> bool:
-        return self.is_refusal and self.tried_ns < wish.since_ns
 
 
 class Supervisor:
@@ -102,10 +84,13 @@ class Supervisor:
         ):
             self.idleness.leave_briefs()
         shutdown.stop_all(self.home, self.children, self.down_within)
-        if self.replication:
-            with suppress(OSError):  # the next supervisor does it, then
+        databases = [c for c in self.children if self._role_now(c.service) == "database"]
+        is_orderly = self.folder.exists() and any(child.exit_code == 0 for child in databases)
+        if self.replication and is_orderly:  # otherwise the next supervisor does it
+            with suppress(OSError):
                 self._end_replication()
-        elif any(c.service.role == "database" and c.exit_code == 0 for c in self.children):
+                shutil.rmtree(self.home.replication.parent)
+        elif is_orderly:
             with suppress(OSError):
                 append_log.note_end(self.home.data)
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -281,36 +266,19 @@ class Supervisor:
             _say(f"the {child.service.role} ended with status {code}")
         if child.was_ready or child.draining_since is not None or code == -signal.SIGKILL:
             return
-        earlier = self.troubles.get(child.service.name)
-        is_refusal = code == EXIT_REFUSED
-        starts = FAILED_STARTS_TO_REPORT if is_refusal else earlier.starts + 1 if earlier else 1
-        words = child.last_words(self.home)
-        if child.service.role == "database" and (UNREADABLE.search(words) or (code or 0) < 0):
-            words = (
-                f"it cannot read its files in {self._data_of(child.service)}. "
-                "Move the fleet's folder away, and `agenttrace restore` a backup."
-            )
-        if not is_refusal:
-            log = children.log_path(self.home, child.service)
-            words = f"The {child.service.role} does not start (see {log}): {words}"
-        delay = MAX_RESTART_SECONDS if is_refusal else min(0.1 * 2**starts, MAX_RESTART_SECONDS)
-        self.troubles[child.service.name] = Trouble(
-            min(starts, 10), time.monotonic() + delay, words, is_refusal, child.started_ns
-        )
+        name, is_primary = child.service.name, self._role_now(child.service) == "database"
+        data = self._data_of(child.service) if is_primary else None
+        self.troubles[name] = failed_start(self.home, child, self.troubles.get(name), data)
 
     def _data_of(self, service: Service) -> Path:
         return self.replication.folder(service.name) if self.replication else self.home.data
 
     def _mend_log(self, service: Service) -> bool:
         """False if the database must not start."""
-        has_failed, is_replica = service.name in self.troubles, self._role_now(service) == "replica"
         try:
-            kept = mend_log(self.home, self._data_of(service), has_failed, is_replica)
-        except Refused as refusal:
-            retry_at = time.monotonic() + MAX_RESTART_SECONDS
-            self.troubles[service.name] = Trouble(
-                FAILED_STARTS_TO_REPORT, retry_at, str(refusal), True, time.time_ns()
-            )
+            kept = mend_log(self.home, self._data_of(service), service.name in self.troubles)
+        except Refused as error:
+            self.troubles[service.name] = refusal(str(error), time.time_ns())
             return False
         self.is_settled &= location.last_known(self.home).is_settled
         if kept:
@@ -323,7 +291,7 @@ class Supervisor:
             env.pop(name, None)
         if self.replication and service.role in SERVERS:
             ready = [child.service.name for child in self.children if child.was_ready]
-            if not self.replication.prepare(service, ready):
+            if not self.replication.prepare(service, ready, service.name in self.troubles):
                 return
         keep = []
         with ExitStack() as stack:

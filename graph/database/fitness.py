@@ -28,10 +28,17 @@ def check_group(layout: Layout, group: Group) -> list[str]:
             if not is_sharded:
                 raise
             continue  # what does not answer has its warning already
+        priorities = set()
         for place in places:
             with suppress(redis.RedisError):
                 replica = quick_server(group.url_of(place))
                 warnings += check_server(replica, f"The replica {place}", is_sharded)
+                priorities.add(replica.client.info("replication").get("slave_priority"))
+        if not is_sharded and (0 in priorities or len(priorities) > 1):
+            warnings.append(
+                "A replica has replica-priority 0, or another than the rest, so the sentinels "
+                "could choose one that is behind. Give all the same, once they are in step."
+            )
     return list(dict.fromkeys(warnings))
 
 

@@ -15,7 +15,13 @@ from typing import Any, NamedTuple
 import redis
 
 from agenttrace.graph.database.formats import STORED_PREFIX
-from agenttrace.graph.database.servers import REPLY_TIMEOUT_SECONDS, Server, Words, pack
+from agenttrace.graph.database.servers import (
+    CONNECT_TIMEOUT_SECONDS,
+    REPLY_TIMEOUT_SECONDS,
+    Server,
+    Words,
+    pack,
+)
 from agenttrace.graph.database.witness import Witness, counter_of
 from agenttrace.system.addresses import Place
 
@@ -24,6 +30,7 @@ LOOK_SECONDS = 0.5  # how often a wait is broken, to see whether the primary sti
 CONFIRM_SECONDS = 3.0
 TRUSTED_SECONDS = 0.25  # far less than it takes to find a primary down
 WITNESS_SECONDS = 2.0
+CALM_WITNESS_SECONDS = 60.0  # while all confirm, only an old disk can be behind
 
 
 class Standing(NamedTuple):
@@ -45,7 +52,10 @@ class Primary(Server):
         witness: Witness | None,
         own_key: str = "barrier",
     ) -> None:
-        super().__init__(url)
+        # A frozen server accepts connections, so the greeting gets little time.
+        super().__init__(
+            url, socket_timeout=CONNECT_TIMEOUT_SECONDS, redis_connect_func=self._greet
+        )
         self.place, self.wait_for, self.witness = place, wait_for, witness
         self.replicas = wait_for
         self.steady_since = time.monotonic()
@@ -59,6 +69,12 @@ class Primary(Server):
         self._found_whole: set[str] = set()
         self._witnessed: dict[str, float] = {}
 
+    def _greet(self, connection: Any) -> None:
+        """It may have started again since the last connection, with other settings or less data."""
+        self._is_fit, self._found_whole = False, set()
+        connection.on_connect()
+        connection._sock.settimeout(REPLY_TIMEOUT_SECONDS)
+
     def exchange(self, connection: Any, words: Words) -> Any:
         reply = (
             self._guarded(connection, words) if self.wait_for else self._send(connection, words)[0]
@@ -67,6 +83,7 @@ class Primary(Server):
         return reply
 
     def _guarded(self, connection: Any, words: Words) -> Any:
+        connection.connect()  # before the checks that a new connection calls for
         graph = str(words[1]) if str(words[0]).endswith("QUERY") else ""
         witness = self.witness if graph.startswith(STORED_PREFIX) else None
         if graph and not self._is_fit:
@@ -86,9 +103,8 @@ class Primary(Server):
         self.replicas = max(known, self.wait_for)
 
     def note_break(self, error: Exception) -> None:
-        """It may have started again, with other settings or less data."""
         if "Query timed out" not in str(error):
-            self.steady_since, self._is_fit, self._found_whole = time.monotonic(), False, set()
+            self.steady_since = time.monotonic()
             self._broken_since = self._broken_since or self.steady_since
 
     @property
@@ -129,9 +145,8 @@ class Primary(Server):
         self._is_fit = True
 
     def _is_witness_due(self, graph: str) -> bool:
-        if (last := self._witnessed.get(graph)) is None:
-            return True
-        return not self._all_confirm and time.monotonic() - last >= WITNESS_SECONDS
+        period = CALM_WITNESS_SECONDS if self._all_confirm else WITNESS_SECONDS
+        return time.monotonic() - self._witnessed.get(graph, -math.inf) >= period
 
     def _count(self, connection: Any, command: str, graph: str) -> int:
         return int(self._confirmed(connection, (command, counter_of(graph))) or 0)
