@@ -14,12 +14,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from timeit import timeit
+from urllib.request import urlopen
 
 import psutil
 
 from agenttrace import Client
 from agenttrace.deploy.local.home import Home
 from agenttrace.deploy.local.replication import Replication
+from agenttrace.graph.manager import Store
+from agenttrace.system.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).with_name("peers")))
 import common
@@ -27,6 +31,12 @@ from peer_agenttrace import fleet, plan_of
 
 RUN_SIZE = 20
 ARCHIVE_AFTER_SECONDS = 30
+MANY_RUNS = 200_000
+COPIES = """
+MATCH (f:Format), (r:Run {number: 1}) SET f.runs = $count + 5000 WITH r
+UNWIND range($count + 1, $count + 5000) AS n CREATE (c:Run) SET c = properties(r)
+SET c.number = n, c.key = 'copy' + n, c.id = 'copy' + n, c.uid = 'copy' + n
+"""
 COLLECTION_SECONDS = 70  # the indexes give up deleted entries every 30 s
 
 
@@ -53,6 +63,22 @@ def stored(home: Home) -> Counter[str]:
             "in the blob store": sum(file.stat().st_size for file in blobs),
         }
     )
+
+
+def with_many_runs(client: Client, home: Home, plan: dict, folder: Path) -> None:
+    """What is left of an archived run is one node, so copies of one stand for a long history."""
+    graph = Store(Settings.from_environment(home.addresses)).memory("default").graph
+    while (count := graph.ask("MATCH (f:Format) RETURN f.runs AS n", {})[0]["n"]) < MANY_RUNS:
+        graph.send("copies", COPIES, {"count": count})
+    reads = {
+        "a run": lambda: client.start(plan, workspace=folder).wait(),
+        "the first page of runs": lambda: next(client.runs()),
+        "/metrics": lambda: urlopen(f"{home.api_url.read_text()}/metrics").read(),
+        "a look for runs to archive": lambda: client.archive(older_than="30d"),
+    }
+    for what, read in reads.items():
+        took = [timeit(read, lambda: time.sleep(1), number=1) for _ in range(5)]
+        print(f"With {count:,} archived runs, {what} takes {statistics.median(took):.2f} s")
 
 
 def main() -> None:
@@ -90,6 +116,7 @@ def main() -> None:
         grown, tasks = settle() - before, runs * RUN_SIZE
         if violations := client.audit().violations:
             raise SystemExit(f"audit: {violations}")
+        with_many_runs(client, Home(lab.dir / "fleet"), plan, lab.dir)
     print(f"{tasks:,} tasks in {seconds:.0f} s, which is {tasks / seconds:.1f} a second.")
     print(f"A run took {statistics.median(took):.2f} s, and the slowest {max(took):.2f} s.")
     for role, spent in used.items():
