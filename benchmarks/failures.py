@@ -140,7 +140,7 @@ def time_lookups(rows, memory, size):
         for numbers in batched(range(len(chunk)), 200):
             fail(*numbers)
             memory.graph.keep_writes_quick()
-    [[faults]] = memory.graph._graph.query("MATCH (f:Fault) RETURN count(f)").result_set
+    faults = memory.graph.ask("MATCH (f:Fault) RETURN count(f) AS n", {})[0]["n"]
     print(f"\nAmong {size:,} failures, which are {faults:,} faults")
     ways = {
         "`similar`": lambda n: memory.faults.like_output(chunk[n]["log"]),

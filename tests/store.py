@@ -9,6 +9,7 @@ from agenttrace.states import Role
 from agenttrace.text.keys import new_id
 from agenttrace.tools.steps.journal import Written
 from agenttrace.tools.steps.protocol import Halt, Wanted
+from tests.cypher import directly
 
 
 class Driver:
@@ -87,4 +88,4 @@ class Driver:
 
     def cypher(self, text):
         """For damaging the graph, and for looking behind the store."""
-        return self.memory.graph._graph.query(text).result_set
+        return directly(self.memory.graph).query(text).result_set

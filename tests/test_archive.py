@@ -8,6 +8,7 @@ import pytest
 
 from agenttrace import Conflict, Refused
 from agenttrace.text.keys import new_id
+from tests.cypher import directly
 from tests.fleet import LEDGER, STEP_TOOLS, TOOLS, finish, lines, states, until
 from tests.test_tenants import call, holder
 
@@ -99,7 +100,7 @@ def test_every_route_answers_as_before_once_a_run_is_archived_and_once_it_is_bac
     client.prune(older_than="1h")  # which must spare what only an archive names
     assert all_answers(fleet, token, client) == before
     memory = fleet.store.memory("default")
-    assert memory.graph._graph.query("MATCH (t:Task) RETURN count(t)").result_set == [[0]]
+    assert directly(memory.graph).query("MATCH (t:Task) RETURN count(t)").result_set == [[0]]
     assert "failed, archived" in fleet.cli("runs").stdout
     for run in (rich, failed, carried):
         memory.archive.bring_back(run.id)

@@ -23,6 +23,7 @@ from agenttrace.workers.job import Job
 from agenttrace.workers.tools.ahead import Ahead
 from agenttrace.workers.tools.invoking import call_ahead, run_step
 from agenttrace.workers.tools.runner import Runner
+from tests.cypher import directly
 from tests.fleet import TOOLS, assume_quick, finish, kinds, lines, outcomes, states, until
 from tests.store import Driver
 
@@ -41,7 +42,7 @@ def start_batch(fleet, workspace, troubled=None, **each):
 
 
 def leases(fleet, run):
-    graph = fleet.store.memory("default").graph._graph
+    graph = directly(fleet.store.memory("default").graph)
     query = "MATCH (:Run {id: $id})-[:HAS_TASK]->()-[:HAS_ATTEMPT]->(a) RETURN a.lease"
     return Counter(lease for [lease] in graph.query(query, {"id": run.id}).result_set)
 
@@ -75,7 +76,7 @@ def test_effects_share_a_message_and_each_begins_only_as_the_last_ends(fleet, tm
     assert finish(run).state == "succeeded"
     assert executions(tmp_path) == Counter(NAMES)
     assert max(leases(fleet, run).values()) > 1
-    graph = fleet.store.memory("default").graph._graph
+    graph = directly(fleet.store.memory("default").graph)
     overlapping = (
         "MATCH (r:Run {id: $id})-->(:Task)-->(a:Attempt), (r)-->(:Task)-->(b:Attempt) "
         "WHERE a.lease = b.lease AND a <> b AND a.started < b.ended AND b.started < a.ended "

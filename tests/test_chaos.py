@@ -120,13 +120,13 @@ def test_chaos_notices_a_missing_safeguard(tmp_path, file, safeguard, damage, fa
     faults = 60 if fault == "freeze-past-lease" else 12
     # A run stops at its first violation, which may be another consequence of the same damage.
     seen = set()
-    for seed in range(1, 5):
+    for seed in range(1, 7):
         options = "--only", fault, "--faults", faults, "--seed", seed
         code, report = chaos(tmp_path, *options, PYTHONPATH=str(copy.parent))
-        seen |= {violation["kind"] for violation in report["violations"]}
+        seen |= {violation["kind"] for violation in report.get("violations", ())}
         if signs & seen:
             break
-    assert (code, bool(signs & seen)) == (1, True), seen
+    assert (code, bool(signs & seen)) == (1, True), (seen, report)
 
 
 def test_an_unknown_fault_is_refused(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from agenttrace import Client
 from agenttrace.text.keys import new_id
+from tests.cypher import directly
 from tests.fleet import TOOLS, Fleet, finish, states, until
 from tests.store import Driver
 
@@ -98,7 +99,7 @@ def test_an_unreadable_record_holds_up_only_its_run_and_is_named(
     run.pause()
     run.approve("a")
     query, where = (
-        memory.graph._graph.query,
+        directly(memory.graph).query,
         f"MATCH (r:Run) WITH r ORDER BY r.number LIMIT 1 MATCH {node}",
     )
     [[sound]] = query(f"{where} RETURN n.{field}").result_set
@@ -125,10 +126,10 @@ def as_holder(client):
 def test_a_graph_that_cannot_be_queried_stops_only_its_tenant(fleet, tmp_path):
     (client, memory), coordinator = tenant(fleet), fleet.process("coordinator")
     client.start({"tasks": [{"id": "a", "agent": "x"}]}, workspace=tmp_path)
-    memory.graph._graph.query("MATCH (r:Run) SET r.counts = 'damaged'")
+    directly(memory.graph).query("MATCH (r:Run) SET r.counts = 'damaged'")
     try:
         until(lambda: memory.graph.tenant in fleet.cli("doctor", expect=None).stdout, 30)
         assert goes_through(fleet.client(), tmp_path)
         assert fleet.process("coordinator") == coordinator
     finally:
-        memory.graph._graph.query("MATCH (r:Run) SET r.state = 'abandoned'")
+        directly(memory.graph).query("MATCH (r:Run) SET r.state = 'abandoned'")

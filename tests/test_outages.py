@@ -11,6 +11,7 @@ import pytest
 from agenttrace import Client, Unavailable
 from agenttrace.coordinator.broker import Broker
 from agenttrace.coordinator.celery_app import make_app
+from tests.cypher import directly
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -125,7 +126,7 @@ def test_a_result_waits_out_a_database_outage_that_is_longer_than_its_lease(new_
     assert finish(run).state == "succeeded"
     assert outcomes(run, "done") == ["succeeded"]
     assert outcomes(run, "cut") == ["interrupted", "succeeded"]
-    stored = fleet.store.memory("default").graph._graph.query(
+    stored = directly(fleet.store.memory("default").graph).query(
         "MATCH (t:Task {id: 'cut'}) RETURN coalesce(t.interruptions, 0)"
     )
     assert stored.result_set == [[0]], "an outage is not the task's fault"
@@ -158,7 +159,7 @@ def test_a_database_that_was_loaded_from_a_snapshot_finds_all_by_index(new_fleet
     kill(fleet.process("database"))
     fleet.up().store.database.close()
 
-    query = fleet.store.memory("default").graph._graph.query
+    query = directly(fleet.store.memory("default").graph).query
     for label, names in query("CALL db.indexes() YIELD label, properties").result_set:
         for name in names if label != "Memo" else ():
             values = f"MATCH (n:{label}) WITH n.{name} AS value WHERE value IS NOT NULL"

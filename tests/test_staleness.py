@@ -13,6 +13,7 @@ from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking
 from agenttrace.graph.store.staleness.marking import TASKS_A_WRITE
 from agenttrace.states import Role
+from tests.cypher import directly
 from tests.fleet import (
     LEDGER,
     PATIENCE_SECONDS,
@@ -167,7 +168,7 @@ def test_a_time_that_runs_out_checks_again_and_executes_only_if_it_must(fleet, t
     until(lambda: len(lines(tmp_path / "ledger")) == 2)
     run.cancel()
     finish(run)
-    stored = fleet.store.memory("default").graph._graph
+    stored = directly(fleet.store.memory("default").graph)
     timers = f"MATCH (:Run {{id: '{run.id}'}})-[:HAS_TASK]->(t) WHERE t.expires > 0 RETURN t.id"
     until(lambda: run.cancel() and not stored.query(timers).result_set)
 

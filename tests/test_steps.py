@@ -7,6 +7,7 @@ import pytest
 
 from agenttrace import Conflict, NotFound, Refused
 from tests import step_tools as tools
+from tests.cypher import directly
 from tests.fleet import SECRET, finish, kinds, lines, outcomes, reason
 
 
@@ -330,7 +331,7 @@ def test_steps_are_pruned_with_their_run(new_fleet, tmp_path):
     while not pruned.blobs >= 2:  # a blob of this very second is spared
         time.sleep(0.2)
         pruned.blobs += client.prune(0).blobs
-    graph = fleet.store.memory("default").graph._graph
+    graph = directly(fleet.store.memory("default").graph)
     assert graph.query("MATCH (n) WHERE n:Step OR n:Signal RETURN count(n)").result_set == [[0]]
 
 

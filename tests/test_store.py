@@ -19,6 +19,7 @@ from agenttrace.graph.manager import Store
 from agenttrace.graph.store.tenant import TenantGraph
 from agenttrace.states import Role, TaskState
 from agenttrace.text.keys import new_id
+from tests.cypher import directly
 from tests.store import Driver
 
 RACERS = 16
@@ -274,7 +275,7 @@ def test_a_tenant_that_many_open_at_once_is_set_up_once(database):
 
 def test_every_label_and_edge_type_exists_before_the_first_write(memory):
     memory.graph.read("format")
-    cypher = memory.graph._graph.query
+    cypher = directly(memory.graph).query
     known = cypher("CALL db.labels()").result_set + cypher("CALL db.relationshipTypes()").result_set
     text = " ".join(map(queries.load, QUERIES))
     assert set(re.findall(r"[:|]([A-Z]\w+)", text)) == {name for [name] in known}

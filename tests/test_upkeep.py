@@ -12,6 +12,7 @@ from agenttrace.graph.database.connection import BACKUP_CLIENT
 from agenttrace.graph.machine.records import Report
 from agenttrace.graph.store.history.audit import audit
 from agenttrace.text.keys import new_id
+from tests.cypher import directly
 from tests.fleet import LEDGER, TOOLS, finish, kill, lines, outcomes, states, until, wait_for_file
 from tests.store import Driver
 from tests.test_tenants import holder
@@ -154,7 +155,7 @@ def test_prune_leaves_only_living_runs_and_what_procedures_rest_on(new_fleet, tm
     client, memory = fleet.client(), fleet.store.memory("default")
 
     def labels():
-        rows = memory.graph._graph.query("MATCH (n) RETURN labels(n)[0], count(n)").result_set
+        rows = directly(memory.graph).query("MATCH (n) RETURN labels(n)[0], count(n)").result_set
         return dict(rows)
 
     broken = {"id": "a", "run": "seq 600; test -e fixed || { echo no widget; exit 1; }"}
@@ -186,7 +187,7 @@ def test_prune_leaves_only_living_runs_and_what_procedures_rest_on(new_fleet, tm
         backup.ping()
         with pytest.raises(Conflict, match="A backup needs their blobs"):
             client.prune(0)
-    until(lambda: not fleet.store.database.is_being_backed_up())
+    until(lambda: not fleet.store.database.is_being_backed_up("agenttrace.default"))
     assert client.prune("0s").blobs == 5
     with pytest.raises(NotFound):
         old.status()

@@ -64,10 +64,12 @@ class Scheduled:
             is_at_rest = self.is_paused and not self.trips and not self.is_over
             if is_at_rest and self.quiet_seconds > LAST_TICK_SECONDS:
                 schedule = self.client.schedules.show(SCHEDULED)
-                self.note(None, *trips.judge_ticks(self.judged, schedule))
+                self.note(*trips.judge_ticks(self.judged, schedule))
                 self.is_over = True
 
-    def note(self, run: str | None, *findings: Finding) -> None:
+    def note(self, *findings: Finding, run: str | None = None) -> None:
+        """By default of the oldest run that is under way."""
+        run = run or next(iter(self.trips), None)
         self.report.violations += [
             ChaosViolation(kind=kind, run=run, task=task, message=message)
             for kind, task, message in findings
@@ -86,7 +88,7 @@ class Scheduled:
                 self._judge(status)
         elif status.state is RunState.BLOCKED:
             item = status.attention[0]
-            self.note(status.id, ("needed_operator", item.task, item.reason))
+            self.note(("needed_operator", item.task, item.reason), run=status.id)
         elif trip.stop_at is not None and status.seq >= trip.stop_at:
             if trip.cancels_first and not status.undoing:
                 run.cancel()
@@ -98,7 +100,7 @@ class Scheduled:
     def _judge(self, status: RunStatus) -> None:
         probes = sum(event.kind == "probe" for event in self.client.run(status.id).history())
         happened = trips.effects_of(status.id, ledger.read(self.workspace))
-        self.note(status.id, *trips.judge_trip(status.id, happened))
+        self.note(*trips.judge_trip(status.id, happened), run=status.id)
         del self.trips[status.id]
         self.judged.append(status.id)
         self.report.ticks += 1

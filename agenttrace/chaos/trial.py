@@ -141,22 +141,38 @@ class _Trial:
                         self.saboteur.workspaces.remove(run.workspace)
                         self._count_faults(began)
                         progress(self.report)
-                scheduled.attend(goes_on=self.saboteur.is_alive())
-                if scheduled.quiet_seconds > STUCK_SECONDS:
-                    scheduled.note(next(iter(scheduled.trips), None), _STUCK)
-                carrying.attend(goes_on=self.saboteur.is_alive())
-                if carrying.quiet_seconds > STUCK_SECONDS:
-                    carrying.note(_STUCK)
+                self._attend_beside(scheduled)
+                self._attend_beside(carrying)
                 quiet = max([scheduled.quiet_seconds, *(run.quiet_seconds for run in self.watched)])
                 self.saboteur.holding_off = max(quiet, carrying.quiet_seconds) > QUIET_SECONDS
                 time.sleep(POLL_SECONDS)
         finally:
             self.saboteur.stopping = True
             self.saboteur.join()
-        if self.saboteur.error:
+        self._await_repeats()
+        if self.saboteur.error and not self.report.violations:
             raise self.saboteur.error
         self._count_faults(began)
         self._audit()
+
+    def _attend_beside(self, work: Scheduled | Carrying) -> None:
+        try:
+            work.attend(goes_on=self.saboteur.is_alive())
+        except NotFound as error:
+            work.note(("lost_write", None, str(error)))
+        if work.quiet_seconds > STUCK_SECONDS:
+            work.note(_STUCK)
+
+    def _await_repeats(self) -> None:
+        """A lost write shows before the effect that it causes to be repeated."""
+        deadline = time.monotonic() + QUIET_SECONDS
+        while time.monotonic() < deadline and self.saboteur.failovers:
+            kinds = {violation.kind for violation in self.report.violations}
+            if "lost_write" not in kinds or "repeated_effect" in kinds:
+                return
+            for run in self.watched:
+                self._note(run, *repeated_effects(ledger.read(run.workspace)))
+            time.sleep(POLL_SECONDS)
 
     def _count_faults(self, began: float) -> None:
         self.report.faults = dict(sorted(self.saboteur.done.copy().items()))

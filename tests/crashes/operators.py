@@ -5,6 +5,7 @@ from contextlib import suppress
 import agenttrace
 from agenttrace.text.keys import new_id
 from tests.crashes.runs import EFFECT, HELD, start, succeeds_with_one_effect, through_outage
+from tests.cypher import directly
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -32,7 +33,7 @@ def cancel(fleet, workspace, point):
 
 def abandoned_plan(fleet, workspace, point):
     name = start(fleet, workspace, EFFECT | {"approval": True}).id
-    graph = fleet.store.memory("default").graph._graph
+    graph = directly(fleet.store.memory("default").graph)
     graph.query(f"MATCH (r:Run {{id: '{name}'}}) SET r.state = 'loading', r.updated = 0")
     until(lambda: not graph.query(f"MATCH (r:Run {{id: '{name}'}}) RETURN r").result_set)
     orphans = "MATCH (t:Task) WHERE indegree(t, 'HAS_TASK') = 0 RETURN t"
@@ -47,7 +48,7 @@ def pruning(fleet, workspace, point):
     through_outage(lambda: fleet.client().tenant(tenant, sandbox="required"))
     through_outage(lambda: client.prune(0))
     memory = fleet.store.memory(tenant)
-    assert memory.graph._graph.query("MATCH (n) RETURN n.sandbox").result_set == [["required"]]
+    assert directly(memory.graph).query("MATCH (n) RETURN n.sandbox").result_set == [["required"]]
     assert list(memory.blobs.references()) == []
 
 

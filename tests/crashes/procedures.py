@@ -4,6 +4,7 @@ from functools import partial
 
 from agenttrace.text.keys import new_id
 from tests.crashes.runs import EFFECT, start, succeeds_with_one_effect, through_outage
+from tests.cypher import directly
 from tests.fleet import (
     finish,
     lines,
@@ -46,7 +47,7 @@ def recognition(fleet, workspace, point):
     widen = partial(client.procedures.approve, fault, version=narrow.version, widen=True)
     assert through_outage(widen).definition["when"] == when | {"same_fault": True}
 
-    fleet.store.memory("default").graph._graph.query(
+    directly(fleet.store.memory("default").graph).query(
         "MATCH (ledger:Format), (f:Failure)-[:SHOWS]->(fault) WHERE f.run = $run "
         "SET ledger.has_faults = null DELETE fault",
         {"run": runs[0].id},
