@@ -41,6 +41,7 @@ FAULTS = (
 _EXTRA = (*["kill-database"] * 3, *["kill-after-effect"] * 3, "kill-executor", "race-operators")
 _OF_DATABASE = ("database", "log", "disk")
 CALM_SECONDS = 90.0
+EFFECT_SECONDS = 10.0
 FULL_SECONDS = (1.0, 3.0)
 
 PAUSE_SECONDS = (0.2, 0.9)
@@ -66,7 +67,9 @@ class Saboteur(threading.Thread):
         self.broker = Broker(fleet.home.addresses["AGENTTRACE_BROKER_URL"])
         # The order of the faults has its own generator, so that timing cannot change it.
         self.replication = Replication.of(fleet.home)
-        self.failovers = self.replication and failovers.Failovers(self.replication, Random(seed))
+        self.failovers = (
+            failovers.Failovers(self.replication, Random(seed)) if self.replication else None
+        )
         usual = (*FAULTS, *_EXTRA, *(failovers.FAULTS if self.failovers else ()))
         self.deck = _deal(Random(seed), only or usual)
         self.chance = Random(seed)
@@ -108,11 +111,20 @@ class Saboteur(threading.Thread):
                 raise Unavailable(f"The servers were not in step again after {CALM_SECONDS:.0f} s.")
             self._wait(10 * POLL_SECONDS)
 
+    def _await_effect(self) -> None:
+        """So that a failover meets effects under way, and not a fleet that is just starting."""
+        known, deadline = set(self._entries()), time.monotonic() + EFFECT_SECONDS
+        while time.monotonic() < deadline and not self.stopping:
+            if any(entry.what == "effect" for _, entry in set(self._entries()) - known):
+                return
+            self._wait(5 * POLL_SECONDS)
+
     def _inflict(self, fault: str) -> bool:
         """False if no target turned up. Such a fault is not counted."""
         verb, _, target = fault.partition("-")
         if self.failovers and (fault in failovers.FAULTS or target in _OF_DATABASE):
             self._await_calm()
+            self._await_effect()
             self.failovers.note_trouble()
             if fault in failovers.FAULTS and not self.stopping:
                 self.failovers.begin(fault)
