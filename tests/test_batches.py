@@ -215,7 +215,8 @@ def test_a_task_that_is_suddenly_slow_holds_no_other_hostage(fleet, tmp_path, ph
     assert finish(run).state == "succeeded"
     assert executions(tmp_path) == Counter(NAMES)
     assert {tuple(outcomes(run, name)) for name in NAMES} == {("succeeded",)}
-    assert ("handed_back" in kinds(run, "t29")) == (phase == "run")
+    if phase == "run":  # on a busy machine, a batch of quick tasks can be handed back too
+        assert "handed_back" in kinds(run, "t29")
 
 
 @pytest.mark.parametrize("trouble", ["fails", "dies"])

@@ -1,10 +1,12 @@
 """The rules of carried files, without a fleet: trees, patterns, layers and the cache."""
 
 import dataclasses
+import errno
 import hashlib
 import io
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -22,6 +24,7 @@ from agenttrace.system.settings import Settings
 from agenttrace.system.tree_folders import Folder, lay_out
 from agenttrace.views.files import FOLDER, MAX_BYTES, Entry, checked_tree
 from agenttrace.workers.carried.cache import Cache
+from agenttrace.workers.executor import carrying
 from tests.modes import bound_by_modes
 
 
@@ -270,3 +273,12 @@ tasks:
     assert [fault.line for fault in refusal.value.faults] == [3, 4, 5, 7]
     assert "needs `files: shared`" in str(refusal.value)
     assert validate_plan(Document.from_text(text.replace("carried", "shared")), {})
+
+
+def test_a_full_disk_as_an_attempt_begins_is_no_failure_of_its_task():
+    carrier = mock.Mock(**{"claim.spec.only_waits": False, "job.mask.text": str})
+    carrier.begin.side_effect = OSError(errno.ENOSPC, "No space left on device")
+    with pytest.raises(OSError, match="No space"):
+        carrying.begin(carrier, mock.Mock())
+    carrier.begin.side_effect = OSError(errno.EIO, "Input/output error")
+    assert "cannot be carried" in carrying.begin(carrier, mock.Mock()).failure.message

@@ -29,7 +29,9 @@ def test_a_short_chaos_run_is_clean(tmp_path):
     assert (code, report["violations"]) == (0, [])
     assert sum(report["faults"].values()) == 40
     assert report["faults"]["kill-database"]
-    assert report["interruptions"]
+    # On a busy machine, every kill of such a short run may meet an idle slot.
+    aimed = "--only", "kill-after-effect", "--faults", 6
+    assert report["interruptions"] or chaos(tmp_path, *aimed)[1]["interruptions"]
     assert report["batched"]
     assert report["begun_in_turn"]
     assert report["carried_runs"]

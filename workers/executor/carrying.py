@@ -3,6 +3,7 @@
 from agenttrace.graph.machine.records import Failure
 from agenttrace.plan.spec import is_checked
 from agenttrace.states import Category
+from agenttrace.system.disk import is_disk_full
 from agenttrace.workers.carried.carrier import Carrier
 from agenttrace.workers.tools.logs import Trail
 from agenttrace.workers.tools.runner import Ending
@@ -16,6 +17,8 @@ def begin(carrier: Carrier, trail: Trail) -> Ending | None:
     try:
         carrier.begin()
     except OSError as error:
+        if is_disk_full(error):
+            raise  # an interruption, since it says nothing about the task
         return _failed(carrier, Category.NOT_STARTED, f"its files cannot be carried: {error}")
     trail.before_checkpoint = carrier.save
     return None
