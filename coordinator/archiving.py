@@ -14,6 +14,7 @@ from agenttrace.graph.store.tenant import RunRecord
 
 MIN_PAUSE_SECONDS = 1.0
 MAX_PAUSE_SECONDS = 30.0
+LOOKING_REST = 19  # so that looking through millions of archived runs takes a twentieth of a core
 ABANDONED_AFTER_MS = 5000  # joining a process that is only slow does no harm
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,9 @@ def _sweep(store: Store, tenant: str, readers: Sequence[Reader]) -> None:
         archive.finish_passages(ABANDONED_AFTER_MS)
         if after is not None:
             now_ms = time.time() * 1000
-            archive.add_old(after, is_wanted=lambda run: is_reported(run, readers, now_ms))
+            archive.add_old(
+                after, is_wanted=lambda run: is_reported(run, readers, now_ms), rest=LOOKING_REST
+            )
     except Exception as error:  # which must not keep the other tenants from their turns
         if is_outage(error):
             raise

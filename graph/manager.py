@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from agenttrace.errors import PartAway, Refused
 from agenttrace.graph.blobs.backends import folder_identity, open_shelf
@@ -55,6 +56,7 @@ from agenttrace.graph.store.upkeep.pruning import Pruning
 from agenttrace.graph.store.upkeep.upgrading import upgrade_after_backup
 from agenttrace.system.settings import Settings
 from agenttrace.views.fleet import PoolView
+from agenttrace.views.runs import BackupView
 
 TROUBLE_SECONDS = 10.0  # how long one is remembered after it was last met
 
@@ -117,15 +119,21 @@ class Store:
         self.shelf = open_shelf(settings)
         self.witness = Witness(self.shelf)
         self.database = Database(settings.graph_url, self.witness if needs_whole else None)
-        self.back_up = partial(back_up, self.database, self.shelf)
+        self._back_up = partial(back_up, self.database, self.shelf)
         self.database.upgrade = partial(
-            upgrade_after_backup, self.database, settings.home / UPGRADE_FOLDER, self.back_up
+            upgrade_after_backup, self.database, settings.home / UPGRADE_FOLDER, self._back_up
         )
         self.roster = Roster(self.database)
         self.tokens = Tokens(self.roster.graph)
         self.allowances = Allowances(self.roster.graph)
         self._memories: dict[str, Memory] = {}
         self._troubles: dict[str, tuple[str, float]] = {}
+
+    def back_up(self, file: Path) -> BackupView:
+        done = self._back_up(file)
+        if not self.database.graphs_of_format_1():  # a read would upgrade those
+            done.warnings = self.gather(lambda memory: memory.archive.losses())
+        return done
 
     def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
         """At start-up: wait for the database, upgrade it, and refuse one that is unfit."""

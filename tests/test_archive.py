@@ -1,5 +1,6 @@
 """Archived runs, as their users meet them."""
 
+import io
 import json
 import re
 from urllib.parse import urlsplit
@@ -191,3 +192,19 @@ def test_the_setting_survives_a_kill_and_a_restore_repeats_no_effect(new_fleet, 
     run.retry("build")
     [asking] = finish(run).attention
     assert (asking.task, asking.state, "backup" in asking.reason) == ("pay", "held", True)
+
+
+def test_backup_and_restore_warn_of_a_run_whose_archive_was_lost(new_fleet, tmp_path):
+    old, new = new_fleet().up(), new_fleet()
+    finish(run := old.start(tmp_path, {"id": "a", "run": "true"}))
+    old.cli("archive")
+    assert old.cli("backup", tmp_path / "whole").stderr == ""
+    memory = old.store.memory("default")
+    content = memory.blobs.get(archive := memory.graph.listed_run(run.id).archive)
+    memory.blobs.delete(archive)
+    for fleet, command in [(old, "backup"), (new, "restore")]:
+        said = fleet.cli(command, tmp_path / "lacking").stderr
+        assert f"Warning: The archive of run {run.id} " in said
+    for fleet in (old, new.up()):  # as the warning advises
+        fleet.store.memory("default").blobs.put_stream(io.BytesIO(content))
+        assert fleet.client().run(run.id).task("a").state == "verified"

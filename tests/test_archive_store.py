@@ -1,6 +1,7 @@
 """The archive, against the real database and with nothing else moving: cuts, races and loss."""
 
 import json
+import re
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 from itertools import count
@@ -12,16 +13,19 @@ from agenttrace.api.metrics import Metrics
 from agenttrace.coordinator.archiving import is_reported
 from agenttrace.coordinator.reporting.reporter import GIVE_UP_AFTER_MS, Reporter
 from agenttrace.errors import Unavailable, Unreadable
-from agenttrace.graph.database import connection
+from agenttrace.graph.database import connection, queries
 from agenttrace.graph.machine import commands
 from agenttrace.graph.machine.records import Marking, Report
+from agenttrace.graph.store import tenant
 from agenttrace.graph.store.archive import contents, copies, passages
 from agenttrace.graph.store.archive.rules import LooseEnds, why_it_stays
 from agenttrace.graph.store.history.audit import audit
 from agenttrace.graph.store.runs.relocation import Move
 from agenttrace.graph.store.tenant import InArchive, RunRecord
 from agenttrace.graph.store.upkeep.restoring import settle_restored
+from agenttrace.states import SandboxRule
 from agenttrace.system.settings import Settings
+from tests.cypher import directly
 from tests.fleet import until
 from tests.store import Driver
 
@@ -30,6 +34,7 @@ ARCHIVE_WRITES = {
     *("begin_returning", "make_blanks", "put_nodes", "put_edges", "untie_nodes", "end_returning"),
     *("end_settling", "begin_copy", "copy_indexes", "touch_copy", "discard_memos"),
 }
+UNBUILT_INDEXES = "CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN status"
 
 
 class Killed(BaseException):
@@ -368,6 +373,50 @@ def test_a_damaged_archive_is_named_and_costs_no_other_blob(unaudited_memory):
         memory.pruning.prune(3600)
     file.write_bytes(whole)
     assert audit(memory, driver.id).violations == []
+
+
+def test_a_backup_and_prune_name_a_run_whose_archive_is_lost(unaudited_memory):
+    driver = failed_run(memory := unaudited_memory)
+    memory.archive.add([driver.id])
+    assert memory.archive.losses() == []
+    memory.blobs.delete(archive := memory.graph.listed_run(driver.id).archive)
+    [loss] = memory.archive.losses()
+    assert driver.id in loss
+    assert archive in loss
+    with pytest.raises(NotFound, match=re.escape(loss)):
+        memory.pruning.prune(3600)
+    assert memory.pruning.prune(0).runs == 1
+
+
+def test_a_run_comes_back_under_the_rule_on_the_sandbox_that_holds_by_then(memory):
+    driver = failed_run(memory)
+    for rule, stored in [(SandboxRule.REQUIRED, "required"), (SandboxRule.OPTIONAL, None)]:
+        memory.archive.add([driver.id])
+        memory.graph.set_sandbox_rule(rule)
+        memory.archive.bring_back(driver.id)
+        assert memory.graph.run(driver.id).sandbox == stored
+
+
+def test_what_is_asked_often_finds_its_runs_by_an_index(memory):
+    driver = failed_run(memory)
+    until(lambda: not driver.cypher(UNBUILT_INDEXES))
+    plan = directly(memory.graph).explain(
+        queries.load("recent_runs"), {"since_ms": 1, "reader": "nobody"}
+    )
+    assert re.findall(r"\w[\w ]* Scan", str(plan)) == ["Node By Index Scan"] * 2
+    assert [run.id for run in memory.feed.runs(1).runs] == [driver.id]
+    assert memory.feed.runs(memory.graph.run(driver.id).updated + 1).runs == []
+
+
+def test_a_restore_settles_the_runs_of_every_range(memory, monkeypatch):
+    monkeypatch.setattr(tenant, "RUNS_A_READ", 2)
+    archived = [failed_run(memory).id for _ in range(3)]
+    memory.archive.add(archived)
+    for _ in range(2):
+        Driver(memory, {"id": "a"})
+    assert settle_restored(memory) == (2, 0)
+    owing = directly(memory.graph).query("MATCH (r:Run) WHERE r.unsettled RETURN r.id").result_set
+    assert sorted(id for [id] in owing) == sorted(archived)
 
 
 def test_no_named_run_goes_if_one_must_stay(memory):

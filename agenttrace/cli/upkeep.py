@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agenttrace.cli.options import AsJson, connect
-from agenttrace.cli.output import emit, say
+from agenttrace.cli.output import emit, one_line, say, tell
 from agenttrace.errors import Refused
 from agenttrace.states import SandboxRule
+from agenttrace.views.runs import BackupView
 
 File = Annotated[Path, Argument(metavar="FILE", show_default=False)]
 
@@ -20,6 +21,7 @@ def backup(file: File, as_json: AsJson = False) -> None:
         emit(done)
     else:
         say(f"Wrote {file}. Tenants: {len(done.tenants)}. Blobs: {done.blobs}.")
+        _warn(done)
 
 
 def restore(file: File, as_json: AsJson = False) -> None:
@@ -29,9 +31,15 @@ def restore(file: File, as_json: AsJson = False) -> None:
         emit(done)
         return
     say(f"Restored the fleet as it was at {done.created.astimezone():%Y-%m-%d %H:%M:%S}.")
+    _warn(done)
     if done.paused:
         say(f"Paused runs: {done.paused}. Uncertain tasks: {done.uncertain}.")
         say("  agenttrace runs --state paused")
+
+
+def _warn(done: BackupView) -> None:
+    for warning in done.warnings:
+        tell(f"Warning: {one_line(warning, 1000)}")
 
 
 def salvage(as_json: AsJson = False) -> None:

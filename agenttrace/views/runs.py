@@ -249,6 +249,8 @@ class BackupView(Model):
     created: datetime
     tenants: list[str]
     blobs: int
+    warnings: list[str] = Field(default_factory=list)
+    """What the fleet had lost already, so that the backup lacks it too."""
 
 
 class Restored(BackupView):

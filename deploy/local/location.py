@@ -135,8 +135,7 @@ def settle(home: Home) -> None:
         store.await_database()
         store.roster.forget_everyone()
         if last_known(home).may_be_a_copy:
-            runs = store.gather(lambda memory: memory.feed.runs(since_ms=0).runs)
-            _find_original(home, {run.workspace for run in runs})
+            _find_original(home, set(store.gather(lambda memory: memory.graph.workspaces())))
         persist(lambda: accept_losses(store))
         with changing(home) as known:
             known.left_replicas = False

@@ -3,6 +3,7 @@
 CREATE INDEX FOR (r:Run) ON (r.key, r.state, r.number);
 CREATE INDEX FOR (r:Run) ON (r.undo);
 CREATE INDEX FOR (r:Run) ON (r.passage);
+CREATE INDEX FOR (r:Run) ON (r.updated);
 CREATE INDEX FOR (m:Marking) ON (m.open);
 CREATE INDEX FOR (t:Task) ON (t.key, t.queue, t.alarm, t.expires);
 CREATE INDEX FOR (e:Event) ON (e.run, e.seq);

@@ -2,5 +2,6 @@
 MATCH (ledger:Format)
 SET ledger.sandbox = $rule
 WITH ledger
-MATCH (r:Run)
+// An archived run gets it as it comes back.
+MATCH (r:Run) WHERE r.archived IS NULL OR r.passage IS NOT NULL
 SET r.sandbox = $rule

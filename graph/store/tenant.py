@@ -1,7 +1,7 @@
 """A tenant's graph, and how its runs and tasks are found."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import batched
@@ -45,6 +45,7 @@ _ORDERS |= {"extend", "budget", "answer", "signal"}
 _DAMAGE = (ValueError, TypeError, LookupError, Unreadable, redis.ResponseError)
 MERGE_REST = 40  # times as long as it took, since a merge copies tables of the whole graph
 MAX_MERGE_REST_SECONDS = 30
+RUNS_A_READ = 2000
 MAX_SAME_READS = 5
 FAULT_SECONDS = 2.0  # how often one is noted again
 MAX_WARNINGS = 20
@@ -292,6 +293,18 @@ class TenantGraph(Graph):
         if run.cancel:
             raise Conflict(f"Run {run_id} was cancelled. Start the plan again as a new run.")
         return run
+
+    def run_ranges(self) -> Iterator[dict[str, int]]:
+        """Bounds for their numbers, since no one query may read every run."""
+        for start in range(0, self.read("ledger")[0]["number"], RUNS_A_READ):
+            yield {"from": start, "until": start + RUNS_A_READ}
+
+    def runs_in_memory(self, bounds: Mapping[str, int]) -> list[RunRecord]:
+        return self.runs_in(row["run"] for row in self.read("runs_in_memory", **bounds))
+
+    def workspaces(self) -> set[str]:
+        pages = (self.read("workspaces", **bounds) for bounds in self.run_ranges())
+        return {row["workspace"] for page in pages for row in page}
 
     def sandbox_rule(self) -> SandboxRule:
         return SandboxRule(self.read("ledger")[0]["sandbox"] or SandboxRule.OPTIONAL)

@@ -6,13 +6,16 @@ tasks, and readers go to a copy. Its Run node stays, and so keeps its id taken.
 
 import hashlib
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO, cast
 from zipfile import ZipFile
 
-from agenttrace.errors import Conflict, Unavailable
+from agenttrace.errors import Conflict, NotFound, Unavailable
 from agenttrace.graph.blobs.backends import reaching
 from agenttrace.graph.blobs.content import STORED
+from agenttrace.graph.database.connection import Row
 from agenttrace.graph.store.archive.contents import Contents
 from agenttrace.graph.store.archive.packing import pack
 from agenttrace.graph.store.archive.passages import Passage
@@ -26,7 +29,6 @@ from agenttrace.views.runs import Archived, RunStatus
 if TYPE_CHECKING:
     from agenttrace.graph.manager import Memory
 
-RUNS_A_READ = 2000
 MAX_TRIES = 5
 MAX_REASONS = 100
 LEAVING_REST = 0.25  # leaves the writer to the workers
@@ -38,10 +40,14 @@ class Archive(Subject):
         seconds: float,
         dry_run: bool = False,
         is_wanted: Callable[[RunRecord], bool] = lambda _: True,
+        rest: float = 0,
     ) -> Archived:
-        """The runs that have been left alone that long."""
+        """The runs that have been left alone that long.
+
+        After a read that finds none, it sleeps `rest` times as long as that took.
+        """
         done = Archived(runs=0, tasks=0)
-        for run in filter(is_wanted, self._old_runs(round(seconds * 1000))):
+        for run in filter(is_wanted, self._old_runs(round(seconds * 1000), rest)):
             self._count(done, run, self._add(run, dry_run))
         return done
 
@@ -103,21 +109,31 @@ class Archive(Subject):
 
     def all_contents(self) -> Iterator[Contents]:
         """Also of the runs that are back, since they may have come during a search for blobs."""
-        for bounds in self._pages():
-            for row in self.graph.read("archives", **bounds):
+        for row in self._archives():
+            try:
                 yield Contents(self.blobs, row["archive"])
+            except NotFound:
+                raise NotFound(_lost(self.graph.tenant, row)) from None
+
+    def losses(self) -> list[str]:
+        """Of the archived runs whose blobs are gone, in words."""
+        archived = (row for row in self._archives() if row["archived"])
+        gone = (row for row in archived if self.blobs.stored_at(row["archive"]) is None)
+        return [_lost(self.graph.tenant, row) for row in islice(gone, MAX_REASONS)]
+
+    def _archives(self) -> Iterator[Row]:
+        for bounds in self.graph.run_ranges():
+            yield from self.graph.read("archives", **bounds)
 
     def _place(self, run_id: str) -> tuple[int | None, bool]:
         rows = self.graph.read("place", run=key_of(run_id))
         return (rows[0]["crossings"], bool(rows[0]["archived"])) if rows else (None, False)
 
-    def _pages(self) -> Iterator[dict[str, int]]:
-        for start in range(0, self.graph.read("ledger")[0]["number"], RUNS_A_READ):
-            yield {"from": start, "until": start + RUNS_A_READ}
-
-    def _old_runs(self, age_ms: int) -> Iterator[RunRecord]:
-        for bounds in self._pages():
-            rows = self.graph.read("runs_to_archive", age_ms=age_ms, **bounds)
+    def _old_runs(self, age_ms: int, rest: float) -> Iterator[RunRecord]:
+        for bounds in self.graph.run_ranges():
+            began = time.monotonic()
+            if not (rows := self.graph.read("runs_to_archive", age_ms=age_ms, **bounds)):
+                time.sleep((time.monotonic() - began) * rest)
             yield from self.graph.runs_in(row["run"] for row in rows)
 
     def _why_it_stays(self, run: RunRecord) -> str:
@@ -173,3 +189,10 @@ class Archive(Subject):
             done.tasks += sum(run.counts)
         elif len(done.stayed) < MAX_REASONS:
             done.stayed[run.id] = reason
+
+
+def _lost(tenant: str, row: Row) -> str:
+    return (
+        f"The archive of run {row['id']} (tenant {tenant}) is missing from the blob store. "
+        f"Put {row['archive']} back from a backup, or prune the run."
+    )

@@ -76,7 +76,7 @@ def _write(database: Database, shelf: Shelf, archive: zipfile.ZipFile) -> Manife
                     "The database was restarted, failed over or moved a graph during the backup. "
                     "Try again."
                 )
-    archive.writestr(MANIFEST, manifest.model_dump_json())
+    archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"warnings"}))
     return manifest
 
 

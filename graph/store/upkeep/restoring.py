@@ -27,13 +27,13 @@ def settle_restored(memory: "Memory") -> tuple[int, int]:
     memory.schedules.pause_restored()
     memory.staleness.finish_open(silent_ms=0)
     paused = uncertain = 0
-    memory.graph.write("owe_settling")
-    for run in memory.feed.runs(since_ms=0).runs:
-        if not run.archived:
+    for bounds in memory.graph.run_ranges():
+        memory.graph.write("owe_settling", **bounds)
+        for run in memory.graph.runs_in_memory(bounds):
             settle_run(memory, run)
-        if not (run.cancel or run.state in ENDED):
-            paused += 1
-            uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
+            if not (run.cancel or run.state in ENDED):
+                paused += 1
+                uncertain += memory.graph.run(run.id).count_by_state[TaskState.UNCERTAIN]
     return paused, uncertain
 
 
