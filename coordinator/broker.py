@@ -12,7 +12,7 @@ from redis.retry import Retry
 
 from agenttrace.errors import Unavailable
 from agenttrace.graph.database.sentinels import Sentinels, latest, warnings_in
-from agenttrace.graph.database.servers import ASK_SECONDS
+from agenttrace.graph.database.servers import ASK_SECONDS, CLIENT_OPTIONS
 from agenttrace.system.addresses import Group, Place, group_in, without_password
 from agenttrace.system.crashpoints import crash_points
 
@@ -57,12 +57,9 @@ def find_primary(sentinels: Sentinels, _name: str) -> Place:
 class Broker:
     def __init__(self, url: str) -> None:
         self.url, group = url, group_in(url)
-        options: dict[str, Any] = {
+        options = CLIENT_OPTIONS | {
             "socket_timeout": TIMEOUT_SECONDS,
             "socket_connect_timeout": TIMEOUT_SECONDS,
-            "decode_responses": True,
-            "protocol": 2,
-            "driver_info": None,  # else each connection looks up the client's version on disk
             "retry": Retry(NoBackoff(), 0),
         }
         self.redis: Any

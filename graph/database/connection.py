@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from agenttrace.errors import PartAway, TooSlow, Unavailable
 from agenttrace.graph.database import queries
 from agenttrace.graph.database.encoding import query_text, value_of
-from agenttrace.graph.database.faults import is_passing
+from agenttrace.graph.database.faults import is_passing, is_too_slow
 from agenttrace.graph.database.fitness import check_group, check_server
 from agenttrace.graph.database.formats import (
     FORMAT_VERSION,
@@ -89,7 +89,7 @@ class Database:
         if not is_passing(error):
             return None
         address = without_password(self.url)
-        outage = (TooSlow if "Query timed out" in str(error) else Unavailable)(
+        outage = (TooSlow if is_too_slow(error) else Unavailable)(
             f"The database (FalkorDB at {address}) is unavailable: {str(error).rstrip('.')}."
         )
         outage.may_fail_over = bool(self.group) and not isinstance(outage, TooSlow)

@@ -29,6 +29,11 @@ def is_passing(error: Exception) -> bool:
     return isinstance(error, redis.RedisError | OSError)
 
 
+def is_too_slow(error: Exception) -> bool:
+    """The server is well, and has given up on one query."""
+    return "Query timed out" in str(error)
+
+
 def is_outage(error: Exception) -> bool:
     return isinstance(error, Unavailable) and not isinstance(error, TooSlow | PartAway)
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import redis
 
+from agenttrace.graph.database.faults import is_too_slow
 from agenttrace.graph.database.formats import STORED_PREFIX
 from agenttrace.graph.database.servers import (
     CONNECT_TIMEOUT_SECONDS,
@@ -103,7 +104,7 @@ class Primary(Server):
         self.replicas = max(known, self.wait_for)
 
     def note_break(self, error: Exception) -> None:
-        if "Query timed out" not in str(error):
+        if not is_too_slow(error):
             self.steady_since = time.monotonic()
             self._broken_since = self._broken_since or self.steady_since
 

@@ -17,6 +17,11 @@ CONNECT_TIMEOUT_SECONDS = 2
 ASK_SECONDS = 0.5  # for what a server answers without any work
 SILENT_SECONDS = 2.0
 SPARED_FOR = 6  # times as long as it took to ask a silent server
+CLIENT_OPTIONS: dict[str, Any] = {
+    "decode_responses": True,
+    "protocol": 2,
+    "driver_info": None,  # else each connection looks up the client's version on disk
+}
 
 type Words = tuple[str | bytes | int, ...]
 
@@ -31,14 +36,11 @@ class Server:
 
     @cached_property
     def client(self) -> Any:
-        options: dict[str, Any] = {
+        timeouts = {
             "socket_timeout": REPLY_TIMEOUT_SECONDS,
             "socket_connect_timeout": CONNECT_TIMEOUT_SECONDS,
-            "decode_responses": True,
-            "protocol": 2,
-            "driver_info": None,  # else each connection looks up the client's version on disk
         }
-        return redis.Redis.from_url(self.url, **options | self._options)
+        return redis.Redis.from_url(self.url, **CLIENT_OPTIONS | timeouts | self._options)
 
     def execute(self, words: Words, keeps_connection: bool = False) -> Any:
         """Past the client's hooks, which cost as much as a small query."""

@@ -10,7 +10,7 @@ import redis
 from redis.crc import key_slot
 
 from agenttrace.errors import PartAway
-from agenttrace.graph.database.faults import is_passing
+from agenttrace.graph.database.faults import is_passing, is_too_slow
 from agenttrace.graph.database.replicas import Primary, Standing, missing_replicas
 from agenttrace.graph.database.servers import SILENT_SECONDS, Panel, Server, Words, quick_server
 from agenttrace.graph.database.witness import Witness
@@ -130,11 +130,7 @@ class Sharded:
                 raise redis.ConnectionError("it does not answer")
             return primary.execute(words, keeps_connection)
         except Exception as error:
-            if (
-                not is_passing(error)
-                or "Query timed out" in str(error)
-                or "empty key" in str(error)
-            ):
+            if not is_passing(error) or is_too_slow(error) or "empty key" in str(error):
                 raise
             self._known_seconds = DOUBTED_SECONDS
             primary.note_break(error)

@@ -194,8 +194,10 @@ class Carrier:
         run = self.claim.run.model_copy(update={"workspace": str(self.folder.root)})
         job.claim = job.claim.but(run=run)
         job.cwd = job.claim.folder
-        with suppress(OSError):  # its step says so
+        try:
             job.cwd.mkdir(parents=True, exist_ok=True)
+        except OSError:  # its step says so
+            job.require_room()
         return self.folder
 
     def choose_host(self, tool: str) -> None:
