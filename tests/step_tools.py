@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -288,3 +289,22 @@ def conversation(ctx: Context, turns: int, large: int = 0):
         messages.append(ctx.step("turn", lambda n: f"{n} " + "word " * 40, number, effect="none"))
     ctx.ask("go-on", "Go on?")
     return sum(map(len, messages))
+
+
+def crowd_once(disk):
+    """Leaves the database two megabytes, which is less than tasks must."""
+    if first_time("crowd"):
+        Path(disk, "filler").write_bytes(bytes(shutil.disk_usage(disk).free - (2 << 20)))
+        raise OSError("no room")
+    return "written"
+
+
+@tool(effect="idempotent")
+def crowded(ctx: Context, disk: str, retries: int):
+    return ctx.step("write", crowd_once, disk, effect="idempotent", retries=retries, backoff=0.01)
+
+
+@tool(effect="idempotent")
+async def crowded_on_a_loop(ctx: AsyncContext, disk: str, retries: int):
+    options = {"effect": "idempotent", "retries": retries, "backoff": 0.01}
+    return await ctx.step("write", crowd_once, disk, **options)

@@ -7,7 +7,18 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.fleet import LEDGER, PROBE, TOOLS, finish, is_running, kill, lines, outcomes, until
+from tests.fleet import (
+    LEDGER,
+    PROBE,
+    STEP_TOOLS,
+    TOOLS,
+    finish,
+    is_running,
+    kill,
+    lines,
+    outcomes,
+    until,
+)
 from tests.programs import small_disk
 
 
@@ -62,6 +73,17 @@ def test_on_a_full_disk_tasks_wait_and_an_operator_can_still_act(disk, new_fleet
     (disk / "filler").unlink()
     assert finish(later).state == "succeeded"
     assert (finish(run).state, lines(tmp_path / "ledger")) == ("succeeded", ["a"])
+
+
+@pytest.mark.parametrize(("name", "retries"), [("crowded", 0), ("crowded_on_a_loop", 1)])
+def test_a_step_that_fails_on_a_full_disk_is_interrupted(disk, new_fleet, tmp_path, name, retries):
+    fleet = new_fleet(disk / "fleet", AGENTTRACE_TOOLS=STEP_TOOLS).up()
+    args = {"disk": str(disk), "retries": retries}
+    run = fleet.start(tmp_path, {"id": "a", "tool": name, "args": args})
+    until(lambda: any(outcomes(run, "a")))
+    (disk / "filler").unlink()
+    assert (finish(run).state, outcomes(run, "a")) == ("succeeded", ["interrupted", "succeeded"])
+    assert not {"step_failed", "step_waiting"} & {event.kind for event in run.history()}
 
 
 def test_a_result_waits_for_room_and_a_cancel_ends_that(disk, new_fleet):

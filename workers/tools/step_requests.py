@@ -34,6 +34,8 @@ def record(job: Job, written: Written) -> bool | LeaseLost:
 
 
 def prepare(job: Job, written: Written) -> Append:
+    if written.state in ("failed", "waiting") and "error" in written.fields:
+        job.require_room()  # or every later attempt would replay what the disk has caused
     if written.result is not None:
         if len(written.result) > MAX_VALUE_BYTES:
             raise TooLarge(f"its result is larger than {MAX_VALUE_BYTES >> 20} MB; use a file")
