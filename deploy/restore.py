@@ -58,7 +58,7 @@ def restore(store: Store, file: Path) -> Restored:
     except OSError as error:
         raise Refused(f"{file} cannot be restored: {error.strerror}.") from None
     return Restored(
-        **dict(manifest) | {"warnings": store.gather(lambda memory: memory.archive.losses())},
+        **dict(manifest) | {"warnings": store.lost_archives()},
         paused=sum(runs for runs, _ in settled),
         uncertain=sum(tasks for _, tasks in settled),
     )

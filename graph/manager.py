@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from agenttrace.errors import PartAway, Refused
+from agenttrace.errors import PartAway, Refused, Unavailable
 from agenttrace.graph.blobs.backends import folder_identity, open_shelf
 from agenttrace.graph.blobs.content import Blobs
 from agenttrace.graph.blobs.trees import Trees
@@ -131,9 +131,17 @@ class Store:
 
     def back_up(self, file: Path) -> BackupView:
         done = self._back_up(file)
-        if not self.database.graphs_of_format_1():  # a read would upgrade those
-            done.warnings = self.gather(lambda memory: memory.archive.losses())
+        done.warnings = self.lost_archives()
         return done
+
+    def lost_archives(self) -> list[str]:
+        """For the end of a backup or a restore, which has succeeded whatever comes of this."""
+        try:
+            if self.database.graphs_of_format_1():  # a read would upgrade those
+                return []
+            return self.gather(lambda memory: memory.archive.losses())
+        except Unavailable as error:
+            return [f"The archived runs were not checked. {error}"]
 
     def await_database(self, give_up: Callable[[], bool] = lambda: False) -> None:
         """At start-up: wait for the database, upgrade it, and refuse one that is unfit."""
@@ -165,13 +173,15 @@ class Store:
         """A fleet that carries files needs no common workspaces, until a run works in one."""
         shares = self.shares()
         seen = {member.shares.get("workspaces") for member in self.roster.alive() if member.shares}
-        if seen <= {shares["workspaces"]}:  # which spares reading every run
+        if seen <= {shares["workspaces"]}:
             return shares
-        counts = self.gather(lambda memory: memory.graph.read("workspace_needs"))
-        carries = self.settings.blobs.startswith("s3://") or any(row["carried"] for row in counts)
-        if carries and not any(row["sharing"] for row in counts):
+        carries = self.settings.blobs.startswith("s3://") or self._any("a_carried_run")
+        if carries and not self._any("a_sharing_run"):
             del shares["workspaces"]
         return shares
+
+    def _any(self, query: str) -> bool:
+        return bool(self.gather(lambda memory: memory.graph.read(query)))
 
     def tenants(self, needs_all: bool = False) -> list[str]:
         return self.database.tenants(needs_all)

@@ -10,11 +10,23 @@ import pytest
 from agenttrace import Unavailable
 from agenttrace.deploy.local import append_log
 from agenttrace.deploy.local.replication import Replication
+from agenttrace.graph.database import witness
 from agenttrace.graph.database.formats import stored_name
 from agenttrace.graph.database.witness import counter_of
 from agenttrace.graph.manager import Store
 from agenttrace.system.settings import Settings
-from tests.fleet import LEDGER, PROBE, Fleet, finish, frozen, kill, lines, until, wait_for_file
+from tests.fleet import (
+    LEDGER,
+    PROBE,
+    Fleet,
+    finish,
+    frozen,
+    kill,
+    lines,
+    outcomes,
+    until,
+    wait_for_file,
+)
 from tests.serving import fetch, samples
 
 SIZES = {"executors": 2, "verifiers": 1}
@@ -269,6 +281,34 @@ def test_a_process_that_was_idle_notices_that_its_primary_has_less_data(fleet):
         with pytest.raises(Unavailable, match="lacks writes"):
             graph.read("format")
         store.witness.forget(name)
+
+
+def test_an_outage_of_the_witness_costs_no_lease_and_no_backup(fleet, tmp_path):
+    task = {
+        "id": "a",
+        "effect": "external",
+        "lease": "4s",
+        "run": f"{LEDGER}; {wait_for_file('go')}",
+    }
+    run = fleet.start(tmp_path, task)
+    until(lambda: lines(tmp_path / "ledger"))
+    notes = fleet.home.path / "blobs" / witness.FOLDER
+    notes.rename(tmp_path / "notes")
+    notes.touch()
+    order(fleet, servers(fleet).primary("database"), "CLIENT KILL TYPE normal")
+    blind = Store(Settings.from_environment(fleet.home.addresses), needs_whole=False)
+    query = "MATCH (t:Task) WHERE t.state = 'running' RETURN t.alarm AS ms"
+    try:
+        [held] = (graph := blind.memory("default").graph).ask(query, {})
+        until(lambda: graph.ask(query, {})[0]["ms"] > held["ms"] + 4000)
+        [warning] = fleet.json("backup", tmp_path / "backup")["warnings"]
+        assert "were not checked" in warning
+    finally:
+        blind.database.close()
+        notes.unlink()
+        (tmp_path / "notes").rename(notes)
+        (tmp_path / "go").touch()
+    assert (finish(run).state, outcomes(run, "a")) == ("succeeded", ["succeeded"])
 
 
 def test_a_sound_replica_is_kept_in_place_of_a_damaged_primary(new_fleet, tmp_path):

@@ -31,7 +31,8 @@ class Guard:
     ) -> None:
         name_process("guard for agenttrace")  # so that killing workers by name spares it
         tree.record_identity(folder.guard, os.getpid())
-        self.store = settings and Store(settings)
+        # Nobody acts on what it writes, and a lease must outlast an outage of the blob store.
+        self.store = settings and Store(settings, needs_whole=False)
         self.folder = folder
         self.channel = channel
         self.lock = lock

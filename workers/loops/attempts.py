@@ -51,7 +51,8 @@ class Holder:
         self.folder = runner.guard.folder
         self.memory = Store(setup.settings).memory(tenant)
         self.broker = Broker(setup.settings.broker_url)
-        self.renewals = Renewals(Store(setup.settings).memory(tenant).leases, runner.guard.lock)
+        renewing = Store(setup.settings, needs_whole=False)  # as the guard's
+        self.renewals = Renewals(renewing.memory(tenant).leases, runner.guard.lock)
 
     def claim(self, wanted: dict[str, Claim]) -> list[Attempt]:
         """For tasks of one run. They get one lease, which each leaves by itself."""

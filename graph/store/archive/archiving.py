@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_TRIES = 5
 MAX_REASONS = 100
+MAX_REST_SECONDS = 1.0  # a longer read has only waited for a write
 LEAVING_REST = 0.25  # leaves the writer to the workers
 
 
@@ -133,7 +134,7 @@ class Archive(Subject):
         for bounds in self.graph.run_ranges():
             began = time.monotonic()
             if not (rows := self.graph.read("runs_to_archive", age_ms=age_ms, **bounds)):
-                time.sleep((time.monotonic() - began) * rest)
+                time.sleep(min((time.monotonic() - began) * rest, MAX_REST_SECONDS))
             yield from self.graph.runs_in(row["run"] for row in rows)
 
     def _why_it_stays(self, run: RunRecord) -> str:
