@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ from peer_agenttrace import fleet, plan_of
 RUN_SIZE = 20
 ARCHIVE_AFTER_SECONDS = 30
 MANY_RUNS = 200_000
+IN_MEMORY = "in the database's memory"
 COPIES = """
 MATCH (f:Format), (r:Run {number: 1}) SET f.runs = $count + 5000 WITH r
 UNWIND range($count + 1, $count + 5000) AS n CREATE (c:Run) SET c = properties(r)
@@ -40,14 +42,18 @@ SET c.number = n, c.key = 'copy' + n, c.id = 'copy' + n, c.uid = 'copy' + n
 COLLECTION_SECONDS = 70  # the indexes give up deleted entries every 30 s
 
 
-def processor_seconds(client: Client) -> Counter[str]:
+def by_role(client: Client, measure: Callable[[psutil.Process], float]) -> Counter[str]:
     used: Counter[str] = Counter()
     for listed in client.ps().processes:
         top = psutil.Process(listed.pid)
         for process in [] if listed.role == "supervisor" else [top, *top.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
-                used[listed.role] += sum(process.cpu_times()[:4])
+                used[listed.role] += measure(process)
     return used
+
+
+def processor_seconds(client: Client) -> Counter[str]:
+    return by_role(client, lambda process: sum(process.cpu_times()[:4]))
 
 
 def stored(home: Home) -> Counter[str]:
@@ -58,7 +64,7 @@ def stored(home: Home) -> Counter[str]:
     blobs = (file for file in (home.path / "blobs").rglob("*") if file.is_file())
     return Counter(
         {
-            "in the database's memory": said["used_memory"],
+            IN_MEMORY: said["used_memory"] - said["mem_total_replication_buffers"],
             "sent to each replica, and appended to each log": said["master_repl_offset"],
             "in the blob store": sum(file.stat().st_size for file in blobs),
         }
@@ -68,8 +74,10 @@ def stored(home: Home) -> Counter[str]:
 def with_many_runs(client: Client, home: Home, plan: dict, folder: Path) -> None:
     """What is left of an archived run is one node, so copies of one stand for a long history."""
     graph = Store(Settings.from_environment(home.addresses)).memory("default").graph
+    before = stored(home)[IN_MEMORY]
     while (count := graph.ask("MATCH (f:Format) RETURN f.runs AS n", {})[0]["n"]) < MANY_RUNS:
         graph.send("copies", COPIES, {"count": count})
+    print(f"{(stored(home)[IN_MEMORY] - before) / count:,.0f} bytes an archived run {IN_MEMORY}")
     reads = {
         "a run": lambda: client.start(plan, workspace=folder).wait(),
         "the first page of runs": lambda: next(client.runs()),
@@ -113,15 +121,22 @@ def main() -> None:
         with ThreadPoolExecutor(32) as pool:
             took = list(pool.map(run_at, (began + n * RUN_SIZE / given.rate for n in range(runs))))
         seconds, used = time.monotonic() - began, processor_seconds(client) - used
+        memory = by_role(client, lambda process: process.memory_full_info().pss)
         grown, tasks = settle() - before, runs * RUN_SIZE
         if violations := client.audit().violations:
             raise SystemExit(f"audit: {violations}")
+        upkeep = {
+            "backup": timeit(lambda: client.backup(lab.dir / "backup"), number=1),
+            "prune": timeit(lambda: client.prune(older_than="30d"), number=1),
+        }
         with_many_runs(client, Home(lab.dir / "fleet"), plan, lab.dir)
     print(f"{tasks:,} tasks in {seconds:.0f} s, which is {tasks / seconds:.1f} a second.")
     print(f"A run took {statistics.median(took):.2f} s, and the slowest {max(took):.2f} s.")
     for role, spent in used.items():
         shares = f"{spent / seconds:.0%} of a core, and {idle[role] / idle_seconds:.1%} when idle"
-        print(f"{role}: {spent / tasks * 1000:.1f} ms a task, {shares}")
+        print(f"{role}: {spent / tasks * 1000:.1f} ms a task, {shares}, {memory[role] >> 20} MB")
+    for what, spent in upkeep.items():
+        print(f"{what}: {spent / runs * 1000:.2f} ms for each archived run that is kept")
     for what, size in grown.items():
         print(f"{size / tasks:,.0f} bytes an archived task {what}")
 
