@@ -293,7 +293,8 @@ def conversation(ctx: Context, turns: int, large: int = 0):
 
 def crowd_once(disk):
     """Leaves the database two megabytes, which is less than tasks must."""
-    if first_time("crowd"):
+    if first_time(f"{disk}/crowd"):
+        Path("too large to store meanwhile").write_bytes(os.urandom(3 << 20))
         Path(disk, "filler").write_bytes(bytes(shutil.disk_usage(disk).free - (2 << 20)))
         raise OSError("no room")
     return "written"

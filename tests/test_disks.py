@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.carrying import program_without_tools
 from tests.fleet import (
     LEDGER,
     PROBE,
@@ -75,12 +76,18 @@ def test_on_a_full_disk_tasks_wait_and_an_operator_can_still_act(disk, new_fleet
     assert (finish(run).state, lines(tmp_path / "ledger")) == ("succeeded", ["a"])
 
 
-@pytest.mark.parametrize(("name", "retries"), [("crowded", 0), ("crowded_on_a_loop", 1)])
-def test_a_step_that_fails_on_a_full_disk_is_interrupted(disk, new_fleet, tmp_path, name, retries):
+@pytest.mark.usefixtures(program_without_tools.__name__)
+@pytest.mark.parametrize(
+    ("name", "retries", "files"),
+    [("crowded", 0, "shared"), ("crowded", 0, "carried"), ("crowded_on_a_loop", 1, "shared")],
+)
+def test_a_step_that_fails_on_a_full_disk_is_interrupted(
+    disk, new_fleet, tmp_path, name, retries, files
+):
     fleet = new_fleet(disk / "fleet", AGENTTRACE_TOOLS=STEP_TOOLS).up()
-    args = {"disk": str(disk), "retries": retries}
-    run = fleet.start(tmp_path, {"id": "a", "tool": name, "args": args})
-    until(lambda: any(outcomes(run, "a")))
+    task = {"id": "a", "tool": name, "args": {"disk": str(disk), "retries": retries}}
+    run = fleet.start(tmp_path, task, files=files)
+    until(lambda: any(outcomes(run, "a")) or run.status().warnings)
     (disk / "filler").unlink()
     assert (finish(run).state, outcomes(run, "a")) == ("succeeded", ["interrupted", "succeeded"])
     assert not {"step_failed", "step_waiting"} & {event.kind for event in run.history()}

@@ -22,8 +22,6 @@ SEALED = "sealed "  # before a short result that the tool must ask for all the s
 
 
 def record(job: Job, written: Written) -> bool | LeaseLost:
-    if job.carrier and written.state in ("done", "failed"):
-        job.carrier.save()
     append = prepare(job, written)
     try:
         if job.pen.write_quickly(append):
@@ -34,8 +32,11 @@ def record(job: Job, written: Written) -> bool | LeaseLost:
 
 
 def prepare(job: Job, written: Written) -> Append:
+    # Or later attempts would replay what the disk has caused. First, since saving waits for room.
     if written.state in ("failed", "waiting") and "error" in written.fields:
-        job.require_room()  # or every later attempt would replay what the disk has caused
+        job.require_room()
+    if job.carrier and written.state in ("done", "failed"):
+        job.carrier.save()
     if written.result is not None:
         if len(written.result) > MAX_VALUE_BYTES:
             raise TooLarge(f"its result is larger than {MAX_VALUE_BYTES >> 20} MB; use a file")
