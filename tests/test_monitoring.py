@@ -73,13 +73,15 @@ def test_flower_shows_the_three_pools_and_what_each_message_is_for(watched, tmp_
     assert queues == {"executor.default", "verifier.default", "recovery.default"}
     assert fetch(f"{url}/api/worker/shutdown/{next(iter(found))}", login, "POST")[0] == 403
 
+    sent = set()
+
     def finished():
-        """Flower switches the workers' events on within seconds of finding them."""
-        finish(
-            run := watched.fleet.start(tmp_path, {"id": "greet", "run": "true", "verify": "true"})
-        )
+        """Flower switches the workers' events on within seconds, and hears of a run late."""
+        run = watched.fleet.start(tmp_path, {"id": "greet", "run": "true", "verify": "true"})
+        finish(run)
+        sent.add(f"default/{run.id}: greet")
         tasks = json.loads(fetch(f"{url}/api/tasks?state=SUCCESS", login)[1]).values()
-        return {task["name"] for task in tasks if task["args"] == f"default/{run.id}: greet"}
+        return {task["name"] for task in tasks if task["args"] in sent}
 
     until(lambda: "agenttrace.execute" in finished(), pause=0.5)
 
