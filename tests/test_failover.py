@@ -82,8 +82,8 @@ def let_back(fleet, replica):
 
 
 @contextmanager
-def own_store(fleet):
-    store = Store(Settings.from_environment(fleet.home.addresses))
+def own_store(fleet, **options):
+    store = Store(Settings.from_environment(fleet.home.addresses), **options)
     yield store
     store.database.close()
 
@@ -296,15 +296,14 @@ def test_an_outage_of_the_witness_costs_no_lease_and_no_backup(fleet, tmp_path):
     notes.rename(tmp_path / "notes")
     notes.touch()
     order(fleet, servers(fleet).primary("database"), "CLIENT KILL TYPE normal")
-    blind = Store(Settings.from_environment(fleet.home.addresses), needs_whole=False)
     query = "MATCH (t:Task) WHERE t.state = 'running' RETURN t.alarm AS ms"
     try:
-        [held] = (graph := blind.memory("default").graph).ask(query, {})
-        until(lambda: graph.ask(query, {})[0]["ms"] > held["ms"] + 4000)
+        with own_store(fleet, needs_whole=False) as store:
+            [held] = (graph := store.memory("default").graph).ask(query, {})
+            until(lambda: graph.ask(query, {})[0]["ms"] > held["ms"] + 4000)
         [warning] = fleet.json("backup", tmp_path / "backup")["warnings"]
         assert "were not checked" in warning
     finally:
-        blind.database.close()
         notes.unlink()
         (tmp_path / "notes").rename(notes)
         (tmp_path / "go").touch()
